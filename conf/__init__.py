@@ -1,0 +1,1 @@
+"""Presets that recipes include."""

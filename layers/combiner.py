@@ -1,0 +1,28 @@
+from nervpy import cumat
+from nervpy.core import Layer, Matrices, register_layer
+from nervpy.errors import NervpyError
+from nervpy.validation import Count
+
+
+@register_layer("combiner")
+class CombinerLayer(Layer):
+    """Each of `outputs` outputs = sum of lambdas[i] * x[i]. The lambdas default to 1."""
+
+    inputs = None
+    kernel = "fused"
+    examples = (([5, 5], {"lambdas": [0.7, -0.4], "outputs": 3}), ([4], {}))
+
+    def setup(self, lambdas: list[float] | None = None, *, outputs: Count = 1) -> None:
+        self.require_equal_widths()
+        self.lambdas = [1.0] * len(self.dim_in) if lambdas is None else lambdas
+        if len(self.lambdas) != len(self.dim_in):
+            raise NervpyError(f"has {len(self.lambdas)} lambdas for {len(self.dim_in)} inputs")
+        self.dim_out = self.dim_in[:1] * outputs
+
+    def propagate(self, input: Matrices, output: Matrices) -> None:
+        for y in output:
+            cumat.add(y, input, self.lambdas)
+
+    def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
+        for error, factor in zip(next_bp_err, self.lambdas):
+            cumat.add(error, bp_err, [factor] * len(bp_err))

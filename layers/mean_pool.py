@@ -1,0 +1,29 @@
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nervpy.core import Layer, Layout, Matrices, register_layer
+from nervpy.cumat import Matrix
+
+
+@register_layer("mean_pool")
+class MeanPoolLayer(Layer):
+    """One frame for each utterance: the mean of its frames."""
+
+    has_memory = True
+    stride = math.inf
+
+    def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
+        return [layouts[0].pooled()]
+
+    def propagate(self, input: Matrices, output: Matrices) -> None:
+        layout = self.layout_of(input)
+        output[0][...] = layout.by_step(input[0]).sum(0) * self._shares(layout)
+
+    def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
+        layout = self.layout_of(input)
+        layout.by_step(next_bp_err[0])[...] = bp_err[0] * self._shares(layout)
+
+    def _shares(self, layout: Layout) -> Matrix:
+        return self.device.from_host(1 / np.maximum(layout.lengths, 1)[:, None])

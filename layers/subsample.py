@@ -1,0 +1,13 @@
+from nervpy.core import register_layer
+from nervpy.layers.splice import SpliceLayer
+from nervpy.validation import Count
+
+
+@register_layer("subsample")
+class SubsampleLayer(SpliceLayer):
+    """y[t] = x[t * factor]."""
+
+    examples = (([4], {"factor": 3}),)
+
+    def setup(self, factor: Count) -> None:
+        super().setup(0, stride=factor)

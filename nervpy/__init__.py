@@ -1,0 +1,50 @@
+"""Train small recurrent speech models from a recipe."""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if not Path(__path__[0], "layers").is_dir():  # a checkout without symlinks keeps layers, conf and recipes one level up
+    __path__.append(str(Path(__path__[0]).parent))
+
+# Names are imported when first used, so that `nervpy --help` does not wait for NumPy.
+_HOMES = {
+    "nervpy.core": (
+        *("Criterion", "DAGLayer", "FormulaLayer", "GConf", "Layer", "LayerRepo", "Layout", "Param", "ParamRepo"),
+        *("load_plugin", "register_layer"),
+    ),
+    "nervpy.errors": ("NervpyError",),
+    "nervpy.recipe.starter": ("new",),
+    "nervpy.runtime.model": ("Model", "load", "predict"),
+    "nervpy.runtime.scoring": ("eval",),
+    "nervpy.training.bench": ("bench",),
+    "nervpy.training.inspection": ("check", "show"),
+    "nervpy.training.trainer": ("train",),
+}
+_SUBMODULES = ("cumat", "layers", "testing")
+
+if TYPE_CHECKING:
+    from nervpy.core import *  # noqa: F403
+    from nervpy.errors import NervpyError as NervpyError
+    from nervpy.recipe.starter import new as new
+    from nervpy.runtime.model import Model as Model
+    from nervpy.runtime.model import load as load
+    from nervpy.runtime.model import predict as predict
+    from nervpy.runtime.scoring import eval as eval
+    from nervpy.training.bench import bench as bench
+    from nervpy.training.inspection import check as check
+    from nervpy.training.inspection import show as show
+    from nervpy.training.trainer import train as train
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"nervpy.{name}")
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(module), name)
+    raise AttributeError(f"module 'nervpy' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*_SUBMODULES, *(name for names in _HOMES.values() for name in names)])

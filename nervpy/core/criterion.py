@@ -1,0 +1,65 @@
+"""Layers that score a prediction against a target."""
+
+from typing import Any, ClassVar
+
+from nervpy.core.layer import Layer, Matrices
+from nervpy.core.layout import Layout
+from nervpy.cumat import Matrix
+from nervpy.validation import Positive
+from collections.abc import Sequence
+
+
+class Criterion(Layer):
+    """Ports: prediction, target -> an optional column with each frame's score.
+
+    `bp_err`, if there is one, weighs each frame's loss. The statistics ignore it, and stay on the device until read.
+    A target of one frame a stream applies to all of the stream's frames.
+    """
+
+    inputs = 2
+    constant_inputs = (1,)
+    kernel = "fused"
+    loss_sign: ClassVar[int] = 1  # -1 where the output is a log-likelihood
+
+    def setup(self, *, weight: Positive = 1.0) -> None:
+        self.weight, self.dim_out = weight, [1]
+        self._totals: dict[str, Any] = {}
+
+    def init(self, batch_size: int) -> None:
+        self.work.matrix("scores", batch_size, 1)
+
+    def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
+        return [layouts[0]] if layouts[1].steps == 1 else super().output_layouts(layouts)
+
+    def target(self, input: Matrices) -> Matrix:
+        """The target, with a row for each row of the prediction."""
+        if len(input[1]) == len(input[0]):
+            return input[1]
+        repeated = self.work.matrix("target", len(input[0]), self.dim_in[1])
+        repeated.reshape(-1, *input[1].shape)[...] = input[1]
+        return repeated
+
+    def scores(self, input: Matrices, output: Matrices) -> Matrix:
+        """Where to write each frame's score."""
+        return output[0] if output else self.work.matrix("scores", len(input[0]), 1)
+
+    def frame_weights(self, bp_err: Matrices, input: Matrices) -> Matrix:
+        return bp_err[0] if bp_err else self.layout_of(input).live(self.device)
+
+    def count(self, layout: Layout, scores: Matrix, **more: Matrix) -> None:
+        """Add columns of figures to the statistics, leaving out padding. `correct` makes an accuracy."""
+        live = layout.live(self.device)
+        for name, column in {"score": scores, "frames": live, **more}.items():
+            self._totals[name] = self._totals.get(name, 0) + (column * live).sum(dtype="float64")
+
+    def statistics(self) -> dict[str, float]:
+        """Totals since the last reset: `loss`, `frames`, and any others. On a GPU this waits for them."""
+        totals = {"score": 0.0, "frames": 0.0} | {name: float(total) for name, total in self._totals.items()}
+        return {"loss": self.loss_sign * totals.pop("score"), **totals}
+
+    def reset_statistics(self) -> None:
+        self._totals.clear()
+
+    @property
+    def total_frames(self) -> int:
+        return round(self.statistics()["frames"])

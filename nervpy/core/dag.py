@@ -1,0 +1,213 @@
+"""A graph of layers, which is itself a layer."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from nervpy import cumat
+from nervpy.core.connections import INPUT, OUTPUT, Port, sources_in_order
+from nervpy.core.criterion import Criterion
+from nervpy.core.gradients import GradientSet, active_collector
+from nervpy.core.layer import Layer, Matrices
+from nervpy.core.layer_repo import LayerRepo
+from nervpy.core.layout import Layout
+from nervpy.core.optimizers import step_as_nerv
+from nervpy.core.param_repo import ParamRepo
+from nervpy.cumat import Matrix
+from nervpy.errors import NervpyError
+
+
+class Node(NamedTuple):
+    layer: Layer
+    sources: list[Port]
+    inputs: list[Port]
+    outputs: list[Port]  # none for a criterion whose output is left loose
+
+
+class DAGLayer(Layer):
+    """Runs `sub_layers`, a LayerRepo or its description, as `connections` wires them.
+
+    A source may feed a list of ports. Padding is zeroed on every edge, both ways, so a frame-wise layer needs no mask.
+    """
+
+    inputs = None
+
+    def setup(self, sub_layers: Any, connections: Any) -> None:
+        repo = sub_layers if isinstance(sub_layers, LayerRepo) else LayerRepo(sub_layers, self.param_repo, self.gconf)
+        sources = sources_in_order(connections, repo.layers)
+        self._input_ports = [Port(INPUT, k + 1) for k in range(len(self.dim_in))]
+        self._widths = dict(zip(self._input_ports, self.dim_in))
+        self._consumers: dict[Port, list[Port]] = {}
+        for id, ports in sources.items():
+            for k, port in enumerate(ports):
+                self._consumers.setdefault(port, []).append(Port(id, k + 1))
+        self.output_sources = sources.pop(OUTPUT)
+        self.nodes: list[Node] = []
+        for id, ports in sources.items():
+            layer = repo.get_layer(id, self._widths_of(ports))
+            outputs = [Port(id, k + 1) for k in range(len(layer.dim_out))]
+            if isinstance(layer, Criterion) and outputs[0] not in self._consumers:
+                outputs = []
+            self._widths |= zip(outputs, layer.dim_out)
+            self.nodes.append(Node(layer, ports, [Port(id, k + 1) for k in range(len(ports))], outputs))
+        self.dim_out = self._widths_of(self.output_sources)
+        for port in self._widths.keys() - self._consumers.keys():
+            raise NervpyError(f"{port} feeds nothing")
+        self._capacity = 0
+        self._declare()
+
+    def _widths_of(self, ports: list[Port]) -> list[int]:
+        for port in ports:
+            if port not in self._widths:
+                raise NervpyError(f"there is no port {port}")
+        return [self._widths[port] for port in ports]
+
+    def _declare(self) -> None:
+        """Derive the graph's own traits from its layers'."""
+        layers = [node.layer for node in self.nodes]
+        self.has_memory = any(layer.has_memory for layer in layers)
+        self.carries_state = True  # each layer refuses for itself
+        self.whole_batch = any(layer.whole_batch for layer in layers)
+        constant = {node.inputs[k] for node in self.nodes for k in node.layer.constant_inputs}
+        self.constant_inputs = [k for k, port in enumerate(self._input_ports) if constant >= {*self._consumers[port]}]
+        self._constant_ports = constant
+        self.strides: dict[Port, float] = dict.fromkeys(self._input_ports, 1)
+        waits: dict[Port, float] = dict.fromkeys(self._input_ports, 0)
+        for layer, sources, _, outputs in self.nodes:
+            stride, wait = self.strides[sources[0]], max(waits[port] for port in sources)
+            self.strides |= dict.fromkeys(outputs, stride * layer.stride)
+            waits |= dict.fromkeys(outputs, wait + (layer.look_ahead and layer.look_ahead * stride))
+        self.look_ahead = max((waits[port] for port in self.output_sources), default=0)
+        self.stride = self.strides[self.output_sources[0]] if self.output_sources else 1
+
+    def leaves(self) -> Iterator[Layer]:
+        """Every layer that is not itself a graph, in running order."""
+        for node in self.nodes:
+            yield from node.layer.leaves() if isinstance(node.layer, DAGLayer) else [node.layer]
+
+    def init(self, batch_size: int) -> None:
+        self._capacity = batch_size
+        for node in self.nodes:
+            node.layer.init(batch_size)
+
+    def get_params(self) -> ParamRepo:
+        return ParamRepo.merge(node.layer.get_params() for node in self.nodes)
+
+    def multiply_adds(self) -> int:
+        """For each input frame. What runs once an utterance is left out."""
+        costs = [(node.layer, self.strides[node.sources[0]]) for node in self.nodes]
+        return round(
+            sum(k.multiply_adds() / (stride * (1 if isinstance(k, DAGLayer) else k.stride)) for k, stride in costs)
+        )
+
+    def set_training(self, training: bool) -> None:
+        super().set_training(training)
+        for node in self.nodes:
+            node.layer.set_training(training)
+
+    def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
+        found = dict(zip(self._input_ports, layouts, strict=True))
+        for layer, sources, _, outputs in self.nodes:
+            found |= zip(outputs, layer.output_layouts([found[port] for port in sources]))
+        return [found[port] for port in self.output_sources]
+
+    def propagate(self, input: Matrices, output: Matrices) -> None:
+        layouts = self._layouts = {port: self.layout_of(input, k) for k, port in enumerate(self._input_ports)}
+        for layer, sources, _, outputs in self.nodes:
+            layouts |= zip(outputs, layer.set_layout(*(layouts[port] for port in sources)))
+        if (rows := max(layout.rows for layout in layouts.values())) > self._capacity:
+            self.init(rows + (rows // 4 if self._capacity else 0))
+        values = self._values = {port: self._admit(port, port, x) for port, x in zip(self._input_ports, input, strict=True)}
+        for port, matrix in zip(self.output_sources, output, strict=True):
+            values.setdefault(port, matrix)
+        for layer, sources, _, outputs in self.nodes:
+            for port in outputs:
+                if port not in values:
+                    values[port] = self._buffer(port, port)
+            layer.propagate([values[port] for port in sources], [values[port] for port in outputs])
+            for port in outputs:
+                self._zero_padding(values[port], port)
+        for port, matrix in zip(self.output_sources, output):
+            if values[port] is not matrix:
+                matrix[...] = values[port]
+
+    def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
+        """With an empty `next_bp_err`, the gradients at the graph's inputs are not computed."""
+        if not self.training:
+            raise NervpyError(f"layer {self.id} is not in training, so it has kept nothing to back-propagate")
+        wanted = {port: matrix for port, matrix, need in zip(self._input_ports, next_bp_err, self.needs_error) if need}
+        ends = [Port(OUTPUT, k + 1) for k in range(len(self.output_sources))]
+        errors = {end: self._admit(end, port, e) for end, port, e in zip(ends, self.output_sources, bp_err, strict=True)}
+        self._updates = []
+        for layer, sources, inputs, outputs in reversed(self._nodes_that_matter(set(wanted))):
+            arriving = [self._gather(port, errors) for port in outputs]
+            leaving = [self._buffer(("error", end), port) for end, port in zip(inputs, sources)]
+            seen, made = [self._values[port] for port in sources], [self._values[port] for port in outputs]
+            layer.back_propagate(arriving, leaving, seen, made)
+            for end, port, error, needed in zip(inputs, sources, leaving, layer.needs_error):
+                if needed:
+                    errors[end] = self._zero_padding(error, port)
+            self._updates.append((layer, arriving, seen, made))
+        for port, matrix in wanted.items():
+            matrix[...] = self._gather(port, errors)
+
+    def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
+        """Collects every layer's gradients, then gives each parameter one step, unless something else collects them."""
+        if active_collector() is None:
+            with self._gradients.collecting():
+                self.update(bp_err, input, output)
+            step_as_nerv(self._gradients, self.gconf)
+        else:
+            for layer, arriving, seen, made in self._updates:
+                layer.update(arriving, seen, made)
+
+    @cached_property
+    def _gradients(self) -> GradientSet:
+        return GradientSet(self.get_params(), self.device)
+
+    @cached_property
+    def _params_by_node(self) -> list[ParamRepo]:
+        return [node.layer.get_params() for node in self.nodes]
+
+    def _nodes_that_matter(self, wanted: set[Port]) -> list[Node]:
+        """Those with a parameter or a wanted input behind them. Each is told which of its gradients are needed."""
+        nodes = []
+        for node, params in zip(self.nodes, self._params_by_node):
+            needs = [port in wanted and end not in self._constant_ports for port, end in zip(node.sources, node.inputs)]
+            node.layer.needs_error = needs
+            if any(needs) or not all(param.frozen for param in params):
+                nodes.append(node)
+                wanted.update(node.outputs)
+        return nodes
+
+    def _gather(self, port: Port, errors: dict[Port, Matrix]) -> Matrix:
+        """The sum of the gradients from all that the port feeds."""
+        terms = [errors[end] for end in self._consumers[port] if end in errors]
+        if len(terms) == 1:
+            return terms[0]
+        total = self._buffer(("sum", port), port)
+        if terms:
+            cumat.add(total, terms)
+        else:
+            total.fill(0)
+        return total
+
+    def _admit(self, name: Port, port: Port, matrix: Matrix) -> Matrix:
+        """A caller's matrix in the form that layers count on. The caller's own is never changed."""
+        shape = self._layouts[port].rows, self._widths[port]
+        if matrix.shape != shape:
+            raise NervpyError(f"layer {self.id}: {name} must be {shape[0]} x {shape[1]}, not {matrix.shape}")
+        is_usable = self.device.holds(matrix) and matrix.flags.c_contiguous
+        if is_usable and not len(self._layouts[port].padding(self.device)):
+            return matrix
+        copy = self._buffer(name, port)
+        copy[...] = matrix
+        return self._zero_padding(copy, port)
+
+    def _buffer(self, name: Any, port: Port) -> Matrix:
+        return self.work.matrix(name, self._layouts[port].rows, self._widths[port])
+
+    def _zero_padding(self, matrix: Matrix, port: Port) -> Matrix:
+        if len(padding := self._layouts[port].padding(self.device)):
+            matrix[padding] = 0
+        return matrix

@@ -1,0 +1,48 @@
+"""Layers that are one formula of a frame. The backward pass is derived from it, and both passes are fused."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from nervpy import cumat
+from nervpy.core.layer import Layer, Matrices
+from nervpy.core.param import Param
+from nervpy.cumat import Matrix, Value
+
+
+class FormulaLayer(Layer):
+    """`formula` gets each input, then each parameter (a row) in the order made, then whatever `extras` gave."""
+
+    kernel = "fused"
+
+    def formula(self, *values: Any, **_: Any) -> Value:
+        raise NotImplementedError
+
+    def extras(self, input: Matrices) -> Sequence[Matrix | float]:
+        """Further arguments for this batch, which get no gradient."""
+        return ()
+
+    def propagate(self, input: Matrices, output: Matrices) -> None:
+        self._extras = self.extras(input)
+        self._forward(*input, *(param.trans for param in self._rows), *self._extras, out=output[0])
+
+    def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
+        totals = tuple(self.work.zeros(k, *param.trans.shape) for k, param in enumerate(self._rows))
+        args = *input, *(param.trans for param in self._rows), *self._extras
+        self._backward(bp_err[0], *args, out=tuple(next_bp_err), add_to=totals)
+
+    def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
+        for k, param in enumerate(self._rows):
+            param.update(self.work.matrix(k, *param.trans.shape))
+
+    @cached_property
+    def _rows(self) -> list[Param]:
+        return list(self._params.values())
+
+    @cached_property
+    def _forward(self) -> cumat.rowwise:
+        return cumat.rowwise(self.formula)
+
+    @cached_property
+    def _backward(self) -> cumat.rowwise:
+        return self._forward.gradient(*range(len(self.dim_in) + len(self._rows)))

@@ -1,0 +1,77 @@
+"""Collects what layers hand to their parameters, so that each parameter then takes a single step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from nervpy import cumat
+from nervpy.cumat import Device, Matrix
+
+if TYPE_CHECKING:
+    from nervpy.core.param import Param
+
+ROW = 256  # values in a row of the flat matrix; each gradient starts a new row
+
+_active: ContextVar[GradientSet | None] = ContextVar("collector", default=None)
+
+
+def active_collector() -> GradientSet | None:
+    return _active.get()
+
+
+class GradientSet:
+    """A gradient for each parameter that is not frozen, all in one flat matrix for summing and measuring."""
+
+    def __init__(self, params: Iterable[Param], device: Device) -> None:
+        heights = {param: -(-param.trans.size // ROW) for param in params if not param.frozen}
+        self.flat = device.zeros(sum(heights.values()), ROW)
+        self.of: dict[Param, Matrix] = {}
+        self._squares = device.zeros(len(self.flat), 1)
+        self._received: set[Param] = set()
+        first = 0
+        for param, height in heights.items():
+            self.of[param] = self.flat[first : first + height].reshape(-1)[: param.trans.size].reshape(param.trans.shape)
+            first += height
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Replace the gradients by those that this thread's layers hand over meanwhile."""
+        self._received.clear()
+        token = _active.set(self)
+        try:
+            yield
+        finally:
+            _active.reset(token)
+        for param in self.of.keys() - self._received:
+            self.of[param].fill(0)
+
+    def add(self, param: Param, gradient: Matrix, times: Matrix | None) -> None:
+        if param not in self.of:
+            raise ValueError(f"{param.id} got a gradient, but no layer's get_params() lists it")
+        total, started = self.of[param], param in self._received
+        if times is not None:
+            cumat.mul(total, gradient, times, plus=total if started else None)
+        elif started:
+            total += gradient.reshape(total.shape)
+        else:
+            total[...] = gradient.reshape(total.shape)
+        self._received.add(param)
+
+    def absorb(self, others: Sequence[GradientSet]) -> None:
+        """Add other shards' gradients, always in the same order."""
+        if others:
+            cumat.add(self.flat, [self.flat, *(other.flat for other in others)])
+
+    def norm(self) -> Matrix:
+        """The length of all the gradients together, as a 1 x 1 matrix that stays on the device."""
+        _sum_of_squares(self.flat, out=self._squares)
+        norm: Matrix = self._squares.sum(keepdims=True) ** 0.5
+        return norm
+
+
+@cumat.rowwise
+def _sum_of_squares(x: cumat.Value) -> cumat.Value:
+    return cumat.row_sum(x * x)

@@ -1,0 +1,89 @@
+"""Parameters by id, shared between layers and graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from nervpy.core import chunk_file, lua_table, tensor_file
+from nervpy.core.param import MATRIX, Param
+from nervpy.cumat import Matrix
+from nervpy.errors import NervpyError, located, unknown
+from nervpy.files import PathLike
+
+BEST_CHECKPOINT = "best.safetensors"
+
+
+def checkpoint_file(path: PathLike) -> Path:
+    """The file itself, or a run folder's best checkpoint."""
+    file = Path(path) / BEST_CHECKPOINT if Path(path).is_dir() else Path(path)
+    if not file.exists():
+        raise NervpyError(f"{file}: no such checkpoint")
+    return file
+
+
+class ParamRepo:
+    def __init__(self, params: Iterable[Param] = ()) -> None:
+        self.params: dict[str, Param] = {}
+        for param in params:
+            self.add(param)
+
+    def __getitem__(self, id: str) -> Param:
+        if id not in self.params:
+            raise unknown("parameter", id, self.params)
+        return self.params[id]
+
+    get_param = __getitem__
+
+    def __contains__(self, id: str) -> bool:
+        return id in self.params
+
+    def __iter__(self) -> Iterator[Param]:
+        return iter(self.params.values())
+
+    def __len__(self) -> int:
+        return len(self.params)
+
+    def add(self, param: Param) -> None:
+        """Adding the same parameter again does nothing, so tied layers merge."""
+        if self.params.setdefault(param.id, param) is not param:
+            raise NervpyError(f"two different parameters have the id {param.id!r}")
+
+    def remove(self, id: str) -> None:
+        del self.params[self[id].id]
+
+    @staticmethod
+    def merge(repos: Iterable[ParamRepo]) -> ParamRepo:
+        return ParamRepo(param for repo in repos for param in repo)
+
+    @staticmethod
+    def load(*paths: PathLike) -> ParamRepo:
+        """The parameters of checkpoints or Nerv chunk files, told apart by their content."""
+        repo = ParamRepo()
+        for path in map(checkpoint_file, paths):
+            is_chunks = chunk_file.is_chunk_file(path)
+            params = chunk_file.read(path) if is_chunks else ParamRepo.from_tensors(*tensor_file.read(path))
+            with located(path):
+                repo = ParamRepo([*repo, *params])
+        return repo
+
+    def save(self, path: PathLike) -> None:
+        """Write a Nerv chunk file if the name ends in `.nerv`, and safetensors otherwise."""
+        if Path(path).suffix.lower() == ".nerv":
+            chunk_file.write(Path(path), self)
+        else:
+            tensor_file.write(Path(path), *self.to_tensors())
+
+    def to_tensors(self) -> tuple[dict[str, Matrix], dict[str, Any]]:
+        # Info stays in Lua's notation, because JSON has no numeric keys.
+        listed = {p.id: {"type": p.kind, "info": None if p.info is None else lua_table.dumps(p.info)} for p in self}
+        return {param.id: param.trans for param in self}, {"params": listed}
+
+    @staticmethod
+    def from_tensors(tensors: Mapping[str, Matrix], metadata: Mapping[str, Any]) -> ParamRepo:
+        listed = metadata.get("params", {id: {"type": MATRIX, "info": None} for id in tensors})
+        return ParamRepo(
+            Param(id, tensors[id], entry["type"], entry["info"] and lua_table.loads(entry["info"]))
+            for id, entry in listed.items()
+        )

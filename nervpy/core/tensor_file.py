@@ -1,0 +1,51 @@
+"""The safetensors file behind a checkpoint: named arrays, one JSON value of metadata, and a checksum over both."""
+
+import json
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from nervpy.cumat import Matrix, to_host
+from nervpy.errors import NervpyError
+from nervpy.files import accessing, write_atomically
+
+FORMAT_VERSION = 1
+KEY = "nervpy"
+
+
+def write(path: Path, tensors: Mapping[str, Matrix], metadata: Mapping[str, Any]) -> None:
+    arrays = {name: np.ascontiguousarray(to_host(tensor)) for name, tensor in tensors.items()}
+    content = json.loads(json.dumps({"format": FORMAT_VERSION, **metadata}))
+    content["checksum"] = _checksum(arrays, content)
+    write_atomically(path, safetensors.numpy.save(arrays, {KEY: json.dumps(content)}))
+
+
+def read(path: Path) -> tuple[dict[str, Matrix], dict[str, Any]]:
+    """The arrays and the metadata, which is empty for a file that another program wrote."""
+    try:
+        with accessing(path), safetensors.safe_open(path, "numpy") as file:
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            text = (file.metadata() or {}).get(KEY)
+        if text is None:
+            return arrays, {}
+        content = dict(json.loads(text))
+        version, checksum = int(content["format"]), content.pop("checksum")
+    except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise NervpyError(f"{path}: damaged, or not a checkpoint ({error})") from None
+    if version > FORMAT_VERSION:
+        raise NervpyError(f"{path}: has format version {version}, and this nervpy reads up to {FORMAT_VERSION}; upgrade")
+    if checksum != _checksum(arrays, content):
+        raise NervpyError(f"{path}: damaged (its content does not match its checksum)")
+    return arrays, content
+
+
+def _checksum(arrays: Mapping[str, Matrix], content: Mapping[str, Any]) -> int:
+    checksum = zlib.crc32(json.dumps(content).encode())
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(array.data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum))
+    return checksum

@@ -1,0 +1,36 @@
+"""Matrices and kernels. Layers use this package, and never ask which device they are on."""
+
+from nervpy.cumat.device import Device, Matrix, Workspace, array_module, to_host
+from nervpy.cumat.functions import (
+    ACTIVATIONS,
+    clamp,
+    columns_of,
+    dropout_mask,
+    equal,
+    exp,
+    log,
+    log_sum_exp,
+    relu,
+    row_max,
+    row_mean,
+    row_softmax,
+    row_sum,
+    sigmoid,
+    sqrt,
+    standardize,
+    tanh,
+    uniform,
+    where,
+    width_of,
+)
+from nervpy.cumat.matrix import add, add_to_rows, colsum, context_rows, decompress, mul, softmax, take_rows
+from nervpy.cumat.rowwise import rowwise
+from nervpy.cumat.trace import Value, split
+
+__all__ = [
+    "ACTIVATIONS", "Device", "Matrix", "Value", "Workspace",
+    "add", "array_module", "clamp", "colsum", "columns_of", "context_rows",
+    "add_to_rows", "dropout_mask", "row_softmax",
+    "decompress", "equal", "exp", "log", "log_sum_exp", "mul", "relu", "row_max", "row_mean", "row_sum", "rowwise",
+    "sigmoid", "softmax", "split", "sqrt", "standardize", "take_rows", "tanh", "to_host", "uniform", "where", "width_of",
+]  # fmt: skip

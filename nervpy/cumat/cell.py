@@ -1,0 +1,123 @@
+"""From a cell's one-step function to the programs that run it forward and backward."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from nervpy.cumat.derive import Gradients
+from nervpy.cumat.functions import where
+from nervpy.cumat.program import Program, Store
+from nervpy.cumat.trace import REDUCTIONS, SCALAR, Slot, Value, in_order, load, substitute
+
+# Results that are worth keeping for the backward pass rather than computing again.
+COSTLY = ("product", *REDUCTIONS)
+
+# From the input and each state, the output and each new state.
+StepFunction = Callable[[Value, Sequence[Value]], tuple[Value, Sequence[Value]]]
+
+
+class WeightUse(NamedTuple):
+    """A product of the step. Its weight gradient is operand.T @ error, taken over many steps at once."""
+
+    weights: str
+    operand: str
+    error: str
+
+
+class TracedCell:
+    """The forward and backward programs of a cell, and the named matrices that they use.
+
+    | name | rows | holds |
+    |---|---|---|
+    | `x`, `y`, `live` | frames | input, output, and 1 except on padding |
+    | `S.old`, `S.new` | frames | the state S before and after the step |
+    | `x@W` | frames of a range | a product with the input, which is taken out of the time loop |
+    | `kept...` | frames | what the backward pass needs |
+    | `dy` | frames | the gradient at the output |
+    | `error...`, `dx` | frames of a range | gradients at products, and at any other use of the input |
+    | `dS` | streams | the gradient carried through the state S |
+    | `dV` | one | the gradient of the vector parameter V |
+    """
+
+    def __init__(self, step: StepFunction, inputs: int, states: Mapping[str, int], vectors: Sequence[str]) -> None:
+        x = load(Slot("x"), inputs)
+        old = [load(Slot(f"{name}.old"), width) for name, width in states.items()]
+        y, new = step(x, old)
+        if [value.width for value in new] != list(states.values()):
+            raise ValueError(f"the step gives states of widths {[v.width for v in new]}, not {dict(states)}")
+        live = load(Slot("live"), SCALAR) > 0
+        y, new = where(live, y, 0), [where(live, after, before) for after, before in zip(new, old)]
+        self.states, self.outputs = states, y.width
+
+        with_input = [v for v in in_order([y, *new]) if v.op == "product" and v.args == (x,)]
+        hoisted = {v: load(v.detail._replace(buffer=f"x@{v.detail.buffer}"), v.width) for v in with_input}
+        y, *new = substitute([y, *new], hoisted)
+        self.input_weights = list(dict.fromkeys(str(value.detail.buffer) for value in hoisted))
+        self._values = in_order([y, *new])
+        self._forward = [Store(Slot("y"), y), *(Store(Slot(f"{name}.new"), value) for name, value in zip(states, new))]
+        self._kept: dict[Value, Value] = {}
+        self.kept: dict[str, int] = {}
+        self.errors: dict[str, int] = {}
+        self._backward: list[Store] = []
+        self._error_names: dict[tuple[Value, ...], str] = {}
+
+        carried = [load(Slot(f"d{name}"), width) for name, width in states.items()]
+        gradients = Gradients([(y, load(Slot("dy"), y.width)), *zip(new, carried)])
+        self._backward += [Store(slot.detail, gradients.of(before)) for slot, before in zip(carried, old)]
+        if x in gradients.at:
+            self.errors["dx"] = inputs
+            self._backward.append(Store(Slot("dx"), gradients.of(x)))
+        self.weight_uses = [self._input_use(name, gradients) for name in self.input_weights]
+        for (operand, weights), blocks in gradients.at_products.items():
+            self.weight_uses.append(WeightUse(weights, self._keep(operand).detail.buffer, self._error(blocks)))
+        for value in self._values:
+            if value.op == "load" and value.detail.buffer in vectors and value in gradients.at:
+                slot = value.detail._replace(buffer=f"d{value.detail.buffer}")
+                self._backward.append(Store(slot, gradients.of(value), accumulate=True))
+
+        self._keep_what_is_costly()
+        self.forward: Program = tuple(self._forward)
+        roots = substitute([store.value for store in self._backward], self._kept)
+        self.backward: Program = tuple(store._replace(value=root) for store, root in zip(self._backward, roots))
+
+    def _input_use(self, weights: str, gradients: Gradients) -> WeightUse:
+        used = [v for v in self._values if v.op == "load" and v.detail.buffer == f"x@{weights}"]
+        slot, width = used[0].detail, used[0].width
+        if any(value.width != width for value in used):
+            raise ValueError(f"the product with {weights} is split in two different ways")
+        blocks = tuple(gradients.of(load(slot._replace(block=k), width)) for k in range(slot.blocks))
+        return WeightUse(weights, "x", self._error(blocks))
+
+    def _error(self, blocks: tuple[Value, ...]) -> str:
+        """The matrix for the gradient at a product. Products that are simply added share one."""
+        if blocks not in self._error_names:
+            name = self._error_names[blocks] = f"error{len(self.errors)}"
+            self.errors[name] = sum(block.width for block in blocks)
+            self._backward += [Store(Slot(name, k, len(blocks)), block) for k, block in enumerate(blocks)]
+        return self._error_names[blocks]
+
+    def _keep(self, value: Value) -> Value:
+        """A load of `value` that still works after the forward pass."""
+        if value.op == "load" and value.detail.blocks == 1 and value.detail.buffer.endswith(".old"):
+            return value
+        if value not in self._kept:
+            slot = Slot(f"kept{len(self.kept)}")
+            self.kept[slot.buffer] = max(value.width, 1)
+            self._kept[value] = load(slot, value.width)
+            self._forward.append(Store(slot, value))
+        return self._kept[value]
+
+    def _keep_what_is_costly(self) -> None:
+        """Keep each forward value that the backward pass reads, unless it follows cheaply from others that last."""
+        forward = set(self._values)
+        wanted = set(in_order((store.value for store in self._backward), forward.__contains__))
+        for value in reversed(self._values):
+            if value in wanted and value.op in ("less", "equal"):  # a mask cannot be stored, but its operands can
+                wanted.update(value.args)
+        at_hand: set[Value] = set()
+        for value in self._values:
+            fleeting = value.op in COSTLY or (value.op == "load" and value.detail.buffer.startswith("x@"))
+            if value in self._kept or (not fleeting and at_hand.issuperset(value.args)):
+                at_hand.add(value)
+            elif value in wanted:
+                self._keep(value)
+                at_hand.add(value)

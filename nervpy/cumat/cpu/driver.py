@@ -1,0 +1,84 @@
+"""The one time loop that runs every traced program on the CPU."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from nervpy.cumat.cpu import product
+from nervpy.cumat.cpu.compiler import compile_kernel
+from nervpy.cumat.cpu.emit import Rows, StepEmitter
+from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT64, Address, denormals_flushed
+from nervpy.cumat.device import Device, Matrix
+from nervpy.cumat.program import Program
+from nervpy.cumat.schedule import Product, Schedule
+
+TIME_LOOP: Any = None  # each compiled copy of `_run` gets its own
+
+_kernels: dict[str, Any] = {}
+_compiling = threading.Lock()
+
+
+def _run(matrices: tuple[Matrix, ...], steps: int, streams: int, reverse: bool, product_address: int) -> None:
+    TIME_LOOP(matrices, steps, streams, reverse, product_address)
+
+
+class FusedRunner:
+    def __init__(self, program: Program) -> None:
+        self._schedule = schedule = Schedule(program)
+        weights = list(dict.fromkeys(phase.weights for phase in schedule.phases if isinstance(phase, Product)))
+        self._given = [(name, columns) for name, columns in schedule.columns.items() if name not in schedule.scratch]
+        self._packed: dict[str, Any] = dict.fromkeys(weights)
+        self._product_address = product.step_product().address if weights else 0
+        names, listing = [*dict(self._given), *schedule.scratch, *weights], schedule.listing()
+        with _compiling:
+            if listing not in _kernels:
+                matrices = types.UniTuple(product.MATRIX, len(names))
+                signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64)
+                _kernels[listing] = compile_kernel(_run, signature, listing, TIME_LOOP=_time_loop(schedule, names))
+        self._kernel = _kernels[listing]
+
+    def set_weights(self, weights: Mapping[str, Matrix]) -> None:
+        self._packed = {name: product.pack(weights[name], packed) for name, packed in self._packed.items()}
+
+    def run(self, buffers: Mapping[str, Matrix], steps: int, streams: int, reverse: bool = False) -> None:
+        if not steps * streams:
+            return
+        matrices, heights = [], (steps * streams, streams, 1)
+        for name, columns in self._given:  # the kernel checks no bounds
+            matrix = buffers[name]
+            height, width = matrix.shape
+            if width != columns or height not in heights or (matrix.strides[1] != FLOAT_BYTES and width > 1):
+                raise ValueError(f"{name} must have {heights[0]} contiguous rows of {columns}, not {matrix.shape}")
+            matrices.append(matrix)
+        for columns in self._schedule.scratch.values():
+            matrices.append(Device().zeros(streams, columns))
+        self._kernel((*matrices, *self._packed.values()), steps, streams, reverse, self._product_address)
+
+
+def _time_loop(schedule: Schedule, names: list[str]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        matrices, steps, streams, reverse, product_address = args
+        arrays = [context.make_array(product.MATRIX)(context, builder, m) for m in cgutils.unpack_tuple(builder, matrices)]
+
+        def rows_at(step: Any, array: Any) -> Rows:
+            height, columns = cgutils.unpack_tuple(builder, array.shape)
+            is_shared, moves = builder.icmp_signed("==", height, INT64(1)), builder.icmp_signed(">", height, streams)
+            stride = builder.select(is_shared, INT64(0), builder.extract_value(array.strides, 0))
+            first_row = builder.select(moves, builder.mul(step, streams), INT64(0))
+            return Rows(Address(builder, array.data).plus(first_row, stride), stride, columns)
+
+        with denormals_flushed(builder), cgutils.for_range(builder, steps) as loop:
+            step = builder.select(reverse, builder.sub(builder.sub(steps, INT64(1)), loop.index), loop.index)
+            rows = {name: rows_at(step, array) for name, array in zip(names, arrays)}
+            emitter = StepEmitter(builder, rows, streams, product_address)
+            for phase in schedule.phases:
+                emitter.emit(phase)
+
+    def time_loop(context: Any, matrices: Any, steps: Any, streams: Any, reverse: Any, product_address: Any) -> Any:
+        return types.void(matrices, steps, streams, reverse, product_address), generate
+
+    return intrinsic(time_loop)

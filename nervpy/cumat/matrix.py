@@ -1,0 +1,97 @@
+"""Nerv's matrix operations, where no array operator already says the same. Each writes its first argument."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nervpy.cumat.device import Matrix, array_module, takes_kernels
+from nervpy.cumat.functions import columns_of, equal, row_softmax, where
+from nervpy.cumat.rowwise import rowwise
+from nervpy.cumat.trace import Value
+
+
+def mul(out: Matrix, a: Matrix, b: Matrix, plus: Matrix | None = None) -> None:
+    """out = a @ b + plus. `plus` may be a row or `out` itself, and transposed views cost nothing extra."""
+    if a.shape[1] != len(b) or out.shape != (len(a), b.shape[1]):
+        raise ValueError(f"cannot multiply {a.shape} by {b.shape} into {out.shape}")
+    results = (out,) if plus is None else (out, plus)
+    if plus is not None and plus.shape not in (out.shape, (1, out.shape[1])):
+        raise ValueError(f"cannot add {plus.shape} to a product of {out.shape}")
+    if a.size and out.size and takes_kernels(a, b, *results) and all(m.strides[1] == m.itemsize for m in results):
+        from nervpy.cumat.cpu.product import multiply  # Numba is slow to import, and not every command needs it
+
+        multiply(a, b, plus, out)
+    elif plus is None:
+        array_module(out).matmul(a, b, out=out)
+    else:
+        array_module(out).add(a @ b, plus, out=out)
+
+
+def add(out: Matrix, terms: Sequence[Matrix], factors: Sequence[float] | None = None) -> None:
+    """out = the sum of `terms`, in order, each times its factor."""
+    if factors is None:
+        _sum(*terms, out=out)
+    else:
+        _weighted_sum(*terms, *factors, out=out)
+
+
+def colsum(out: Matrix, a: Matrix) -> None:
+    """out (1 x columns) = the sum of the rows of `a`."""
+    out.fill(0)
+    _sum(a, add_to=out)
+
+
+def softmax(out: Matrix, a: Matrix) -> None:
+    _softmax(a, out=out)
+
+
+def decompress(out: Matrix, classes: Matrix) -> None:
+    """out = a one-hot row for each class number in the column `classes`."""
+    _one_hot(classes, out, out=out)
+
+
+def take_rows(out: Matrix, a: Matrix, rows: Matrix) -> None:
+    """out[i] = the rows of `a` that rows[i] lists, side by side."""
+    out[...] = a[rows].reshape(out.shape)
+
+
+def add_to_rows(out: Matrix, a: Matrix, rows: Matrix) -> None:
+    """The gradient of `take_rows`: add each part of a[i] to the row of `out` that rows[i] lists for it."""
+    parts, rows = a.reshape(rows.size, out.shape[1]), rows.reshape(-1)
+    if takes_kernels(out, a) and out.flags.c_contiguous and rows.size and 0 <= rows.min() <= rows.max() < len(out):
+        from nervpy.cumat.cpu.scatter import add_to_rows_kernel
+
+        add_to_rows_kernel()(out, np.require(parts, requirements="CW"), np.require(rows, np.intp, "CW"))
+    else:
+        array_module(out).add.at(out, rows, parts)
+
+
+def context_rows(lengths: Matrix, times: Matrix, offsets: Sequence[int]) -> Matrix:
+    """Nerv's `expand_frm` as an index into a time-major matrix, on the host: [time, stream, offset] -> row.
+
+    Past either end of a stream, its edge frame stands in.
+    """
+    wanted = times[:, None, None] + np.asarray(offsets)
+    clamped = np.clip(wanted, 0, np.maximum(lengths - 1, 0)[:, None])
+    rows: Matrix = clamped * len(lengths) + np.arange(len(lengths))[:, None]
+    return rows
+
+
+@rowwise
+def _sum(first: Value, *rest: Value) -> Value:
+    return sum(rest, first)
+
+
+@rowwise
+def _weighted_sum(*terms_then_factors: Value) -> Value:
+    half = len(terms_then_factors) // 2
+    first, *rest = (a * b for a, b in zip(terms_then_factors[:half], terms_then_factors[half:]))
+    return sum(rest, first)
+
+
+_softmax = rowwise(row_softmax)
+
+
+@rowwise
+def _one_hot(classes: Value, like: Value) -> Value:
+    return where(equal(columns_of(like), classes), 1, 0)

@@ -1,0 +1,71 @@
+"""One pool of threads, shared by shards, large products and feature extraction."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Allowance(threading.local):
+    threads = CORES
+
+
+_allowance = _Allowance()
+
+
+def available() -> int:
+    """How many threads the caller may use: 1 inside work that is already parallel."""
+    return _allowance.threads
+
+
+@contextmanager
+def limited_to(threads: int | None) -> Iterator[None]:
+    before, _allowance.threads = _allowance.threads, threads or _allowance.threads
+    try:
+        yield
+    finally:
+        _allowance.threads = before
+
+
+def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`function` of each item, in order. The calling thread takes a share of the work."""
+    threads = min(available(), len(items))
+    if threads <= 1:
+        return [function(item) for item in items]
+
+    def share(first: int) -> list[Result]:
+        with limited_to(1):
+            return [function(item) for item in items[first::threads]]
+
+    others = [_pool().submit(share, first) for first in range(1, threads)]
+    try:
+        shares = [share(0), *(other.result() for other in others)]
+    except BaseException:
+        wait(others)  # they write to buffers that the caller may reuse
+        raise
+    return [shares[k % threads][k // threads] for k in range(len(items))]
+
+
+def cut(size: int, parts: int, multiple: int = 1) -> list[slice]:
+    """At most `parts` slices of nearly equal size that cover `size`, each starting at a `multiple`."""
+    units = -(-size // multiple)
+    parts = max(1, min(parts, units))
+    edges = [min(size, units * k // parts * multiple) for k in range(parts + 1)]
+    return [slice(edges[k], edges[k + 1]) for k in range(parts)]
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(CORES, 64), thread_name_prefix="nervpy")  # it starts threads only as needed
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of its parent's threads

@@ -1,0 +1,31 @@
+"""The error that reports a user's mistake, and help in wording it."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class NervpyError(Exception):
+    """Something that the user can put right. The command line prints it without a traceback."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> NervpyError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    choices = sorted(set(known))
+    if nearest := difflib.get_close_matches(str(name).lower(), choices, n=1):
+        return NervpyError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
+    return NervpyError(f"unknown {kind} {name!r}" + (f"; choose from {abridge(choices, 40)}" if choices else ""))
+
+
+def abridge(names: Iterable[object], most: int = 5) -> str:
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put a file, key or layer in front of any NervpyError raised inside."""
+    try:
+        yield
+    except NervpyError as error:
+        raise NervpyError(f"{place}: {error}") from error.__cause__

@@ -1,0 +1,74 @@
+"""Checks users' settings against type annotations, and words what is wrong."""
+
+import dataclasses
+import json
+import typing
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from annotated_types import Ge, Gt, Lt
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from nervpy.errors import NervpyError, located, unknown
+
+Count = Annotated[int, Gt(0)]
+Whole = Annotated[int, Ge(0)]
+Positive = Annotated[float, Gt(0)]
+NotNegative = Annotated[float, Ge(0)]
+Fraction = Annotated[float, Ge(0), Lt(1)]
+
+Settings = TypeVar("Settings")
+
+
+class SettingError(NervpyError):
+    """A fault in one key of a table, so that the caller can say which file set it."""
+
+    def __init__(self, key: str, problem: object) -> None:
+        super().__init__(str(problem))
+        self.key = key
+
+
+def checked(value: Any, annotation: Any) -> Any:
+    """`value` as the annotated type. Nothing is coerced but an integer to a float and a list to a tuple."""
+    tables = [kind for kind in (annotation, *typing.get_args(annotation)) if dataclasses.is_dataclass(kind)]
+    if tables and isinstance(value, Mapping):
+        return from_table(tables[0], value)  # type: ignore[arg-type]
+    try:
+        return _adapter(annotation).validate_json(json.dumps(value, default=_plain), strict=True)
+    except ValidationError as error:
+        reasons = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in error.errors())
+        raise NervpyError(f"expected {' or '.join(reasons)}, but found {value!r}") from None
+
+
+def from_table(kind: type[Settings], table: Mapping[str, Any]) -> Settings:
+    """A dataclass of settings from a table of a recipe."""
+    fields = {field.name: field for field in dataclasses.fields(kind) if field.init}  # type: ignore[arg-type]
+    values = {}
+    for key, value in table.items():
+        if key not in fields:
+            raise SettingError(key, unknown("key", key, fields))
+        try:
+            with located(key):
+                values[key] = checked(value, fields[key].type)
+        except NervpyError as error:
+            raise SettingError(key, error) from None
+    for key, field in fields.items():
+        if key not in values and field.default is field.default_factory is dataclasses.MISSING:
+            raise SettingError(key, f"the key {key!r} is missing")
+    return kind(**values)
+
+
+def to_table(settings: Any) -> dict[str, Any]:
+    """The reverse of `from_table`, in the types that JSON and TOML share."""
+    table = dataclasses.asdict(settings, dict_factory=lambda items: {k: v for k, v in items if v is not None})
+    return dict(json.loads(json.dumps(table, default=_plain)))
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True))

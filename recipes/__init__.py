@@ -1,0 +1,1 @@
+"""Runnable recipes, and the bundled corpus."""
