@@ -1,3 +1,6 @@
+from collections.abc import Mapping
+from typing import Any
+
 from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
 from nervpy.errors import NervpyError
@@ -18,6 +21,10 @@ class CombinerLayer(Layer):
         if len(self.lambdas) != len(self.dim_in):
             raise NervpyError(f"has {len(self.lambdas)} lambdas for {len(self.dim_in)} inputs")
         self.dim_out = self.dim_in[:1] * outputs
+
+    @classmethod
+    def count_outputs(cls, options: Mapping[str, Any]) -> int:
+        return int(options.get("outputs", 1))
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         for y in output:

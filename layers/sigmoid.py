@@ -7,5 +7,7 @@ from nervpy.cumat import Value
 class SigmoidLayer(FormulaLayer):
     """y = 1 / (1 + exp(-x))."""
 
+    gives_probabilities = True
+
     def formula(self, x: Value) -> Value:
         return cumat.sigmoid(x)

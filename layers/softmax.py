@@ -7,5 +7,7 @@ from nervpy.cumat import Value
 class SoftmaxLayer(FormulaLayer):
     """y = exp(x) / sum(exp(x)), over each frame."""
 
+    gives_probabilities = True
+
     def formula(self, x: Value) -> Value:
         return cumat.row_softmax(x)

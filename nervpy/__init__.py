@@ -15,9 +15,11 @@ _HOMES = {
     ),
     "nervpy.errors": ("NervpyError",),
     "nervpy.recipe.starter": ("new",),
-    "nervpy.runtime.model": ("Model", "load", "predict"),
+    "nervpy.runtime.model": ("Model", "load"),
+    "nervpy.runtime.predicting": ("predict",),
+    "nervpy.runtime.sampling": ("sample",),
     "nervpy.runtime.scoring": ("eval",),
-    "nervpy.training.bench": ("bench",),
+    "nervpy.training.workloads": ("bench",),
     "nervpy.training.inspection": ("check", "show"),
     "nervpy.training.trainer": ("train",),
 }
@@ -29,9 +31,10 @@ if TYPE_CHECKING:
     from nervpy.recipe.starter import new as new
     from nervpy.runtime.model import Model as Model
     from nervpy.runtime.model import load as load
-    from nervpy.runtime.model import predict as predict
+    from nervpy.runtime.predicting import predict as predict
+    from nervpy.runtime.sampling import sample as sample
     from nervpy.runtime.scoring import eval as eval
-    from nervpy.training.bench import bench as bench
+    from nervpy.training.workloads import bench as bench
     from nervpy.training.inspection import check as check
     from nervpy.training.inspection import show as show
     from nervpy.training.trainer import train as train

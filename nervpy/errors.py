@@ -28,4 +28,4 @@ def located(place: object) -> Iterator[None]:
     try:
         yield
     except NervpyError as error:
-        raise NervpyError(f"{place}: {error}") from error.__cause__
+        raise NervpyError(f"{place}: {error}" if place else str(error)) from error.__cause__

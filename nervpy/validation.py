@@ -72,3 +72,8 @@ def _plain(value: Any) -> Any:
 @cache
 def _adapter(annotation: Any) -> TypeAdapter[Any]:
     return TypeAdapter(annotation, config=ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True))
+
+
+def check_range(key: str, bounds: tuple[float, float] | None) -> None:
+    if bounds and bounds[0] > bounds[1]:
+        raise SettingError(key, f"{key}: a range is [lowest, highest], not {list(bounds)}")

@@ -1,0 +1,171 @@
+"""The command line: thin commands over the Python API. Each imports what it needs, so `--help` is instant."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import nervpy
+from nervpy.cli import reports
+from nervpy.errors import NervpyError
+from nervpy.terminal import printable
+
+Command = Callable[..., None]
+
+
+class Mistake(click.ClickException):
+    exit_code = 2
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="nervpy", prog_name="nervpy")
+def main() -> None:
+    """Train small recurrent speech models from a recipe.
+
+    Start with: nervpy train digits
+    """
+
+
+def command(function: Command) -> click.Command:
+    """Adds the options that every command has, and turns a user's mistake into a short message and exit code 2."""
+
+    @functools.wraps(function)
+    def run(plugins: tuple[str, ...], **arguments: Any) -> None:
+        try:
+            for plugin in plugins:
+                nervpy.load_plugin(plugin)
+            function(**arguments)
+        except NervpyError as error:
+            raise Mistake(printable(error)) from None
+        except MemoryError:
+            raise Mistake("out of memory; use a smaller model, or lower gconf.batch_size or gconf.batch_frames") from None
+
+    click.option("--plugin", "plugins", metavar="FILE", multiple=True, help="A Python file with layers of your own.")(run)
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(run)
+    return main.command()(run)
+
+
+def _overrides(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    from nervpy.recipe.document import Typed
+
+    for pair in (pair for pair in pairs if "=" not in pair):
+        raise click.BadParameter(f"write NAME=VALUE, not {pair!r}")
+    return {name.strip(): Typed(value.strip()) for name, value in (pair.split("=", 1) for pair in pairs)}
+
+
+set_option = click.option(
+    "--set", metavar="NAME=VALUE", multiple=True, callback=_overrides, help="Set a variable, or a key such as gconf.seed."
+)
+device_option = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
+
+
+def emit(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
+    click.echo(json.dumps(result, default=lambda array: array.tolist()) if as_json else printable(as_text(result)))
+
+
+@command
+@click.argument("recipe")
+@click.option("--out", metavar="DIR", help="The run's folder, new or empty.  [default: runs/NAME]")
+@set_option
+@device_option
+def train(recipe: str, as_json: bool, **options: Any) -> None:
+    """Train RECIPE: a file, or a bundled name such as digits."""
+    result = nervpy.train(recipe, **options)
+    plugins = click.get_current_context().params["plugins"]
+    emit(result, as_json, lambda result: reports.training(result, plugins))
+
+
+@command
+@click.argument("name")
+@click.option("--from", "template", metavar="RECIPE", default="words", show_default=True, help="The recipe to copy.")
+def new(name: str, template: str, as_json: bool) -> None:
+    """Write NAME.toml, a commented recipe to edit."""
+    emit({"recipe": str(nervpy.new(name, template))}, as_json, reports.new_recipe)
+
+
+@command
+@click.argument("recipe")
+@set_option
+def check(recipe: str, set: dict[str, Any], as_json: bool) -> None:
+    """Check RECIPE and all its data, and list every bad utterance."""
+    result = nervpy.check(recipe, set=set, progress=True)
+    emit(result, as_json, reports.checking)
+    if not result["ok"]:
+        raise Mistake(f"{len(result['problems'])} bad utterance(s); mend or remove them")
+
+
+@command
+@click.argument("what", metavar="RECIPE|MODEL")
+@set_option
+def show(what: str, set: dict[str, Any], as_json: bool) -> None:
+    """List the layers, with their size, cost and look-ahead."""
+    emit(nervpy.show(what, set=set), as_json, reports.layers)
+
+
+@command
+@click.argument("model")
+@click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", show_default=True)
+@click.option("--data", metavar="PATH", help="Score all of another corpus, laid out like the recipe's.")
+@set_option
+@device_option
+def eval(model: str, as_json: bool, **options: Any) -> None:
+    """Score MODEL, a checkpoint or a run folder, on the test set."""
+    emit(nervpy.eval(model, progress=True, **options), as_json, reports.scores)
+
+
+@command
+@click.argument("model")
+@click.argument("files", metavar="FILE...", nargs=-1)
+@click.option("--data", metavar="PATH", help="A folder of files; the same as naming it as a FILE.")
+@click.option("-o", "--out", metavar="PATH", help="Where to write audio or output frames: a file, or a folder.")
+@click.option("--resample", is_flag=True, help="Convert audio to the model's sample rate.")
+@click.option("--channel", type=click.IntRange(0), help="The channel to use, from 0.")
+@set_option
+@device_option
+def predict(model: str, files: tuple[str, ...], data: str | None, out: str | None, as_json: bool, **options: Any) -> None:
+    """Label, transcribe or enhance each FILE, or all in a folder."""
+    from nervpy.runtime.predicting import predictions
+    from nervpy.runtime.tasks import Enhancement
+
+    if not (files := (*files, data) if data else files):
+        raise click.UsageError("name at least one FILE")
+    reading = {"data.resample": options["resample"] or None, "data.channel": options["channel"]}
+    changes = options["set"] | {key: value for key, value in reading.items() if value is not None}
+    loaded = nervpy.load(model, device=options["device"], set=changes)
+    failed = False
+    for result in predictions(loaded, files, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)):
+        if "error" in result:
+            Mistake(printable(result["error"])).show()
+            failed = True
+        else:
+            emit(result, as_json, reports.prediction)
+    if failed:
+        sys.exit(Mistake.exit_code)
+
+
+@command
+@click.argument("model")
+@click.option("--prompt", default="", help="The text to continue.")
+@click.option("--length", type=click.IntRange(0), default=300, show_default=True, help="Characters to add.")
+@click.option("--temperature", type=click.FloatRange(0), default=1.0, show_default=True, help="0 takes the likeliest.")
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+def sample(model: str, prompt: str, as_json: bool, **options: Any) -> None:
+    """Generate text from a language model."""
+    emit({"text": nervpy.sample(model, prompt, **options)}, as_json, lambda result: str(result["text"]))
+
+
+@command
+@click.argument("workloads", metavar="[WORKLOAD]...", nargs=-1)
+@device_option
+def bench(workloads: tuple[str, ...], device: str, as_json: bool) -> None:
+    """Time a training step, and print a JSON line for each workload.
+
+    kws, gru, am, blstm, lstmp, ln_small, ln_large, dnn_small, dnn_swb; all by default.
+    """
+    from nervpy.training.workloads import timings
+
+    for result in timings(workloads, device):
+        click.echo(json.dumps(result))

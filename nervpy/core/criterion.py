@@ -2,11 +2,13 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
+
 from nervpy.core.layer import Layer, Matrices
 from nervpy.core.layout import Layout
 from nervpy.cumat import Matrix
 from nervpy.validation import Positive
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 
 class Criterion(Layer):
@@ -30,6 +32,16 @@ class Criterion(Layer):
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [layouts[0]] if layouts[1].steps == 1 else super().output_layouts(layouts)
+
+    def scored_layout(self, prediction: Layout) -> Layout:
+        """The layout of the scores, over whose frames the loss is a mean."""
+        return prediction
+
+    def unusable(self, layouts: Sequence[Layout], targets: Callable[[], Sequence[Matrix]]) -> dict[int, str]:
+        """The streams that cannot be scored, and why. `targets` gives each stream's frames, on the host."""
+        made, wanted = (layout.lengths for layout in layouts)
+        unequal = np.flatnonzero((made != wanted) & (layouts[1].steps > 1))
+        return {k: f"has {made[k]} frames of output for {wanted[k]} of its target" for k in unequal.tolist()}
 
     def target(self, input: Matrices) -> Matrix:
         """The target, with a row for each row of the prediction."""

@@ -68,6 +68,8 @@ class DAGLayer(Layer):
         self.has_memory = any(layer.has_memory for layer in layers)
         self.carries_state = True  # each layer refuses for itself
         self.whole_batch = any(layer.whole_batch for layer in layers)
+        last = self.node(self.output_sources[0]) if self.output_sources else None
+        self.gives_probabilities = bool(last and last.layer.gives_probabilities)
         constant = {node.inputs[k] for node in self.nodes for k in node.layer.constant_inputs}
         self.constant_inputs = [k for k, port in enumerate(self._input_ports) if constant >= {*self._consumers[port]}]
         self._constant_ports = constant
@@ -106,10 +108,19 @@ class DAGLayer(Layer):
             node.layer.set_training(training)
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
-        found = dict(zip(self._input_ports, layouts, strict=True))
-        for layer, sources, _, outputs in self.nodes:
-            found |= zip(outputs, layer.output_layouts([found[port] for port in sources]))
+        found = self.port_layouts(layouts, self.nodes)
         return [found[port] for port in self.output_sources]
+
+    def port_layouts(self, layouts: Sequence[Layout], nodes: Sequence[Node]) -> dict[Port, Layout]:
+        """The layout at each input of the graph and each output of `nodes`."""
+        found = dict(zip(self._input_ports, layouts, strict=True))
+        for layer, sources, _, outputs in nodes:
+            found |= zip(outputs, layer.output_layouts([found[port] for port in sources]))
+        return found
+
+    def node(self, port: Port) -> Node | None:
+        """The node that a port belongs to, or None for an input of the graph."""
+        return next((node for node in self.nodes if node.layer.id == port.layer), None)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layouts = self._layouts = {port: self.layout_of(input, k) for k, port in enumerate(self._input_ports)}

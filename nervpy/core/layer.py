@@ -36,7 +36,9 @@ class Layer:
     carries_state = False  # whether that memory can go on from one batch to the next
     look_ahead: float = 0  # input frames; infinite if it needs the whole utterance
     stride: float = 1  # input frames for each output frame; infinite if it gives one for the utterance
+    gives_probabilities = False  # decoders put a softmax on any other output
     kernel = "plain"  # "fused" where the work is in traced formulas and products; `nervpy show` prints it
+    plain_reason = ""  # why a layer that has a kernel cannot train on it; the trainer reports this
     whole_batch = False  # whether streams affect each other in training, so that the batch cannot be shared out
 
     def __init__(
@@ -58,7 +60,7 @@ class Layer:
         self.work = Workspace(self.device)
         self._param_ids, self._prefix = dict(params or {}), shares or id
         self._params: dict[str, Param] = {}
-        with located(f"layer {id}"):
+        with located(id and f"layer {id}"):
             if not dim_in or self.inputs not in (None, len(dim_in)):
                 raise NervpyError(f"takes {self.inputs or 'one or more'} input(s), but is given {len(dim_in)}")
             self.setup(**checked_options(type(self), options))
@@ -67,6 +69,11 @@ class Layer:
 
     def setup(self, *args: Any, **options: Any) -> None:
         """Take the options, set `dim_out` if it is not the first input's width, and get the parameters."""
+
+    @classmethod
+    def count_outputs(cls, options: Mapping[str, Any]) -> int:
+        """A recipe is wired before any layer is made, so a layer with several outputs says so here."""
+        return 1
 
     def init(self, batch_size: int) -> None:
         """Make buffers for up to `batch_size` rows. It may be called again."""

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -36,10 +36,10 @@ def register_layer(name: str) -> Callable[[LayerClass], LayerClass]:
     return register
 
 
-def layer_type(name: str) -> type[Layer]:
+def layer_type(name: str, other_names: Iterable[str] = ()) -> type[Layer]:
     importlib.import_module("nervpy.layers")
     if name not in _types and name not in layer_types():
-        raise NervpyError(f"{unknown('layer type', name, _types)} (a layer of your own needs --plugin FILE)")
+        raise NervpyError(f"{unknown('layer type', name, [*_types, *other_names])} (a layer of your own needs --plugin FILE)")
     return _types[name]
 
 

@@ -35,6 +35,15 @@ def limited_to(threads: int | None) -> Iterator[None]:
         _allowance.threads = before
 
 
+@contextmanager
+def own_the_cores(threads: int | None) -> Iterator[None]:
+    """Use up to `threads` threads, and hold BLAS to one meanwhile, since its idle threads spin on the same cores."""
+    from threadpoolctl import threadpool_limits
+
+    with limited_to(threads), threadpool_limits(1, "blas"):
+        yield
+
+
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. The calling thread takes a share of the work."""
     threads = min(available(), len(items))

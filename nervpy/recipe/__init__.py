@@ -1,0 +1,1 @@
+"""Recipes: TOML with variables, arithmetic and a short language for wiring layers."""

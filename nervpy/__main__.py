@@ -1,0 +1,3 @@
+from nervpy.cli import main
+
+main(prog_name="nervpy")

@@ -1,0 +1,90 @@
+"""The commands' results as plain text."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from nervpy.terminal import summary
+
+Result = Mapping[str, Any]
+
+
+def scores(result: Result) -> str:
+    return "\n".join([f"{summary(result)}  ({result['utterances']:,} utterances)", *_confusions(result)])
+
+
+def training(result: Result, plugins: Sequence[str]) -> str:
+    import nervpy
+    from nervpy.runtime import tasks
+
+    lines = ["", f"Trained in {result['seconds']:.1f} s. The best epoch was {result['best_epoch']} of {result['epochs']}."]
+    lines += [f"  {split:5}  {summary(result[split])}" for split in ("valid", "test") if split in result]
+    lines += _confusions(result.get("test", result["valid"]))
+    run = shlex.join([str(Path(result["model"]).parent), *(word for file in plugins for word in ("--plugin", file))])
+    model = nervpy.load(result["model"])
+    use = f"predict {run} FILE.{'wav' if model.frontend.audio else 'npy'}"
+    commands = [f"sample {run}" if isinstance(model.task, tasks.LanguageModel) else use, f"show {run}"]
+    commands += [f"eval {run}"] if "test" in result else []
+    return "\n".join([*lines, f"The model is {result['model']}. Next:", *(f"  nervpy {text}" for text in commands)])
+
+
+def new_recipe(result: Result) -> str:
+    name = shlex.quote(result["recipe"])
+    return f"Wrote {name}. Edit it, then:\n  nervpy check {name}\n  nervpy train {name}"
+
+
+def checking(result: Result) -> str:
+    rows = [(name, f"{split['utterances']:,}", f"{split['frames']:,}") for name, split in result["splits"].items()]
+    lines = [_table(("split", "utterances", "frames"), rows, left=1)]
+    lines += [f"{result['classes']} classes"] if result["classes"] else []
+    return "\n".join(lines + ([problem["cause"] for problem in result["problems"]] or ["No problems found."]))
+
+
+def layers(result: Result) -> str:
+    def widths(numbers: Sequence[int]) -> str:
+        return ",".join(map(str, numbers))
+
+    def ahead(frames: int | None) -> str:
+        return "all" if frames is None else str(frames)
+
+    rows = [
+        (k["id"], k["type"], k["path"], widths(k["inputs"]), widths(k["outputs"]), f"{k['parameters']:,}", f"{k['multiply_adds']:,}", ahead(k["look_ahead"]))
+        for k in result["layers"]
+    ]
+    lines = [result["name"] + (f", for {result['sample_rate']} Hz audio" if result["sample_rate"] else "")]
+    for name, each in result["inputs"].items():
+        size = f"{each['classes']} classes" if "classes" in each else f"width {each['width']}"
+        details = [each.get("features", each["source"]), size, *([f"normalize {each['normalize']}"] if "normalize" in each else [])]
+        lines.append(f"input {name}: {', '.join(details)}")
+    lines += ["", _table(("layer", "type", "path", "in", "out", "parameters", "multiply-adds", "look-ahead"), rows, 3), ""]
+    frames = result["look_ahead_frames"]
+    reach = "the whole utterance" if frames is None else f"{frames} frame(s)"
+    cost = f"{result['multiply_adds_per_frame']:,} multiply-adds an input frame"
+    return "\n".join([*lines, f"{result['parameters']:,} parameters; {cost}; look-ahead: {reach}"])
+
+
+def prediction(result: Result) -> str:
+    if "labels" in result:
+        found = " ".join(result["labels"])
+    elif "label" in result:
+        found = f"{result['label']}\t{result['probability']:.3f}"
+    elif "frames" in result:
+        found = "\n".join(["", *(" ".join(f"{value:.6g}" for value in row) for row in result["frames"])])
+    else:
+        found = result.get("text", result.get("output"))
+    return f"{result['file']}\t{found}"
+
+
+def _confusions(result: Result) -> list[str]:
+    pairs = [f"{each['label']} as {each['predicted']} ({each['count']})" for each in result.get("confusions", ())]
+    return [f"  commonest confusions: {', '.join(pairs)}"] if pairs else []
+
+
+def _table(heading: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> str:
+    """The first `left` columns are aligned to the left, and the rest to the right."""
+    sizes = [max(map(len, column)) for column in zip(heading, *rows)]
+    return "\n".join(
+        "  ".join(cell.ljust(size) if k < left else cell.rjust(size) for k, (cell, size) in enumerate(zip(row, sizes)))
+        for row in (heading, *rows)
+    )

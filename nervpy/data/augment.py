@@ -1,0 +1,143 @@
+"""Random changes to training data: first to the waveform, then to the features."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from nervpy.cumat import Matrix
+from nervpy.data.audio import AudioFormat, resample
+from nervpy.data.clips import Clips
+from nervpy.data.noise import Noise, NoiseSettings, Probability
+from nervpy.data.sequences import Sequences
+from nervpy.validation import NotNegative, Whole, check_range
+
+Factor = Annotated[float, Ge(0.25), Le(4)]
+
+LOG_POWER_PER_DB = np.log(10) / 10
+EQUALIZER_RIPPLES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReverbSettings:
+    path: Path  # a folder of room impulse responses
+    probability: Probability = 0.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class AugmentSettings:
+    # On the waveform, so features are computed anew in each epoch.
+    speed: tuple[Factor, Factor] | None = None
+    shift_ms: NotNegative = 0.0
+    reverb: ReverbSettings | None = None
+    noise: NoiseSettings | None = None
+    # On cached features, at almost no cost.
+    gain: tuple[float, float] | None = None  # dB
+    tempo: tuple[Factor, Factor] | None = None
+    warp: NotNegative = 0.0  # mel bins
+    equalize: NotNegative = 0.0  # dB
+    frequency_masks: Whole = 0
+    frequency_mask_bins: Whole = 6
+    time_masks: Whole = 0
+    time_mask_frames: Whole = 8
+
+    def __post_init__(self) -> None:
+        for name in ("speed", "gain", "tempo"):
+            check_range(name, getattr(self, name))
+
+    @property
+    def changes_waveform(self) -> bool:
+        return bool(self.speed or self.shift_ms or self.reverb or self.noise)
+
+
+class WaveformAugmenter:
+    """Speed and shift move the clean signal along with the audio. Reverberation and noise touch the audio alone."""
+
+    def __init__(self, settings: AugmentSettings, form: AudioFormat, rng: np.random.Generator) -> None:
+        self.settings, self.rate = settings, form.sample_rate
+        self.rooms = Clips(settings.reverb.path, form) if settings.reverb else None
+        self.noise = Noise(settings.noise, form, rng) if settings.noise else None
+
+    def __call__(self, audio: Matrix, clean: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
+        speed = rng.uniform(*self.settings.speed) if self.settings.speed else 1.0
+        shift = round(rng.uniform(-1, 1) * self.settings.shift_ms * self.rate / 1000)
+        moved = self._moved(audio, speed, shift)
+        audio, clean = moved, moved if clean is audio else self._moved(clean, speed, shift)
+        if self.rooms and self.settings.reverb and rng.random() < self.settings.reverb.probability:
+            audio = reverberate(audio, self.rooms.draw(rng))
+        return self.noise.added_to(audio, rng) if self.noise else audio, clean
+
+    def _moved(self, samples: Matrix, speed: float, shift: int) -> Matrix:
+        if speed != 1:
+            samples = resample(samples, self.rate * speed, self.rate, "LQ")
+        # Silence goes before or after, so that a shift never cuts speech off.
+        return np.pad(samples, (max(shift, 0), max(-shift, 0))) if shift else samples
+
+
+def reverberate(samples: Matrix, response: Matrix) -> Matrix:
+    """The same length and power as `samples`, with the direct sound where it was."""
+    direct = int(np.abs(response).argmax())
+    response = response[: direct + len(samples)]
+    size = 1 << (len(samples) + len(response)).bit_length()
+    wet = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[direct : direct + len(samples)]
+    return np.asarray(wet * np.sqrt((samples @ samples) / max(wet @ wet, 1e-30)), np.float32)
+
+
+class FeatureAugmenter:
+    """The changes to one batch. Every audio input of the batch gets the same gains and tempo."""
+
+    def __init__(self, settings: AugmentSettings, streams: int, rng: np.random.Generator) -> None:
+        self.settings, self.rng = settings, rng
+        self.gains = rng.uniform(*settings.gain or (0, 0), (streams, 1)).astype(np.float32)
+        self.tempo = rng.uniform(*settings.tempo or (1, 1))  # one for the batch, so that it adds no padding
+
+    def on_magnitudes(self, batch: Sequences) -> Sequences:
+        return batch._replace(values=batch.values * 10 ** (self.gains / 20))
+
+    def on_log_mel(self, batch: Sequences) -> Sequences:
+        """The last column is the frame's log energy."""
+        values, lengths = batch
+        (_, streams, columns), bins = values.shape, values.shape[2] - 1
+        if self.tempo != 1:
+            lengths = np.ceil(lengths / self.tempo).astype(np.intp)
+            steps = (np.arange(lengths.max()) * self.tempo).astype(np.intp)
+            values = values[np.minimum(steps, len(values) - 1)]
+        if self.settings.warp:
+            values = (values.transpose(1, 0, 2) @ self._warps(streams, bins)).transpose(1, 0, 2)
+        offsets = np.broadcast_to(self.gains, (streams, columns)).copy()
+        if self.settings.equalize:
+            ripples = np.cos(np.pi * np.arange(1, EQUALIZER_RIPPLES + 1)[:, None] * np.linspace(0, 1, bins))
+            depths = self.rng.uniform(-1, 1, (streams, EQUALIZER_RIPPLES)) / np.arange(1, EQUALIZER_RIPPLES + 1)
+            offsets[:, :bins] += self.settings.equalize * depths @ ripples
+        return Sequences(np.add(values, offsets * np.float32(LOG_POWER_PER_DB), order="C"), lengths)
+
+    def mask(self, batch: Sequences, bins: int) -> None:
+        """SpecAugment, on normalised features. A time mask covers at most a fifth of its utterance."""
+        values, lengths = batch
+        if count := self.settings.frequency_masks:
+            sizes = np.full(len(lengths), bins)
+            kept = self._outside_bands(count, np.minimum(sizes, self.settings.frequency_mask_bins), sizes, bins)
+            values *= np.tile(kept.T, values.shape[2] // bins)
+        if count := self.settings.time_masks:
+            widest = np.minimum(self.settings.time_mask_frames, lengths // 5)
+            values *= self._outside_bands(count, widest, lengths, len(values))[:, :, None]
+
+    def _outside_bands(self, count: int, widest: Matrix, sizes: Matrix, places: int) -> Matrix:
+        """[place, stream]: 0 inside any of `count` random bands, and 1 elsewhere."""
+        widths = (self.rng.random((count, 1, len(sizes))) * (widest + 1)).astype(np.intp)
+        starts = (self.rng.random(widths.shape) * (sizes - widths + 1)).astype(np.intp)
+        position = np.arange(places)[:, None]
+        return np.asarray(((position < starts) | (position >= starts + widths)).all(0), np.float32)
+
+    def _warps(self, streams: int, bins: int) -> Matrix:
+        """For each stream, a matrix that moves the spectrum along the mel axis, as another vocal tract would."""
+        place = np.arange(bins)
+        reach = np.minimum(1, 3 * place / bins)  # low frequencies move least
+        source = np.clip(place + self.rng.uniform(-1, 1, (streams, 1)) * self.settings.warp * reach, 0, bins - 1)
+        below, stream = np.minimum(source.astype(np.intp), bins - 2), np.arange(streams)[:, None]
+        matrices = np.zeros((streams, bins + 1, bins + 1), np.float32)
+        matrices[stream, below, place], matrices[stream, below + 1, place] = below + 1 - source, source - below
+        matrices[:, bins, bins] = 1
+        return matrices

@@ -1,0 +1,143 @@
+"""Features of audio."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Annotated, Any, Protocol
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from nervpy.cumat import Matrix
+from nervpy.data.augment import FeatureAugmenter
+from nervpy.data.inputs.base import FrameInput, FrameSettings
+from nervpy.data.mel import CepstrumSettings, MelAnalyzer, MelSettings, cepstrum_matrix, with_deltas
+from nervpy.data.normalize import Normalization
+from nervpy.data.sequences import Sequences
+from nervpy.data.stft import STFT
+from nervpy.validation import Positive, SettingError
+
+SPECTRUM_FLOOR = 1e-4  # of a magnitude: about the rounding noise of 16-bit audio
+
+
+class Analyzer(Protocol):
+    """The costly part of a feature, which is what the cache holds."""
+
+    size: int
+    shift: int
+
+    def count(self, samples: int) -> int: ...
+
+    def check(self, samples: Matrix) -> None: ...
+
+    def __call__(self, signals: Sequence[Matrix]) -> list[Matrix]: ...
+
+
+class AudioInput(FrameInput):
+    analyzer: Analyzer
+    sample_rate = 0
+
+    def set_sample_rate(self, rate: int) -> None:
+        self.sample_rate = rate
+
+    @property
+    def analysis(self) -> str:
+        """Everything that the analyzer's output depends on, but the audio."""
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"sample_rate": self.sample_rate}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.set_sample_rate(state["sample_rate"])
+        super().restore(state)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FbankSettings(FrameSettings, MelSettings):
+    features: str = "fbank"
+    deltas: Annotated[int, Ge(0), Le(4)] = 0  # the order
+
+
+@dataclass(frozen=True, kw_only=True)
+class MFCCSettings(FbankSettings, CepstrumSettings):
+    def __post_init__(self) -> None:
+        if self.ceps > self.bins:
+            raise SettingError("ceps", f"ceps ({self.ceps}) cannot be more than bins ({self.bins})")
+
+
+class MelInput(AudioInput):
+    Settings: Any = FbankSettings
+
+    def __init__(self, name: str, settings: FbankSettings) -> None:
+        super().__init__(name, settings)
+        self.bins = settings.ceps if isinstance(settings, MFCCSettings) else settings.bins
+        self.look_ahead += 2 * settings.deltas
+        self.set_columns(self.bins * (settings.deltas + 1))
+
+    def set_sample_rate(self, rate: int) -> None:
+        self.sample_rate, self.analyzer = rate, MelAnalyzer(self.settings, rate)
+
+    @cached_property
+    def analysis(self) -> str:
+        values = [getattr(self.settings, field.name) for field in fields(MelSettings)]
+        return f"log mel, version 1: {[value if isinstance(value, str) else float(value) for value in values]}"
+
+    def static(self, energies: Matrix) -> Matrix:
+        return energies[..., :-1]
+
+    def derive(self, batch: Sequences, augmenter: FeatureAugmenter | None) -> Sequences:
+        if augmenter:
+            batch = augmenter.on_log_mel(batch)
+        return with_deltas(batch._replace(values=self.static(batch.values)), self.settings.deltas)
+
+
+class MFCCInput(MelInput):
+    Settings = MFCCSettings
+
+    def __init__(self, name: str, settings: MFCCSettings) -> None:
+        super().__init__(name, settings)
+        self.matrix = cepstrum_matrix(settings.bins, settings)
+
+    def static(self, energies: Matrix) -> Matrix:
+        return energies @ self.matrix
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpectrumSettings(FrameSettings):
+    features: str
+    window_ms: Positive = 32
+    shift_ms: Positive = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class MagnitudeSettings(SpectrumSettings):
+    normalize: Normalization = "none"
+
+
+class MagnitudeInput(AudioInput):
+    """STFT magnitudes of samples in [-1, 1]. Their number depends on the sample rate."""
+
+    Settings: Any = MagnitudeSettings
+    analyzer: STFT
+
+    def set_sample_rate(self, rate: int) -> None:
+        sizes = (round(rate * ms / 1000) for ms in (self.settings.window_ms, self.settings.shift_ms))
+        self.sample_rate, self.analyzer = rate, STFT(*sizes)
+        self.set_columns(self.analyzer.bins)
+
+    @property
+    def analysis(self) -> str:
+        return f"magnitudes, version 1: {self.analyzer.size} {self.analyzer.shift}"
+
+    def derive(self, batch: Sequences, augmenter: FeatureAugmenter | None) -> Sequences:
+        return augmenter.on_magnitudes(batch) if augmenter else batch
+
+
+class SpectrumInput(MagnitudeInput):
+    """The logarithm of the magnitudes."""
+
+    Settings = SpectrumSettings
+
+    def derive(self, batch: Sequences, augmenter: FeatureAugmenter | None) -> Sequences:
+        return batch._replace(values=np.log(super().derive(batch, augmenter).values + np.float32(SPECTRUM_FLOOR)))

@@ -1,0 +1,159 @@
+"""Inputs that are class numbers: labels, transcripts and text."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from annotated_types import Gt, Le
+
+from nervpy.cumat import Matrix
+from nervpy.data.inputs.base import Input
+from nervpy.data.utterance import Utterance
+from nervpy.errors import NervpyError
+
+MAX_CLASSES = 1_000_000
+BLANK, UNKNOWN = "<blank>", "\ufffd"
+
+
+class SymbolInput(Input):
+    """`classes` lists the symbols by number, and `counts` how often the training set has each: the priors."""
+
+    classes: Sequence[str] = ()
+    counts: Sequence[int] = ()
+
+    def symbols(self, utterance: Utterance) -> Sequence[str]:
+        raise NotImplementedError
+
+    def choose_classes(self, seen: Iterable[str]) -> list[str]:
+        return sorted(seen, key=lambda text: [(len(p), p) if p.isdigit() else (0, p) for p in re.split(r"(\d+)", text)])
+
+    def attributes(self) -> dict[str, int]:
+        return super().attributes() | {"classes": len(self.classes)}
+
+    def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
+        seen: Counter[str] = Counter()
+        for utterance in splits["train"]:
+            seen.update(self.symbols(utterance))
+        classes = self.choose_classes(seen)
+        self.restore({"classes": classes, "counts": [seen[name] for name in classes]})
+
+    def encode(self, utterance: Utterance) -> Matrix:
+        return self.numbers(self.symbols(utterance))
+
+    def numbers(self, symbols: Sequence[str]) -> Matrix:
+        """A column of class numbers."""
+        other = self._numbers.get(UNKNOWN, -1)
+        numbers = np.array([self._numbers.get(symbol, other) for symbol in symbols], np.float32)
+        if (numbers < 0).any():
+            raise NervpyError(f"its {self.source}, {symbols[numbers.argmin()]!r}, is not among the training set's classes")
+        return numbers[:, None]
+
+    def state(self) -> dict[str, Any]:
+        return {"classes": self.classes, "counts": self.counts}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.classes, self.counts = state["classes"], state["counts"]
+        self._numbers = {name: number for number, name in enumerate(self.classes)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelSettings:
+    source: str
+    field: str = "label"
+    classes: Annotated[int, Gt(1), Le(MAX_CLASSES)] | list[str] | None = None  # by default, those seen in training
+
+
+class LabelInput(SymbolInput):
+    """One class for an utterance or, from an array, one for each frame."""
+
+    Settings = LabelSettings
+    per_frame = False
+
+    def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
+        super().survey(splits)
+        self.per_frame = sum(self.counts) > len(splits["train"])
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"per_frame": self.per_frame}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self.per_frame = state.get("per_frame", False)
+
+    def symbols(self, utterance: Utterance) -> Sequence[str]:
+        if self.name in utterance.arrays:
+            return _from_array(utterance, self.name)
+        if (field := self.settings.field) not in utterance.fields:
+            advice = f"put each class in a folder of its own, or give data.name a pattern with {{{field}}}"
+            raise NervpyError(f"{utterance.key} has no {field}; {advice}")
+        return [str(utterance.fields[field])]
+
+    def choose_classes(self, seen: Iterable[str]) -> list[str]:
+        if isinstance(stated := self.settings.classes, int):
+            return [str(number) for number in range(stated)]
+        if len(set(classes := stated or super().choose_classes(seen))) < max(2, len(classes)):
+            raise NervpyError(f"inputs.{self.name} needs two or more different classes, but has {classes}")
+        return classes
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranscriptSettings:
+    source: str
+    units: Literal["words", "characters"] = "words"
+
+
+class TranscriptInput(SymbolInput):
+    """A sequence of words or characters. Class 0 is CTC's blank."""
+
+    Settings = TranscriptSettings
+
+    def symbols(self, utterance: Utterance) -> Sequence[str]:
+        if self.name in utterance.arrays and utterance.arrays[self.name].ndim:
+            return _from_array(utterance, self.name)
+        words = unicodedata.normalize("NFC", str(utterance.arrays.get(self.name, utterance.fields.get("text")))).split()
+        if BLANK in words:
+            raise NervpyError(f"{utterance.key}: a transcript cannot hold the word {BLANK}")
+        return words if self.settings.units == "words" else " ".join(words)
+
+    def choose_classes(self, seen: Iterable[str]) -> list[str]:
+        return [BLANK, *super().choose_classes(seen)]
+
+    def encode(self, utterance: Utterance) -> Matrix:
+        """A unit that training never saw is left out of the loss, and counts as an error in scoring."""
+        return self.numbers([symbol for symbol in self.symbols(utterance) if symbol in self._numbers])
+
+    def text(self, symbols: Iterable[str]) -> str:
+        return " ".join((" " if self.settings.units == "words" else "").join(symbols).split())
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSettings:
+    source: str
+
+
+class TextInput(SymbolInput):
+    """Characters: all but the last for the source `text`, and all but the first for `next_text`."""
+
+    Settings = TextSettings
+
+    def symbols(self, utterance: Utterance) -> Sequence[str]:
+        return str(utterance.fields["text"])
+
+    def choose_classes(self, seen: Iterable[str]) -> list[str]:
+        return sorted({*seen, UNKNOWN})
+
+    def encode(self, utterance: Utterance) -> Matrix:
+        numbers = super().encode(utterance)
+        return numbers[:-1] if self.source == "text" else numbers[1:]
+
+
+def _from_array(utterance: Utterance, name: str) -> list[str]:
+    values = utterance.arrays[name]
+    is_whole = values.dtype.kind in "biu" or (values.dtype.kind == "f" and bool((np.abs(values) < 2**53).all()) and not (values % 1).any())
+    if values.size != max(values.shape, default=1) * bool(values.size) or not (is_whole or values.dtype.kind in "US"):
+        raise NervpyError(f"{utterance.key}: {name} must hold whole numbers or names, not {values.dtype} {values.shape}")
+    return list((values.astype(np.int64) if is_whole else values).astype(str).reshape(-1).tolist())

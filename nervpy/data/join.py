@@ -1,0 +1,70 @@
+"""Strings of words, made by joining recordings of single words as audio."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nervpy.core import randomness
+from nervpy.cumat import Matrix
+from nervpy.data.audio import AudioFormat
+from nervpy.data.splits import field_of
+from nervpy.data.utterance import Recording, Utterance
+from nervpy.validation import Count, NotNegative, check_range
+
+GAP_LEVEL = 1 / 32768  # one step of 16-bit audio: no recording has exact silence
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinSettings:
+    words: tuple[Count, Count] = (3, 7)
+    gap_ms: tuple[NotNegative, NotNegative] = (20.0, 150.0)
+    by: str = "speaker"  # a string's recordings agree in this field
+    train: Count = 3000  # strings in each set
+    valid: Count = 300
+    test: Count = 300
+
+    def __post_init__(self) -> None:
+        check_range("words", self.words)
+        check_range("gap_ms", self.gap_ms)
+
+
+@dataclass(frozen=True, eq=False)
+class JoinedRecording:
+    parts: tuple[Recording, ...]
+    gaps_ms: tuple[int, ...]  # after each part
+
+    @property
+    def name(self) -> str:
+        return " ".join(f"{part.name} +{gap}ms" for part, gap in zip(self.parts, self.gaps_ms))
+
+    @property
+    def first_file(self) -> Path:
+        return self.parts[0].first_file
+
+    def stamp(self) -> str:
+        return " ".join(part.stamp() for part in self.parts)
+
+    def read(self, form: AudioFormat) -> Matrix:
+        rng, pieces = randomness.generator(*self.gaps_ms), []
+        for part, gap in zip(self.parts, self.gaps_ms):
+            pieces += [part.read(form), rng.standard_normal(gap * form.sample_rate // 1000, np.float32) * GAP_LEVEL]
+        return np.concatenate(pieces)
+
+
+def join(utterances: Sequence[Utterance], settings: JoinSettings, split: str, count: int) -> list[Utterance]:
+    """`count` strings from one split's recordings. They do not depend on the run's seed."""
+    groups: dict[str, list[Utterance]] = {}
+    for utterance in utterances:
+        groups.setdefault(field_of(utterance, settings.by), []).append(utterance)
+    rng, names, strings = randomness.generator("join", split), sorted(groups), []
+    for number in range(count if names else 0):
+        name = names[number % len(names)]
+        size = rng.integers(settings.words[0], settings.words[1] + 1)
+        parts = [groups[name][k] for k in rng.integers(len(groups[name]), size=size)]
+        gaps = tuple(round(gap) for gap in rng.uniform(*settings.gap_ms, size))
+        audio = JoinedRecording(tuple(part.audio for part in parts if part.audio), gaps)
+        text = " ".join(field_of(part, "text" if "text" in part.fields else "label") for part in parts)
+        strings.append(Utterance("+".join(part.key for part in parts), {settings.by: name, "text": text}, audio))
+    return strings

@@ -1,0 +1,127 @@
+"""Kaldi's filterbank, MFCC and delta features.
+
+They are computed here, for many files in one pass, because that is several times faster than kaldi-native-fbank
+and leaves the interpreter to other threads. The tests compare the two.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from nervpy.cumat import Matrix
+from nervpy.data.sequences import Sequences
+from nervpy.errors import NervpyError
+from nervpy.validation import Count, NotNegative, Positive
+
+INT16_SCALE = 32768
+FLOOR = np.finfo(np.float32).eps
+FRAMES_AT_ONCE = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class MelSettings:
+    window_ms: Positive = 25
+    shift_ms: Positive = 10
+    bins: Annotated[int, Ge(3), Le(1024)] = 23
+    low_hz: NotNegative = 20
+    high_hz: float = 0  # zero or less counts down from half the sample rate
+    preemphasis: Annotated[float, Ge(0), Le(1)] = 0.97
+    window: Literal["povey", "hamming", "hanning", "rectangular"] = "povey"
+    remove_dc: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class CepstrumSettings:
+    ceps: Count = 13
+    lifter: NotNegative = 22
+    use_energy: bool = True  # log energy in place of the first coefficient
+
+
+class MelAnalyzer:
+    """Gives each frame's log mel energies, and after them its log energy."""
+
+    def __init__(self, settings: MelSettings, rate: int) -> None:
+        self.settings, self.rate = settings, rate
+        self.size, self.shift = int(rate * settings.window_ms / 1000), int(rate * settings.shift_ms / 1000)
+        if self.size < 2 or self.shift < 1:
+            raise NervpyError(f"window_ms and shift_ms are too short for {rate} Hz; they are in milliseconds")
+        self.fft_size = 1 << (self.size - 1).bit_length()
+        cosine = np.cos(2 * np.pi * np.arange(self.size) / (self.size - 1))
+        hann = 0.5 - 0.5 * cosine
+        windows = {"povey": hann**0.85, "hamming": 0.54 - 0.46 * cosine, "hanning": hann, "rectangular": hann**0}
+        self.window = windows[settings.window].astype(np.float32)
+        self.mel_matrix = self._triangles()
+
+    def count(self, samples: int) -> int:
+        return max(0, 1 + (samples - self.size) // self.shift)
+
+    def check(self, samples: Matrix) -> None:
+        if len(samples) < self.size:
+            raise NervpyError(f"has {len(samples)} samples, fewer than one window of {self.size}")
+
+    def __call__(self, signals: Sequence[Matrix]) -> list[Matrix]:
+        counts = [self.count(len(samples)) for samples in signals]
+        firsts = np.cumsum([0, *map(len, signals)])
+        starts = np.concatenate([first + self.shift * np.arange(count) for first, count in zip(firsts, counts)])
+        windows = np.lib.stride_tricks.sliding_window_view(np.concatenate(signals) * np.float32(INT16_SCALE), self.size)
+        energies = np.empty((len(starts), self.settings.bins + 1), np.float32)
+        padded = np.zeros((min(FRAMES_AT_ONCE, len(starts)), self.fft_size), np.float32)
+        for first in range(0, len(starts), FRAMES_AT_ONCE):
+            part = slice(first, first + FRAMES_AT_ONCE)
+            self._energies(windows[starts[part]], padded, energies[part])
+        np.log(np.maximum(energies, FLOOR, out=energies), out=energies)
+        return np.split(energies, np.cumsum(counts)[:-1])
+
+    def _energies(self, frames: Matrix, padded: Matrix, out: Matrix) -> None:
+        if self.settings.remove_dc:
+            frames -= frames.mean(1, keepdims=True)
+        out[:, -1] = np.einsum("ij,ij->i", frames, frames)
+        emphasised, factor = padded[: len(frames), : self.size], np.float32(-self.settings.preemphasis)
+        np.multiply(frames[:, :-1], factor, out=emphasised[:, 1:])
+        emphasised[:, 0] = factor * frames[:, 0]
+        emphasised += frames
+        emphasised *= self.window
+        parts = np.fft.rfft(padded[: len(frames)]).view(np.float32)
+        parts *= parts
+        out[:, :-1] = (parts[:, 0::2] + parts[:, 1::2]) @ self.mel_matrix
+
+    def _triangles(self) -> Matrix:
+        """FFT bins x mel bins."""
+        low, high = self.settings.low_hz, self.settings.high_hz + (self.rate / 2 if self.settings.high_hz <= 0 else 0)
+        if not low < high <= self.rate / 2:
+            raise NervpyError(f"low_hz and high_hz give {low:g} to {high:g} Hz, which {self.rate} Hz audio does not hold")
+        edges = np.linspace(_mel(low), _mel(high), self.settings.bins + 2)
+        mels = _mel(np.arange(self.fft_size // 2 + 1) * self.rate / self.fft_size)[:, None]
+        weights: Matrix = np.clip(np.minimum(mels - edges[:-2], edges[2:] - mels) / (edges[1] - edges[0]), 0, None)
+        if not weights.any(0).all():
+            raise NervpyError(f"{self.settings.bins} mel bins are too many for a window of {self.size} samples")
+        return weights.astype(np.float32)
+
+
+def _mel(hertz: float | Matrix) -> Matrix:
+    return np.asarray(1127 * np.log1p(hertz / 700))
+
+
+def cepstrum_matrix(bins: int, settings: CepstrumSettings) -> Matrix:
+    """From a MelAnalyzer's columns to MFCCs: the DCT, the lifter and the choice of energy in one matrix."""
+    k = np.arange(settings.ceps)
+    matrix = np.zeros((bins + 1, settings.ceps), np.float32)
+    matrix[:bins] = np.cos(np.pi / bins * (np.arange(bins)[:, None] + 0.5) * k) * np.sqrt(np.where(k, 2, 1) / bins)
+    if settings.lifter:
+        matrix *= 1 + settings.lifter / 2 * np.sin(np.pi * k / settings.lifter)
+    if settings.use_energy:
+        matrix[:, 0] = np.arange(bins + 1) == bins
+    return matrix
+
+
+def with_deltas(features: Sequences, order: int, window: int = 2) -> Sequences:
+    """Kaldi's add-deltas: each order is one filter over the static features, whose edge frames repeat."""
+    slope = np.arange(-window, window + 1, dtype=np.float32)
+    taps, blocks = np.ones(1, np.float32), [features.values]
+    for _ in range(order):
+        taps = np.convolve(taps, slope / (slope @ slope))
+        blocks.append(taps @ features.context(range(-(len(taps) // 2), len(taps) // 2 + 1)))
+    return features._replace(values=np.concatenate(blocks, 2)) if order else features

@@ -1,0 +1,94 @@
+"""Noise from a folder of recordings, or generated, mixed in at a chosen signal-to-noise ratio."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from nervpy.cumat import Matrix
+from nervpy.data.audio import AudioFormat
+from nervpy.data.clips import Clips
+from nervpy.errors import NervpyError
+from nervpy.validation import Count, NotNegative, Whole, check_range
+
+Color = Literal["white", "pink", "brown", "hum"]
+Probability = Annotated[float, Ge(0), Le(1)]
+
+SLOPES = {"white": 0.0, "pink": 0.5, "brown": 1.0}  # of amplitude against frequency
+BANK_SECONDS = 120  # of each colour, generated once for each split and then cut at random
+LEVEL_SECONDS = 0.3  # between the points of a changing level
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoiseSettings:
+    path: Path | None = None  # a folder of recordings
+    voices: Count = 1  # how many of them sound at once; several recordings of speech make babble
+    colors: tuple[Color, ...] = ()
+    snr: tuple[float, float] = (5.0, 20.0)
+    probability: Probability = 1.0
+    level_change: NotNegative = 0.0  # the noise wanders by up to this many dB either way
+    seed: Whole = 0  # for the noise of validation and test data
+
+    def __post_init__(self) -> None:
+        check_range("snr", self.snr)
+        if self.path is None and not self.colors:
+            raise NervpyError("needs a path to a folder of noise, or colors, or both")
+
+
+class Noise:
+    """Each draw blends a random choice of the sources (each colour, and the folder) in random proportions."""
+
+    def __init__(self, settings: NoiseSettings, form: AudioFormat, rng: np.random.Generator) -> None:
+        self.settings, self.rate = settings, form.sample_rate
+        self.clips = Clips(settings.path, form) if settings.path else None
+        self.banks = {color: self._colored(SLOPES[color], rng) for color in settings.colors if color in SLOPES}
+        self.sources = [*settings.colors, *(["folder"] if self.clips else [])]
+
+    def added_to(self, samples: Matrix, rng: np.random.Generator) -> Matrix:
+        if rng.random() >= self.settings.probability:
+            return samples
+        noise = np.zeros(len(samples), np.float32)
+        for k in rng.permutation(len(self.sources))[: rng.integers(1, len(self.sources) + 1)]:
+            noise += _at_unit_power(self._draw(self.sources[k], len(samples), rng)) * np.float32(rng.uniform(0.2, 1))
+        if change := self.settings.level_change:
+            position = np.arange(len(samples)) / (LEVEL_SECONDS * self.rate) + rng.random()
+            levels = 10 ** (rng.uniform(-change, change, int(position[-1]) + 2) / 20)
+            noise *= np.interp(position, np.arange(len(levels)), levels)
+        level = _rms(samples) * 10 ** (-rng.uniform(*self.settings.snr) / 20)
+        return samples + _at_unit_power(noise) * np.float32(level)
+
+    def _draw(self, source: str, size: int, rng: np.random.Generator) -> Matrix:
+        if source == "hum":
+            return self._hum(size, rng)
+        if source == "folder" and self.clips:
+            return np.sum([_at_unit_power(_cut(self.clips.draw(rng), size, rng)) for _ in range(self.settings.voices)], 0)
+        return _cut(self.banks[source], size, rng)
+
+    def _colored(self, slope: float, rng: np.random.Generator) -> Matrix:
+        spectrum = np.fft.rfft(rng.standard_normal(BANK_SECONDS * self.rate, np.float32))
+        hertz = np.arange(len(spectrum), dtype=np.float32) / BANK_SECONDS
+        # Power below hearing would count towards the SNR without masking anything.
+        return np.fft.irfft(spectrum * np.where(hertz < 20, 0, np.maximum(hertz, 20) ** -slope))
+
+    def _hum(self, size: int, rng: np.random.Generator) -> Matrix:
+        """Mains at 50 or 60 Hz, with eight harmonics."""
+        harmonics = np.arange(1, 9)
+        turns = np.arange(size) * (rng.choice([50, 60]) * rng.uniform(0.99, 1.01) / self.rate) % 1
+        angles = np.float32(2 * np.pi) * (np.float32(harmonics)[:, None] * np.float32(turns) + rng.random((8, 1), np.float32))
+        return np.asarray(np.float32(rng.uniform(0.2, 1, 8) / harmonics) @ np.sin(angles))
+
+
+def _cut(samples: Matrix, size: int, rng: np.random.Generator) -> Matrix:
+    if len(samples) > size:
+        return samples[rng.integers(len(samples) - size) :][:size]
+    return np.resize(np.roll(samples, rng.integers(len(samples))), size)
+
+
+def _rms(samples: Matrix) -> float:
+    return float(np.sqrt(samples @ samples / len(samples)))
+
+
+def _at_unit_power(samples: Matrix) -> Matrix:
+    return samples / np.float32(_rms(samples) or 1)

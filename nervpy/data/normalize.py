@@ -1,0 +1,59 @@
+"""Mean and variance normalisation of features."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from nervpy.cumat import Matrix
+from nervpy.data.sequences import Sequences
+
+Normalization = Literal["none", "global", "utterance", "running"]
+
+MIN_DEVIATION = 1e-5  # a column that varies less is constant, and is left unscaled
+
+
+@dataclass
+class Normalizer:
+    """Divides by the training set's deviation after removing a mean.
+
+    "global" removes the training set's mean, and "utterance" the utterance's own, which needs all of it. "running"
+    removes the mean so far, in which the training set's counts for `prior_frames` frames, so it can stream.
+    """
+
+    kind: Normalization
+    prior_frames: float
+    mean: Matrix | None = None
+    deviation: Matrix | None = None
+
+    def fit(self, batches: Iterable[Sequences]) -> None:
+        if self.kind == "none":
+            return
+        count, total, squares, origin = 0, 0.0, 0.0, None
+        spread = 0.0
+        for batch in batches:
+            live = batch.live()
+            frames = batch.values[live].astype(np.float64)
+            origin = frames.mean(0) if origin is None else origin  # sums about zero would cancel
+            frames -= origin
+            count, total, squares = count + len(frames), total + frames.sum(0), squares + (frames * frames).sum(0)
+            if self.kind == "utterance":
+                spread += np.square(self._centred(batch)[live], dtype=np.float64).sum(0)
+        variance = spread / count if self.kind == "utterance" else squares / count - (total / count) ** 2
+        deviation = np.sqrt(np.maximum(variance, 0))
+        self.mean = np.asarray(origin + total / count, np.float32)
+        self.deviation = np.where(deviation < MIN_DEVIATION, 1, deviation).astype(np.float32)
+
+    def __call__(self, batch: Sequences) -> Sequences:
+        return batch if self.deviation is None else batch._replace(values=self._centred(batch) / self.deviation)
+
+    def _centred(self, batch: Sequences) -> Matrix:
+        if self.kind == "utterance":
+            totals = batch.values.sum(0, np.float64, where=batch.live()[..., None])
+            return np.subtract(batch.values, totals / np.maximum(batch.lengths, 1)[:, None], dtype=np.float32)
+        centred: Matrix = batch.values - self.mean
+        if self.kind == "running":
+            counts = np.arange(1, len(centred) + 1, dtype=np.float32) + np.float32(self.prior_frames)
+            centred -= centred.cumsum(0) / counts[:, None, None]
+        return centred

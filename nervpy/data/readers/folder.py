@@ -1,0 +1,66 @@
+"""A folder of audio files, labelled by subfolder, by name, or by a transcript beside each."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from nervpy.data.clips import find_files
+from nervpy.data.join import join
+from nervpy.data.readers import Request, Splits
+from nervpy.data.splits import stem
+from nervpy.data.utterance import AudioFile, Utterance
+from nervpy.errors import NervpyError, abridge
+from nervpy.files import read_text
+
+FIELD = re.compile(r"\{(\w*)(:d)?\}")
+
+
+def read(request: Request) -> Splits:
+    request.offer(("audio", "clean", "label", "transcript"))
+    settings, root, wanted = request.settings, request.path, set(request.sources.values())
+    keys = find_files(root)
+    fields = _fields(root, keys, settings.name)
+    if "transcript" in wanted and not settings.join:
+        for key, found in zip(keys, fields):
+            found["text"] = found.get("text") or read_text((root / key).with_suffix(".txt"))
+    if "clean" in wanted and not (settings.clean or settings.mix):
+        raise NervpyError("an input with the source clean needs a folder data.clean, or noise from [data.mix]")
+    twins = _twins(keys, settings.clean) if settings.clean else [None] * len(keys)
+    splits = request.divide([Utterance(k, f, AudioFile(root / k), twin) for k, f, twin in zip(keys, fields, twins)])
+    if settings.join:
+        splits = {name: join(words, settings.join, name, getattr(settings.join, name)) for name, words in splits.items()}
+    return splits
+
+
+def _fields(root: Path, keys: list[str], pattern: str) -> list[dict[str, Any]]:
+    """What each file's place and name say about it."""
+    fields: list[dict[str, Any]] = [{"label": stem(key).partition("/")[0]} if "/" in key else {} for key in keys]
+    if not pattern:
+        return fields
+    expression, numbers = _compile(pattern)
+    depth = pattern.count("/") + 1
+    matches = [expression.fullmatch("/".join(stem(key).split("/")[-depth:])) for key in keys]
+    if strays := [key for key, match in zip(keys, matches) if not match]:
+        raise NervpyError(f"{root}: the pattern data.name, {pattern!r}, does not fit {abridge(strays)}")
+    for found, match in zip(fields, filter(None, matches)):
+        found |= {name: int(text) if name in numbers else text for name, text in match.groupdict().items()}
+    return fields
+
+
+def _compile(pattern: str) -> tuple[re.Pattern[str], set[str]]:
+    """`{name}` is any text, `{name:d}` a number and `{}` a part to pass over. Any audio suffix fits any other."""
+    parts = FIELD.split(stem(pattern))
+    texts, fields = parts[::3], list(zip(parts[1::3], parts[2::3]))
+    names = [name for name, _ in fields if name]
+    if any("{" in text or "}" in text for text in texts) or len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
+        raise NervpyError(f"data.name: write each field of {pattern!r} once, as {{name}} or {{name:d}}")
+    groups = [f"({f'?P<{name}>' if name else '?:'}{'[0-9]+' if number else '[^/]+?'})" for name, number in fields]
+    expression = "".join(re.escape(text) + group for text, group in zip(texts, [*groups, ""]))
+    return re.compile(expression), {name for name, number in fields if number}
+
+
+def _twins(keys: list[str], folder: Path) -> list[AudioFile | None]:
+    twins = {stem(name): folder / name for name in find_files(folder)}
+    if lonely := [key for key in keys if stem(key) not in twins]:
+        raise NervpyError(f"{folder}: has no clean twin of {abridge(lonely)}")
+    return [AudioFile(twins[stem(key)]) for key in keys]

@@ -1,0 +1,47 @@
+"""Padded batches on the host."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nervpy import cumat
+from nervpy.cumat import Matrix
+
+
+class Sequences(NamedTuple):
+    values: Matrix  # [step, stream, column]
+    lengths: Matrix
+
+    @staticmethod
+    def pad(items: Sequence[Matrix]) -> "Sequences":
+        """From a frames x columns matrix for each stream."""
+        lengths = np.array([len(item) for item in items], np.intp)
+        values = np.zeros((max(1, lengths.max()), len(items), items[0].shape[1]), np.float32)
+        for stream, item in enumerate(items):
+            values[: len(item), stream] = item
+        return Sequences(values, lengths)
+
+    def unpad(self) -> list[Matrix]:
+        return [self.values[:length, stream] for stream, length in enumerate(self.lengths)]
+
+    def live(self) -> Matrix:
+        """[step, stream]: whether it is a frame."""
+        mask: Matrix = np.arange(len(self.values))[:, None] < self.lengths
+        return mask
+
+    def context(self, offsets: Sequence[int]) -> Matrix:
+        """[step, stream, offset, column], with each stream's edge frames repeated."""
+        rows = cumat.context_rows(self.lengths, np.arange(len(self.values)), offsets)
+        return self.values.reshape(-1, self.values.shape[2])[rows]
+
+
+@dataclass(frozen=True)
+class Batch:
+    inputs: dict[str, Sequences]
+    resets: Matrix | None = None  # the streams that begin here, where others go on from the last batch
+
+    @property
+    def streams(self) -> int:
+        return len(next(iter(self.inputs.values())).lengths)

@@ -1,0 +1,25 @@
+"""A recipe's [data] table."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nervpy.data.join import JoinSettings
+from nervpy.data.noise import NoiseSettings
+from nervpy.data.splits import Split
+from nervpy.validation import Count, Whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    format: str = "folder"  # a module of nervpy.data.readers
+    path: Path | None = None
+    name: str = ""  # the pattern of file names; without it, a file's label is its top folder
+    clean: Path | None = None  # a folder with the clean twin of each file
+    train: Split | None = None
+    valid: Split = 0.1
+    test: Split = 0.1
+    sample_rate: Count | None = None  # by default, that of the corpus
+    resample: bool = False
+    channel: Whole | None = None
+    join: JoinSettings | None = None
+    mix: NoiseSettings | None = None  # noise for every split; the file itself is then the clean signal

@@ -1,0 +1,48 @@
+"""A short-time Fourier transform whose overlap-add gives back the signal exactly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nervpy.cumat import Matrix
+from nervpy.errors import NervpyError
+
+
+class STFT:
+    """Sine windows for analysis and synthesis. Frame t ends at sample (t + 1) * shift, so none looks ahead."""
+
+    def __init__(self, size: int, shift: int) -> None:
+        if not 0 < shift <= size // 2:
+            raise NervpyError(f"the shift ({shift} samples) must be at most half of the window ({size} samples)")
+        self.size, self.shift, self.bins = size, shift, size // 2 + 1
+        self.window = np.sin(np.pi * (np.arange(size) + 0.5) / size).astype(np.float32)
+        phase = np.arange(size) % shift
+        self.synthesis_window = (self.window / np.bincount(phase, self.window**2)[phase]).astype(np.float32)
+
+    def count(self, samples: int) -> int:
+        """Enough frames that the last sample is in as many as any other."""
+        return (samples + self.size - 1) // self.shift
+
+    def check(self, samples: Matrix) -> None:
+        if not len(samples):
+            raise NervpyError("has no samples")
+
+    def forward(self, samples: Matrix) -> Matrix:
+        """Complex frames x bins."""
+        before = self.size - self.shift
+        padded = np.zeros(before + self.count(len(samples)) * self.shift, np.float32)
+        padded[before : before + len(samples)] = samples
+        return np.fft.rfft(np.lib.stride_tricks.sliding_window_view(padded, self.size)[:: self.shift] * self.window)
+
+    def inverse(self, spectrum: Matrix, samples: int) -> Matrix:
+        frames = np.fft.irfft(spectrum, self.size) * self.synthesis_window
+        overlaps = -(-self.size // self.shift)
+        blocks = np.zeros((len(frames) + overlaps, self.shift), np.float32)
+        for k in range(overlaps):
+            part = frames[:, k * self.shift : (k + 1) * self.shift]
+            blocks[k : k + len(frames), : part.shape[1]] += part
+        return blocks.reshape(-1)[self.size - self.shift :][:samples]
+
+    def __call__(self, signals: Sequence[Matrix]) -> list[Matrix]:
+        """Each signal's magnitudes."""
+        return [np.abs(self.forward(samples)) for samples in signals]

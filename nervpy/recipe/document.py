@@ -1,0 +1,149 @@
+"""A recipe's tables after includes and overrides, remembering where each value came from."""
+
+import contextlib
+import copy
+import importlib.resources
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nervpy.errors import NervpyError, located, unknown
+from nervpy.files import PathLike, accessing, read_text
+from nervpy.recipe.schema import dotted_keys
+
+SECTIONS = ("vars", "gconf", "data", "augment", "inputs", "layers", "model")
+MAX_BYTES, MAX_FILES = 1 << 20, 100
+
+Key = tuple[str, ...]
+
+
+class Origin(NamedTuple):
+    name: str  # for messages
+    folder: Path  # where its relative paths start
+
+
+class Typed(str):
+    """A value from the command line. It is read as TOML, unless it replaces text or is no TOML."""
+
+
+def bundled_folder(package: str = "recipes") -> Path:
+    return Path(str(importlib.resources.files(f"nervpy.{package}"))).resolve()
+
+
+def find_recipe(name: PathLike, folder: Path | None = None, packages: tuple[str, ...] = ("recipes",)) -> Path:
+    """A file, with or without `.toml`, or else a bundled name."""
+    bundled = {file.stem: file for package in reversed(packages) for file in bundled_folder(package).glob("*.toml")}
+    path = (folder or Path()) / Path(name).expanduser()
+    if path.is_file():
+        return path
+    if os.fspath(name) in bundled:
+        return bundled[os.fspath(name)]
+    if Path(f"{path}.toml").is_file():
+        return Path(f"{path}.toml")
+    if path.suffix or len(Path(name).parts) > 1:
+        raise NervpyError(f"{path}: no such recipe")
+    raise unknown("recipe", os.fspath(name), bundled)
+
+
+class Document:
+    def __init__(self, table: Mapping[str, Any], origin: Origin) -> None:
+        self.table: dict[str, Any] = {section: {} for section in SECTIONS}
+        self._origins: dict[Key, Origin] = {(): origin}
+        self._files_read = 0
+        self._merge(self.table, table, (), origin)
+
+    @staticmethod
+    def read(path: Path) -> "Document":
+        document = Document({}, Origin(str(path), path.absolute().parent))
+        document._include(path, ())
+        return document
+
+    def origin(self, key: Key) -> Origin:
+        return self._origins[key] if key in self._origins else self.origin(key[:-1])
+
+    def place(self, key: Key) -> str:
+        return f"{self.origin(key).name}: {'.'.join(key)}"
+
+    def get(self, key: Key) -> Any:
+        value: Any = self.table
+        for part in key:
+            value = value.get(part) if isinstance(value, dict) else None
+        return value
+
+    def override(self, settings: Mapping[str, Any]) -> None:
+        """`--set`: a bare name is a variable, and a dotted one any key."""
+        for name, value in settings.items():
+            key = tuple(name.split(".")) if "." in name else ("vars", name)
+            with located(f"--set {name}"):
+                self._check_override(key)
+            current = self.get(key)
+            replaces_text = key[0] == "vars" and isinstance(current, str) and not re.fullmatch(r"\$\{[^}]*\}", current)
+            if isinstance(value, Typed):
+                value = _parse(value, replaces_text)
+            for part in reversed(key):
+                value = {part: os.fspath(value) if isinstance(value, os.PathLike) else value}
+            self._merge(self.table, value, (), Origin("--set", Path.cwd()))
+
+    def _check_override(self, key: Key) -> None:
+        if key[0] not in SECTIONS:
+            raise unknown("section", key[0], SECTIONS)
+        if key[0] in ("vars", "inputs", "layers") and key[1] not in self.table[key[0]]:
+            if key[0] != "vars":
+                raise unknown(f"name in [{key[0]}]", key[1], self.table[key[0]])
+            elsewhere = [dotted for dotted in dotted_keys() if dotted.endswith(f".{key[1]}")]
+            raise unknown("variable", key[1], elsewhere or self.table["vars"])
+
+    def _include(self, path: Path, chain: tuple[Path, ...]) -> None:
+        self._files_read += 1
+        with accessing(path):
+            if path.stat().st_size > MAX_BYTES or self._files_read > MAX_FILES:
+                raise NervpyError(f"{path}: a recipe may include {MAX_FILES} files of up to {MAX_BYTES} bytes")
+        if path.resolve() in chain:
+            raise NervpyError(f"{path}: includes itself")
+        try:
+            table = tomllib.loads(read_text(path))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise NervpyError(f"{path}: not valid TOML: {error}") from None
+        included = table.pop("include", [])
+        for name in included if isinstance(included, list) else [included]:
+            with located(f"{path}: include"):
+                found = find_recipe(str(name), path.parent, ("conf", "recipes"))
+            self._include(found, (*chain, path.resolve()))
+        for section, content in table.items():
+            with located(path):
+                if section not in SECTIONS:
+                    raise unknown("section", section, [*SECTIONS, "include"])
+                if not isinstance(content, dict):
+                    raise NervpyError(f"{section} must be a table: [{section}]")
+        self._merge(self.table, table, (), Origin(str(path), path.absolute().parent))
+
+    def _merge(self, target: dict[str, Any], source: Mapping[str, Any], above: Key, origin: Origin) -> None:
+        for name, value in source.items():
+            key = (*above, name)
+            self._origins[key] = origin
+            if isinstance(value, dict):
+                if not isinstance(target.get(name), dict):
+                    target[name] = {}
+                self._merge(target[name], value, key, origin)
+            else:
+                target[name] = copy.deepcopy(value)
+
+    def texts(self, key: Key = ()) -> Iterator[tuple[Key, str]]:
+        """Every string that is not in a list, with its key."""
+        if isinstance(value := self.get(key), str):
+            yield key, value
+        for name in value if isinstance(value, dict) else ():
+            yield from self.texts((*key, name))
+
+
+def _parse(text: str, prefer_text: bool) -> Any:
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        value = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
+        if isinstance(value, str) or (not prefer_text and isinstance(value, int | float | list | dict)):
+            return value
+    if not prefer_text and re.fullmatch(r"-?\.\d+", text):
+        return float(text)
+    return str(text)

@@ -1,0 +1,125 @@
+"""A recipe, checked as far as it can be without its data."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from nervpy.core.graph import Graph
+from nervpy.data import readers
+from nervpy.data.augment import AugmentSettings
+from nervpy.data.inputs import Input, make_input
+from nervpy.data.settings import DataSettings
+from nervpy.errors import NervpyError, located
+from nervpy.files import PathLike
+from nervpy.recipe.definitions import read_definitions
+from nervpy.recipe.document import Document, Key, Origin, find_recipe
+from nervpy.recipe.schema import ModelSettings, RunSettings
+from nervpy.recipe.variables import Variables
+from nervpy.recipe.wiring import Wiring
+from nervpy.validation import SettingError, Settings, from_table, to_table
+
+GRAPHS = ("train", "decode")
+
+
+class Recipe:
+    def __init__(self, name: str, document: Document, overrides: Mapping[str, Any] | None = None) -> None:
+        document.override(overrides or {})
+        self.name, self.document, self.variables = name, document, Variables(document)
+        self._paths: dict[Key, Path] = {}
+        self._tables = {section: self.variables.filled(table, (section,)) for section, table in document.table.items()}
+        self.run = self._settings(RunSettings, "gconf")
+        self.data = self._settings(DataSettings, "data")
+        self.augment = self._settings(AugmentSettings, "augment")
+        self.model = self._settings(ModelSettings, "model")
+        with located(document.place(("data", "format"))):
+            readers.check_format(self.data.format)
+
+    @staticmethod
+    def load(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> "Recipe":
+        path = find_recipe(recipe)
+        return Recipe(path.stem, Document.read(path), overrides)
+
+    @staticmethod
+    def restore(name: str, table: Mapping[str, Any], file: Path, overrides: Mapping[str, Any] | None = None) -> "Recipe":
+        """From `resolved`, as a checkpoint keeps it."""
+        return Recipe(name, Document(table, Origin(str(file), file.parent)), overrides)
+
+    def make_inputs(self) -> dict[str, Input]:
+        inputs = {}
+        for name, table in self._tables["inputs"].items():
+            with self._blaming(("inputs", name)):
+                if not isinstance(table, dict) or not name.isidentifier() or name in self._tables["layers"]:
+                    raise NervpyError('an input has a name of its own and a table, as in label = { source = "label" }')
+                inputs[name] = make_input(name, table)
+        return inputs
+
+    def graphs(self, attributes: Mapping[str, Mapping[str, int]]) -> dict[str, Graph]:
+        """Both graphs in Nerv's form, given each input's attributes."""
+        wiring = Wiring(read_definitions(self._tables["layers"], self.document.place), self.variables, attributes)
+        graphs = {}
+        for name in GRAPHS:
+            with self.in_graph(name):
+                graphs[name] = wiring.graph(name, getattr(self.model, name))
+        return graphs
+
+    @contextmanager
+    def in_graph(self, name: str) -> Iterator[None]:
+        with located(self.document.place(("model", name))):
+            yield
+
+    def path_advice(self) -> str:
+        """How to point the recipe at other data."""
+        key = self.variables.start_of(("data", "path"))
+        return f"--set {'.'.join(key).removeprefix('vars.')}=PATH"
+
+    def resolved(self) -> dict[str, Any]:
+        """One table that means the same from any folder: includes and overrides merged, and paths absolute.
+
+        Variables stay variables, so that `--set` still works on it.
+        """
+        table = json.loads(json.dumps(self.document.table, default=str))
+        table["gconf"] = to_table(self.run) | table["gconf"]
+        for key, path in self._paths.items():
+            start = self.variables.start_of(key)
+            if self._is_only_a_path(start):
+                key, path = start, self.variables.path(start, Path(self.variables[start[1]]))
+            if not str(self.document.get(start)).startswith("${bundled}"):  # that one follows the installation
+                parent = table
+                for part in key[:-1]:
+                    parent = parent[part]
+                parent[key[-1]] = str(path).replace("${", "$${")
+        return {section: content for section, content in table.items() if content}
+
+    def toml(self) -> str:
+        import tomli_w
+
+        return tomli_w.dumps(self.resolved())
+
+    def _is_only_a_path(self, key: Key) -> bool:
+        if key[0] != "vars" or not isinstance(self.variables[key[1]], str):
+            return False
+        uses = [(user, text) for user, text in self.document.texts() if re.search(rf"\$\{{[^}}]*\b{key[1]}\b", text)]
+        return all(user in self._paths and re.fullmatch(r"\$\{[^}]*\}(/[^$]*)?", text) for user, text in uses)
+
+    def _settings(self, kind: type[Settings], section: str) -> Settings:
+        with self._blaming((section,)):
+            return self._with_paths(from_table(kind, self._tables[section]), (section,))  # type: ignore[no-any-return]
+
+    def _with_paths(self, value: Any, key: Key) -> Any:
+        if isinstance(value, Path):
+            return self._paths.setdefault(key, self.variables.path(key, value))
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return dataclasses.replace(value, **{k: self._with_paths(v, (*key, k)) for k, v in vars(value).items()})
+        return value
+
+    @contextmanager
+    def _blaming(self, key: Key) -> Iterator[None]:
+        try:
+            yield
+        except NervpyError as error:
+            origin = self.document.origin((*key, error.key) if isinstance(error, SettingError) else key)
+            raise NervpyError(f"{origin.name}: [{'.'.join(key)}] {error}") from None

@@ -1,0 +1,57 @@
+"""The tables of a recipe that have fixed keys."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Annotated, Literal
+
+from annotated_types import Ge, Gt, Le
+
+from nervpy.core.gconf import GConf, StepSettings
+from nervpy.cumat import Device
+from nervpy.data.augment import AugmentSettings
+from nervpy.data.batching import BatchSettings
+from nervpy.data.settings import DataSettings
+from nervpy.validation import Count, NotNegative, Whole
+
+Factor = Annotated[float, Gt(0), Le(1)]
+
+
+@dataclass(kw_only=True)
+class RunSettings(StepSettings, BatchSettings):
+    """[gconf]."""
+
+    epochs: Count = 10
+    schedule: Literal["constant", "one_cycle", "cosine", "steps", "halving"] = "constant"
+    warmup_epochs: NotNegative | None = None  # by default none, but 30% of the run for one_cycle
+    final_factor: Annotated[float, Ge(0), Le(1)] = 0.0  # cosine and one_cycle end at this times lrate
+    step_epochs: tuple[NotNegative, ...] = ()  # steps: after each of these, lrate is multiplied by step_factor
+    step_factor: Factor = 0.1
+    halving_factor: Factor = 0.6
+    start_halving_inc: float = 0.5
+    end_halving_inc: float = 0.1
+    min_halving: Whole = 5
+    min_iter: Whole = 1
+    patience: Count | None = None  # stop after this many epochs without a new best
+    keep_best: Literal["loss", "score"] = "loss"
+    start_from: Path | None = None
+    freeze: tuple[str, ...] = ()  # patterns of parameter ids
+    threads: Annotated[int, Gt(0), Le(64)] | None = None
+
+    def gconf(self, device: Device) -> GConf:
+        return GConf(device=device, **{field.name: getattr(self, field.name) for field in fields(StepSettings)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """[model]."""
+
+    train: str
+    decode: str
+    beam: Annotated[int, Gt(0), Le(10_000)] = 1  # for transcripts; 1 decodes greedily
+
+
+TABLES = {"gconf": RunSettings, "data": DataSettings, "augment": AugmentSettings, "model": ModelSettings}
+
+
+def dotted_keys() -> list[str]:
+    return [f"{section}.{field.name}" for section, kind in TABLES.items() for field in fields(kind)]

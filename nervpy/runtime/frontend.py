@@ -1,0 +1,78 @@
+"""From what a user hands to `predict` to the decode graph's inputs."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nervpy.cumat import Matrix
+from nervpy.data.audio import AudioFormat
+from nervpy.data.inputs import Input
+from nervpy.data.inputs.audio import AudioInput
+from nervpy.data.inputs.symbols import TextInput
+from nervpy.data.readers import arrays
+from nervpy.data.sequences import Batch, Sequences
+from nervpy.data.settings import DataSettings
+from nervpy.data.utterance import Utterance
+from nervpy.errors import NervpyError, located
+from nervpy.files import PathLike
+
+Source = PathLike | Matrix | Mapping[str, Any]
+
+
+class Item(NamedTuple):
+    samples: Matrix | None
+    encoded: Mapping[str, Matrix]
+
+    @property
+    def size(self) -> int:
+        """About how many frames it makes."""
+        return max(map(len, self.encoded.values())) if self.samples is None else 1 + len(self.samples) // 100
+
+
+class Frontend:
+    def __init__(self, inputs: Mapping[str, Input], settings: DataSettings) -> None:
+        self.inputs, self.settings = inputs, settings
+        self.audio = {name: each for name, each in inputs.items() if isinstance(each, AudioInput)}
+
+    def read(self, source: Source, sample_rate: int | None = None) -> Item:
+        """A file, samples or an array; for several arrays, an .npz file or a mapping by input name."""
+        if any(isinstance(each, TextInput) for each in self.inputs.values()):
+            raise NervpyError("this is a language model; use `nervpy sample` to generate text, or `eval` to score it")
+        if self.audio and len(self.audio) < len(self.inputs):
+            raise NervpyError(f"the decode graph needs {', '.join(self.inputs)}, and audio alone does not give them")
+        path = Path(source) if isinstance(source, str | os.PathLike) else None
+        if self.audio:
+            return Item(self._samples(path, source, sample_rate), {})
+        given = arrays.load(path) if path else source if isinstance(source, Mapping) else {"": source}
+        if len(given) == len(self.inputs) == 1:
+            given = dict(zip(self.inputs, given.values()))
+        with located(path):
+            if missing := self.inputs.keys() - given.keys():
+                raise NervpyError(f"no array is named {missing.pop()!r}, like the model's input")
+            utterance = Utterance("it", arrays={name: np.asarray(array) for name, array in given.items()})
+            return Item(None, {name: each.encode(utterance) for name, each in self.inputs.items()})
+
+    def batch(self, items: Sequence[Item]) -> Batch:
+        signals = [item.samples for item in items if item.samples is not None]
+        encoded = {name: each.analyzer(signals) for name, each in self.audio.items()}
+        encoded |= {name: [item.encoded[name] for item in items] for name in items[0].encoded}
+        return Batch({name: each.finish(Sequences.pad(encoded[name])) for name, each in self.inputs.items()})
+
+    def _samples(self, path: Path | None, source: Source, rate: int | None) -> Matrix:
+        form = AudioFormat(next(iter(self.audio.values())).sample_rate, self.settings.resample, self.settings.channel)
+        if path:
+            samples = form.read(path)
+        else:
+            given = np.asarray(source)
+            if given.ndim not in (1, 2) or not (given.dtype.kind == "f" or given.dtype == np.int16):
+                raise NervpyError(f"samples are floats in [-1, 1] or int16, not {given.dtype} of shape {given.shape}")
+            scaled = given / np.float32(32768) if given.dtype == np.int16 else given
+            with located("the audio"):
+                samples = form.conform(scaled[:, None] if given.ndim == 1 else scaled, rate or form.sample_rate)
+        with located(path or "the audio"):
+            for each in self.audio.values():
+                each.analyzer.check(samples)
+        return samples

@@ -1,0 +1,139 @@
+"""A trained model: its parameters, graphs and inputs, which is all that a checkpoint holds."""
+
+import dataclasses
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nervpy.core import GConf, ParamRepo, chunk_file, tensor_file
+from nervpy.core.graph import Graph
+from nervpy.core.param_repo import checkpoint_file
+from nervpy.cumat import Device, Matrix
+from nervpy.data.inputs import Input, make_input
+from nervpy.data.sequences import Batch, Sequences
+from nervpy.errors import NervpyError, located
+from nervpy.files import PathLike
+from nervpy.recipe.recipe import Recipe
+from nervpy.runtime.frontend import Frontend, Item, Source
+from nervpy.runtime.network import Network
+from nervpy.runtime.tasks import Task, Transcription, task_for
+
+
+class Model:
+    """Its methods may be called from several threads at once."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        inputs: Mapping[str, Input],
+        graphs: Mapping[str, Graph],
+        params: ParamRepo,
+        gconf: GConf,
+        target: str | None = None,
+    ) -> None:
+        self.recipe, self.inputs, self.graphs, self.params, self.gconf = recipe, inputs, graphs, params, gconf
+        self.target = target  # the input that the first criterion is trained towards
+        self.frontend = Frontend({name: inputs[name] for name in graphs["decode"].inputs}, recipe.data)
+        self._networks = threading.local()
+
+    @property
+    def widths(self) -> dict[str, int]:
+        return {name: each.width for name, each in self.inputs.items()}
+
+    @property
+    def labels(self) -> Sequence[str]:
+        """The class of each output column, where the outputs are classes."""
+        return list(getattr(self.inputs.get(self.target or ""), "classes", ()))
+
+    @cached_property
+    def task(self) -> Task:
+        dag = self.network("decode").dag
+        task = task_for(self.inputs.get(self.target or ""), dag.dim_out[0], dag.gives_probabilities)
+        if isinstance(task, Transcription):
+            task.beam = self.recipe.model.beam
+        return task
+
+    def network(self, graph: str) -> Network:
+        """This thread's instance of the train or decode graph, out of training."""
+        if graph not in vars(self._networks):
+            with self.recipe.in_graph(graph):
+                vars(self._networks)[graph] = Network(self.graphs[graph], self.widths, self.params, self.gconf, False)
+        network: Network = vars(self._networks)[graph]
+        return network
+
+    def features(self, source: Source, sample_rate: int | None = None) -> Matrix:
+        """What `run` takes for a file, samples in [-1, 1], an array or text: the first input, normalised."""
+        batch = self.frontend.batch([self.frontend.read(source, sample_rate)])
+        return next(iter(batch.inputs.values())).unpad()[0]
+
+    def run(self, *inputs: ArrayLike) -> Matrix:
+        """Frames x inputs -> frames x outputs, from the zero state. Give one array for each input of the graph."""
+        names, sequences = self.graphs["decode"].inputs, {}
+        if len(inputs) != len(names):
+            raise NervpyError(f"the model takes {len(names)} array(s), for {', '.join(names)}, not {len(inputs)}")
+        for name, values in zip(names, inputs):
+            frames, width = np.asarray(values, np.float32), self.inputs[name].width
+            frames = frames[:, None] if frames.ndim == 1 == width else frames
+            if frames.ndim != 2 or frames.shape[1] != width:
+                raise NervpyError(f"{name} must be frames x {width}, not {frames.shape}")
+            sequences[name] = Sequences.pad([frames])
+        return self.network("decode").run(Batch(sequences))[0]
+
+    def predict(self, source: Source, sample_rate: int | None = None) -> dict[str, Any]:
+        """A `label` with its `probability`, a `text`, enhanced `audio`, or `frames`. Features are included."""
+        item = self.frontend.read(source, sample_rate)
+        named = {"file": os.fspath(source)} if isinstance(source, str | os.PathLike) else {}
+        return named | self.task.interpret(self.outputs([item])[0], item.samples)
+
+    def outputs(self, items: Sequence[Item]) -> list[Matrix]:
+        return self.network("decode").run(self.frontend.batch(items))
+
+    def save(
+        self, path: PathLike, tensors: Mapping[str, Matrix] | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write a checkpoint, atomically. A trainer adds tensors and metadata of its own."""
+        weights, listing = self.params.to_tensors()
+        model = {
+            "name": self.recipe.name,
+            "recipe": self.recipe.resolved(),
+            "graphs": {name: dataclasses.asdict(graph) for name, graph in self.graphs.items()},
+            "inputs": {name: {"settings": each.table(), **each.state()} for name, each in self.inputs.items()},
+            "target": self.target,
+        }
+        tensor_file.write(Path(path), {**weights, **(tensors or {})}, {**listing, "model": model, **(metadata or {})})
+
+
+def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None = None) -> Model:
+    """A checkpoint, or a run folder's best one. `set` may change where the data is and how it is read and decoded."""
+    file = checkpoint_file(path)
+    tensors, metadata = ({}, {}) if chunk_file.is_chunk_file(file) else tensor_file.read(file)
+    if "model" not in metadata:
+        raise NervpyError(f"{file}: holds parameters but no model; name it as gconf.start_from in a recipe")
+    saved, params = metadata["model"], ParamRepo.from_tensors(tensors, metadata)
+    recipe = Recipe.restore(saved["name"], saved["recipe"], file, set)
+    inputs = {name: make_input(name, state["settings"]) for name, state in saved["inputs"].items()}
+    for name, each in inputs.items():
+        each.restore(saved["inputs"][name])
+    graphs = {name: Graph(**graph) for name, graph in saved["graphs"].items()}
+    if set:
+        _refuse_changes_to_the_model(recipe, Recipe.restore(saved["name"], saved["recipe"], file), inputs)
+    model = Model(recipe, inputs, graphs, params, recipe.run.gconf(Device.choose(device)), saved["target"])
+    count = len(params)
+    model.network("decode")
+    with located(file):
+        if len(params) > count:
+            raise NervpyError(f"lacks the parameter {list(params.params)[count]}, which its layers now ask for")
+    return model
+
+
+def _refuse_changes_to_the_model(changed: Recipe, trained: Recipe, inputs: Mapping[str, Input]) -> None:
+    attributes = {name: each.attributes() for name, each in inputs.items()}
+    new, old = ((r.graphs(attributes), [k.table() for k in r.make_inputs().values()], r.data.sample_rate) for r in (changed, trained))
+    if new != old:
+        raise NervpyError("--set cannot change a trained model's layers, features or sample rate; train again instead")

@@ -1,0 +1,64 @@
+"""Scores a model on a data set."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from nervpy import terminal
+from nervpy.cumat import Matrix, threads
+from nervpy.data import batching
+from nervpy.data.dataset import Dataset
+from nervpy.errors import NervpyError
+from nervpy.files import PathLike
+from nervpy.runtime.corpus import Data, list_corpus, refuse_problems, require_utterances
+from nervpy.runtime.model import Model, load
+from nervpy.runtime.targets import Targets
+
+
+def eval(
+    model: PathLike | Model,
+    *,
+    set: Mapping[str, Any] | None = None,
+    data: Data | None = None,
+    split: str = "test",
+    device: str = "auto",
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Score a split of the recipe's corpus or, with `data`, all of another corpus."""
+    if isinstance(model, Model) and set:
+        raise NervpyError("pass `set` to nervpy.load, or give eval the model's path")
+    model = model if isinstance(model, Model) else load(model, device=device, set=set)
+    with terminal.showing_progress(progress), threads.own_the_cores(model.recipe.run.threads):
+        splits = list_corpus(model.recipe, model.inputs, data, all_as_test=data is not None)
+        require_utterances(model.recipe, splits, name := split if data is None else "test")
+        dataset = Dataset(name, splits[name], model.inputs, model.recipe.data)
+        find_unusable(model, dataset)
+        refuse_problems(dataset)
+        return score(model, dataset, in_detail=True)
+
+
+def find_unusable(model: Model, data: Dataset) -> None:
+    """Add to the data set's problems the utterances that a criterion could not score."""
+    good = [k for k, utterance in enumerate(data.utterances) if utterance.key not in data.problems]
+    lengths = {name: each[good] for name, each in data.lengths.items()}
+    with model.recipe.in_graph("train"):
+        targets = Targets(model.network("train").dag, model.graphs["train"].inputs)
+        found = targets.survey(lengths, lambda name: [data.encoded[name][k] for k in good])
+    for _, unusable in found:
+        for stream, reason in unusable.items():
+            key = data.utterances[good[stream]].key
+            data.problems.setdefault(key, f"{key}: {reason}")
+
+
+def score(model: Model, data: Dataset, in_detail: bool = False) -> dict[str, Any]:
+    network = model.network("train")
+    network.reset_statistics()
+    for batch in batching.scoring_batches(data, model.recipe.run):
+        network.on_shards(batch, lambda _: None)
+    scores = network.scores() | model.task.score(data, _decoded(model, data), in_detail)
+    return scores | ({"utterances": len(data)} if in_detail else {})
+
+
+def _decoded(model: Model, data: Dataset) -> Iterator[tuple[int, Matrix]]:
+    groups = batching.scoring_groups(data.frames, model.recipe.run.batch_frames)
+    for group, batch in zip(groups, batching.load(data, groups)):
+        yield from zip(group, model.network("decode").run(batch))

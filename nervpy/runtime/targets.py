@@ -1,0 +1,49 @@
+"""The criteria of a train graph, and which utterances they cannot score."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from nervpy.core import Criterion, DAGLayer, Layout
+from nervpy.core.connections import Port
+from nervpy.cumat import Matrix
+from nervpy.errors import NervpyError
+
+
+class Targets:
+    def __init__(self, dag: DAGLayer, names: Sequence[str]) -> None:
+        self._dag, self._names = dag, names
+        self._body = [node for node in dag.nodes if not isinstance(node.layer, Criterion)]
+        self.criteria: list[tuple[Criterion, list[Port]]] = []
+        for port in dag.output_sources:
+            node = dag.node(port)
+            if node is None or not isinstance(node.layer, Criterion):
+                raise NervpyError("must end in a criterion, as in (feats >> main, label) >> softmax_ce()")
+            self.criteria.append((node.layer, node.sources))
+        for node in dag.nodes:
+            if isinstance(node.layer, Criterion) and (not node.outputs or node.outputs[0] not in dag.output_sources):
+                raise NervpyError(f"{node.layer.id} must be an output; weigh criteria with weight=, as in (a, b)")
+
+    def name_at(self, port: Port) -> str | None:
+        """The input at this port of the graph, if it is one."""
+        return None if self._dag.node(port) else self._names[port.number - 1]
+
+    def first_target(self) -> str:
+        port = self.criteria[0][1][1]
+        while node := self._dag.node(port):
+            port = node.sources[0]
+        return self._names[port.number - 1]
+
+    def survey(
+        self, lengths: Mapping[str, Matrix], frames: Callable[[str], Sequence[Matrix]]
+    ) -> list[tuple[int, dict[int, str]]]:
+        """For each criterion, how many frames it will score, and why it cannot score some streams.
+
+        `frames` gives each stream's values of an input, where a criterion needs to look at them.
+        """
+        layouts = self._dag.port_layouts([Layout.of(lengths[name]) for name in self._names], self._body)
+        found = []
+        for criterion, ports in self.criteria:
+            seen, name = [layouts[port] for port in ports], self.name_at(ports[1])
+            unusable = criterion.unusable(seen, lambda name=name: frames(name) if name else ())  # type: ignore[misc]
+            scored = criterion.scored_layout(seen[0]).lengths
+            found.append((int(scored.sum() - scored[list(unusable)].sum()), unusable))
+        return found

@@ -1,0 +1,121 @@
+"""What a model's output means. That follows from the input that its first criterion is trained towards."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from nervpy.cumat import Matrix
+from nervpy.data.dataset import Dataset
+from nervpy.data.inputs import Input
+from nervpy.data.inputs.audio import MagnitudeInput
+from nervpy.data.inputs.symbols import LabelInput, SymbolInput, TranscriptInput
+from nervpy.runtime import decoders, metrics
+
+Outputs = Iterable[tuple[int, Matrix]]  # an utterance's index in its data set, and the decode graph's frames
+
+CONFUSIONS_LISTED = 5
+
+
+class Task:
+    """Frames that stand for themselves, as in regression."""
+
+    def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
+        return {"frames": output}
+
+    def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
+        """Figures beyond the criteria's. `outputs` is lazy, so a task that does not read it costs nothing."""
+        return {}
+
+
+class SymbolTask(Task):
+    def __init__(self, target: SymbolInput, gives_probabilities: bool) -> None:
+        self.target, self.gives_probabilities = target, gives_probabilities
+
+    def probabilities(self, output: Matrix) -> Matrix:
+        """Frames x classes. A single column is taken for the second of two classes."""
+        if output.shape[1] == 1:
+            output = np.hstack([1 - output if self.gives_probabilities else 0 * output, output])
+        if self.gives_probabilities:
+            return output
+        weights: Matrix = np.exp(output - output.max(1, keepdims=True))
+        return weights / weights.sum(1, keepdims=True, dtype=weights.dtype)
+
+
+class Classification(SymbolTask):
+    """If the graph gives several frames, the utterance's label is the one with the highest mean probability."""
+
+    target: LabelInput
+
+    def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
+        frames = self.probabilities(output)
+        mean, classes = frames.mean(0), self.target.classes
+        result = {"label": classes[mean.argmax()], "probability": round(float(mean.max()), 4)}
+        return result | ({"labels": [classes[k] for k in frames.argmax(1)]} if self.target.per_frame else {})
+
+    def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
+        if not in_detail:
+            return {}
+        pairs: Counter[tuple[int, int]] = Counter()
+        is_averaged = False
+        for index, output in outputs:
+            frames, wanted = self.probabilities(output), data.encoded[self.target.name][index][:, 0].astype(int)
+            is_averaged |= len(frames) > 1 and not self.target.per_frame
+            found = frames.argmax(1) if self.target.per_frame else frames.mean(0, keepdims=True).argmax(1)
+            pairs.update(zip(wanted.tolist(), found.tolist()))
+        names, wrong = self.target.classes, sorted((-n, *pair) for pair, n in pairs.items() if pair[0] != pair[1])
+        accuracy = sum(n for (wanted, found), n in pairs.items() if wanted == found) / pairs.total()
+        confusions = [{"label": names[a], "predicted": names[b], "count": -n} for n, a, b in wrong[:CONFUSIONS_LISTED]]
+        return {"utterance_accuracy" if is_averaged else "accuracy": accuracy, "confusions": confusions}
+
+
+class Transcription(SymbolTask):
+    target: TranscriptInput
+    beam = 1
+
+    def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
+        frames = self.probabilities(output)
+        numbers = decoders.greedy(frames) if self.beam == 1 else decoders.beam_search(frames, self.beam)
+        return {"text": self.target.text(self.target.classes[k] for k in numbers)}
+
+    def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
+        target = self.target
+        pairs = [(target.text(target.symbols(data.utterances[k])), self.interpret(y, None)["text"]) for k, y in outputs]
+        words = metrics.error_rate((reference.split(), found.split()) for reference, found in pairs)
+        return {"wer": words, "cer": metrics.error_rate(pairs)}
+
+
+class LanguageModel(SymbolTask):
+    """Each frame gives the probabilities of the next character."""
+
+
+class Enhancement(Task):
+    """The output is a mask for the noisy spectrum, whose phase is kept."""
+
+    def __init__(self, target: MagnitudeInput) -> None:
+        self.target = target
+
+    def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
+        if samples is None:
+            return super().interpret(output, samples)
+        stft = self.target.analyzer
+        return {"audio": stft.inverse(stft.forward(samples) * output, len(samples)), "sample_rate": self.target.sample_rate}
+
+    def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
+        before, after = [], []
+        for index, mask in outputs:
+            noisy, clean = data.signals(index)
+            before.append(metrics.si_sdr(noisy, clean))
+            after.append(metrics.si_sdr(self.interpret(mask, noisy)["audio"], clean))
+        return {"si_sdr": float(np.mean(after)), "si_sdr_gain": float(np.mean(after) - np.mean(before))}
+
+
+def task_for(target: Input | None, width: int, gives_probabilities: bool) -> Task:
+    """`width` is that of the decode graph's output. One that does not suit the target just gives frames."""
+    if isinstance(target, MagnitudeInput) and target.source == "clean" and width == target.columns:
+        return Enhancement(target)
+    if isinstance(target, SymbolInput) and max(width, 2) == len(target.classes):
+        kind = {"label": Classification, "transcript": Transcription}.get(target.source, LanguageModel)
+        return kind(target, gives_probabilities)
+    return Task()

@@ -1,0 +1,58 @@
+"""Messages and progress bars on stderr. Users' text is printed as text, never as markup or control codes."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+_shown: ContextVar[bool] = ContextVar("progress", default=False)
+
+
+def printable(text: object) -> str:
+    """Control characters other than line ends and tabs, and bytes that are not text, as visible escapes."""
+    hidden = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+    return re.sub(hidden, lambda match: ascii(match[0])[1:-1], str(text))
+
+
+@contextmanager
+def showing_progress(shown: bool) -> Iterator[None]:
+    token = _shown.set(shown)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+def say(message: str) -> None:
+    if _shown.get():
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the fraction done. The bar is drawn only on a terminal."""
+    if not (_shown.get() and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from rich import console, progress
+
+    columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), progress.TimeRemainingColumn()
+    with progress.Progress(*columns, console=console.Console(stderr=True), transient=True, refresh_per_second=5) as bar:
+        task = bar.add_task(printable(title), total=1.0)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def summary(scores: Mapping[str, Any]) -> str:
+    """A split's scores on one line."""
+    forms = {
+        "loss": "loss {:.4f}",
+        "accuracy": "accuracy {:.2%}",
+        "utterance_accuracy": "by utterance {:.2%}",
+        "wer": "word errors {:.2%}",
+        "cer": "character errors {:.2%}",
+        "si_sdr": "SI-SDR {:.2f} dB",
+        "si_sdr_gain": "gain {:.2f} dB",
+    }
+    return "  ".join(form.format(scores[name]) for name, form in forms.items() if name in scores)

@@ -1,0 +1,140 @@
+"""From a recipe to a model with fresh parameters and its data, failing as early as possible."""
+
+import fnmatch
+from collections.abc import Mapping
+from pathlib import Path
+
+from nervpy import terminal
+from nervpy.core import DAGLayer, ParamRepo, chunk_file, tensor_file
+from nervpy.core.param_repo import checkpoint_file
+from nervpy.cumat import Device
+from nervpy.data import batching
+from nervpy.data.dataset import Dataset, corpus_sample_rate
+from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
+from nervpy.data.inputs.base import FrameInput
+from nervpy.data.inputs.symbols import SymbolInput
+from nervpy.errors import NervpyError, abridge, located, unknown
+from nervpy.recipe.recipe import Recipe
+from nervpy.runtime.corpus import Data, list_corpus, require_utterances
+from nervpy.runtime.model import Model
+from nervpy.runtime.scoring import find_unusable
+from nervpy.runtime.targets import Targets
+
+UNKNOWN_SIZE = 100  # stands in for what only the data can tell, while the wiring is checked
+
+
+class Experiment:
+    """Making one lists the corpus and builds the graphs. `open_data` then reads the audio."""
+
+    def __init__(self, recipe: Recipe, device: Device, data: Data | None = None) -> None:
+        self.recipe, inputs = recipe, recipe.make_inputs()
+        guesses = {name: {k: size or UNKNOWN_SIZE for k, size in each.attributes().items()} for name, each in inputs.items()}
+        used = {name for graph in recipe.graphs(guesses).values() for name in graph.inputs}
+        self.inputs = {name: each for name, each in inputs.items() if name in used}
+        self._check_augmentation()
+        self.splits = list_corpus(recipe, self.inputs, data)
+        require_utterances(recipe, self.splits, *self.splits, "train", "valid")
+        for each in self.inputs.values():
+            each.survey(self.splits)
+        if any(isinstance(each, MagnitudeInput) for each in self.inputs.values()):
+            self._set_sample_rate()  # their widths depend on it
+        graphs = recipe.graphs(guesses | {name: each.attributes() for name, each in self.inputs.items()})
+        self.model = Model(recipe, self.inputs, graphs, ParamRepo(), recipe.run.gconf(device))
+        self._check_graphs()
+        self._restored = self._start_from(recipe.run.start_from) if recipe.run.start_from else set()
+        self._freeze()
+
+    def open_data(self) -> dict[str, Dataset]:
+        """Every split, read and checked. Look at their `problems` before going on."""
+        self._set_sample_rate()
+        datasets = {}
+        for split, utterances in self.splits.items():
+            augment = self.recipe.augment if split == "train" else None
+            datasets[split] = Dataset(split, utterances, self.inputs, self.recipe.data, augment)
+            find_unusable(self.model, datasets[split])
+        return datasets
+
+    def fit_inputs(self, train: Dataset) -> None:
+        groups = batching.scoring_groups(train.frames)
+        for name, each in self.inputs.items():
+            if name not in self._restored:
+                each.fit(train.unfinished(group, [name])[name] for group in groups)
+
+    def _set_sample_rate(self) -> None:
+        audio = {name: each for name, each in self.inputs.items() if isinstance(each, AudioInput)}
+        known = next((each.sample_rate for each in audio.values() if each.sample_rate), self.recipe.data.sample_rate)
+        for name, each in audio.items():
+            known = known or corpus_sample_rate(self.splits["train"])
+            with located(self.recipe.document.place(("inputs", name))):
+                each.set_sample_rate(known)
+
+    def _check_augmentation(self) -> None:
+        augment, inputs = self.recipe.augment, self.inputs.values()
+        audio = [each for each in inputs if isinstance(each, AudioInput)]
+        on_mel = augment.tempo or augment.warp or augment.equalize or augment.frequency_masks or augment.time_masks
+        with located(self.recipe.document.place(("augment",))):
+            if augment != type(augment)() and not audio:
+                raise NervpyError("applies to audio, and the model has no audio input")
+            if on_mel and any(isinstance(each, MagnitudeInput) or each.source == "clean" for each in audio):
+                raise NervpyError("tempo, warp, equalize and masks need fbank or mfcc features, and no clean input")
+
+    def _check_graphs(self) -> None:
+        model, run = self.model, self.recipe.run
+        train = model.network("train").dag
+        with self.recipe.in_graph("train"):
+            model.target = Targets(train, model.graphs["train"].inputs).first_target()
+            self._check_classes(train, model.graphs["train"].inputs)
+            for layer in (layer for layer in train.leaves() if layer.has_memory):
+                if run.buffer_size:
+                    advice = "unset gconf.buffer_size, or splice with the input's option splice ="
+                    raise NervpyError(f"layer {layer.id} needs neighbouring frames, and they are shuffled; {advice}")
+                if run.chunk_steps and (not layer.carries_state or layer.stride != 1):
+                    raise NervpyError(f"layer {layer.id} needs whole utterances, so unset gconf.chunk_steps")
+        decode = model.network("decode").dag
+        with self.recipe.in_graph("decode"):
+            if untrained := [p.id for p in decode.get_params() if p.id not in train.get_params() and not p.frozen]:
+                advice = "a call makes new parameters, so give the chain a name in [layers] and use that in both graphs"
+                raise NervpyError(f"training would never reach {abridge(untrained)}: {advice}")
+            if len(decode.dim_out) != 1:
+                raise NervpyError(f"must have one output, not {len(decode.dim_out)}; join them with concat()")
+
+    def _check_classes(self, dag: DAGLayer, names: list[str]) -> None:
+        for node in dag.nodes:
+            for port, count in node.layer.class_counts().items():
+                source = node.sources[port]
+                each = None if dag.node(source) else self.inputs[names[source.number - 1]]
+                if isinstance(each, SymbolInput) and count != len(each.classes):
+                    has = f"{each.name} has {len(each.classes)}; write {each.name}.classes for the size"
+                    raise NervpyError(f"layer {node.layer.id} has {count} classes, but {has}")
+
+    def _start_from(self, path: Path) -> set[str]:
+        """Take the parameters that fit, and the normalisation of like inputs. Returns those inputs' names."""
+        source, params = ParamRepo.load(path), self.model.params
+        loaded = [p.id for p in source if p.id in params and params[p.id].trans.shape == p.trans.shape]
+        if not loaded:
+            raise NervpyError(f"{path}: none of its parameters ({abridge(source.params)}) fits this model's ({abridge(params.params)})")
+        for id in loaded:
+            params[id].trans[...] = self.model.gconf.device.from_host(source[id].trans)
+        lists = {"loaded": loaded, "left out": source.params.keys() - loaded, "newly made": params.params.keys() - loaded}
+        terminal.say(f"starting from {path}" + "".join(f"\n  {k}: {', '.join(sorted(v)) or 'none'}" for k, v in lists.items()))
+        file = checkpoint_file(path)
+        saved: Mapping[str, dict[str, object]] = {} if chunk_file.is_chunk_file(file) else tensor_file.read(file)[1].get("model", {}).get("inputs", {})
+        restored = set()
+        for name, each in self.inputs.items():
+            state = saved.get(name, {})
+            if isinstance(each, FrameInput) and state.get("settings") == each.table() and state["columns"] == each.columns:
+                if self.recipe.data.sample_rate in (None, state.get("sample_rate")):
+                    each.restore(state)
+                    restored.add(name)
+        return restored
+
+    def _freeze(self) -> None:
+        params = self.model.params
+        with located(self.recipe.document.place(("gconf", "freeze"))):
+            for pattern in self.recipe.run.freeze:
+                if not (ids := fnmatch.filter(params.params, pattern) or fnmatch.filter(params.params, f"{pattern}_*")):
+                    raise unknown("parameter", pattern, params.params)
+                for id in ids:
+                    params[id].frozen = True
+            if all(param.frozen for param in params):
+                raise NervpyError("the model has no parameter left to train")

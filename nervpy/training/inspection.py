@@ -1,0 +1,73 @@
+"""`nervpy check` and `nervpy show`."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nervpy import terminal
+from nervpy.core import Layer
+from nervpy.cumat import Device, threads
+from nervpy.data.inputs.audio import AudioInput
+from nervpy.files import PathLike
+from nervpy.recipe.recipe import Recipe
+from nervpy.runtime.corpus import Data
+from nervpy.runtime.model import Model, load
+from nervpy.training.experiment import Experiment
+
+
+def check(
+    recipe: PathLike, *, set: Mapping[str, Any] | None = None, data: Data | None = None, progress: bool = False
+) -> dict[str, Any]:
+    """Check a recipe, which raises if it is wrong, and all its data, whose faults are listed under `problems`."""
+    loaded = Recipe.load(recipe, set)
+    with terminal.showing_progress(progress), threads.own_the_cores(loaded.run.threads):
+        experiment = Experiment(loaded, Device(), data)
+        datasets = experiment.open_data()
+    problems = [{"split": k, "key": key, "cause": cause} for k, d in datasets.items() for key, cause in d.problems.items()]
+    splits = {name: {"utterances": len(each), "frames": int(each.frames.sum())} for name, each in datasets.items()}
+    return {"ok": not problems, "splits": splits, "classes": len(experiment.model.labels), "problems": problems}
+
+
+def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The layers of a recipe or a model, with its size, cost and look-ahead. None stands for the whole utterance."""
+    model = what if isinstance(what, Model) else _open(what, set)
+    graph, dag = model.graphs["decode"], model.network("decode").dag
+    layers = {layer.id: layer for name in ("decode", "train") for layer in model.network(name).dag.leaves()}
+    look_ahead = dag.look_ahead + max(model.inputs[name].look_ahead for name in graph.inputs)
+    first = model.inputs[graph.inputs[0]]
+    return {
+        "name": model.recipe.name,
+        "inputs": {name: each.table() | each.attributes() for name, each in model.inputs.items()},
+        "sample_rate": first.sample_rate or model.recipe.data.sample_rate if isinstance(first, AudioInput) else None,
+        "layers": [_describe(layer) for layer in layers.values()],
+        "parameters": sum(param.trans.size for param in model.params),
+        "multiply_adds_per_frame": dag.multiply_adds(),
+        "look_ahead_frames": _bounded(look_ahead),
+        "labels": model.labels,
+    }
+
+
+def _open(what: PathLike, set: Mapping[str, Any] | None) -> Model:
+    path = Path(what)
+    is_run = path.is_dir() and (path / "metrics.jsonl").exists()
+    if is_run or (path.suffix != ".toml" and (path.is_file() or path.suffix or len(path.parts) > 1)):
+        return load(what, set=set)
+    return Experiment(Recipe.load(what, set), Device()).model
+
+
+def _describe(layer: Layer) -> dict[str, Any]:
+    return {
+        "id": layer.id,
+        "type": layer.type_name,
+        "inputs": layer.dim_in,
+        "outputs": layer.dim_out,
+        "parameters": sum(param.trans.size for param in layer.get_params()),
+        "multiply_adds": layer.multiply_adds(),
+        "look_ahead": _bounded(layer.look_ahead),
+        "path": "plain in training" if layer.plain_reason else layer.kernel,
+    }
+
+
+def _bounded(frames: float) -> int | None:
+    return int(frames) if math.isfinite(frames) else None

@@ -1,0 +1,126 @@
+"""`nervpy train`."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from nervpy import terminal
+from nervpy.core import ParamRepo
+from nervpy.cumat import Device, array_module, threads
+from nervpy.data import batching
+from nervpy.data.dataset import Dataset
+from nervpy.errors import NervpyError
+from nervpy.files import PathLike
+from nervpy.recipe.recipe import Recipe
+from nervpy.runtime.corpus import Data, refuse_problems
+from nervpy.runtime.model import Model
+from nervpy.runtime.scoring import score
+from nervpy.training.experiment import Experiment
+from nervpy.training.run_folder import RunFolder, refuse_used
+from nervpy.training.schedule import Schedule
+from nervpy.training.step import Learner
+
+STEPS_BETWEEN_CHECKS = 32  # reading the loss waits for a GPU
+
+
+def train(
+    recipe: PathLike,
+    *,
+    out: PathLike | None = None,
+    set: Mapping[str, Any] | None = None,
+    data: Data | None = None,
+    device: str = "auto",
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Train a recipe. Returns the best checkpoint's path as `model`, and its scores as `valid` and `test`.
+
+    `set` overrides variables and dotted keys. `data` replaces the recipe's corpus with a path or with arrays.
+    """
+    started, loaded = time.perf_counter(), Recipe.load(recipe, set)
+    refuse_used(out)
+    with terminal.showing_progress(progress), threads.own_the_cores(loaded.run.threads):
+        experiment = Experiment(loaded, Device.choose(device), data)
+        datasets, model = experiment.open_data(), experiment.model
+        refuse_problems(*datasets.values())
+        experiment.fit_inputs(datasets["train"])
+        trainer = Trainer(model, RunFolder(model, out))
+        trainer.announce(datasets)
+        trainer.run(datasets.pop("train"), datasets["valid"])
+        scores = {split: score(model, dataset, in_detail=True) for split, dataset in datasets.items()}
+    progress_made = trainer.schedule.progress
+    counts = {"epochs": progress_made.epoch, "best_epoch": progress_made.best_epoch}
+    return {"model": str(trainer.folder.best), "seconds": round(time.perf_counter() - started, 2), **counts, **scores}
+
+
+class Snapshot:
+    """Weights and optimiser state, to go back to."""
+
+    def __init__(self, params: ParamRepo, with_state: bool) -> None:
+        self._saved = [
+            (param, param.trans.copy(), {k: m.copy() for k, m in param.state.items() if with_state}, param.steps)
+            for param in params
+        ]
+
+    def restore(self) -> None:
+        for param, trans, state, steps in self._saved:
+            param.trans[...], param.state, param.steps = trans, {k: m.copy() for k, m in state.items()}, steps
+
+
+class Trainer:
+    def __init__(self, model: Model, folder: RunFolder) -> None:
+        self.model, self.folder, self.settings = model, folder, model.recipe.run
+        self.schedule = Schedule(self.settings)
+        self.learner = Learner(model.graphs["train"], model.widths, model.params, model.gconf)
+
+    def announce(self, datasets: Mapping[str, Dataset]) -> None:
+        sizes = ", ".join(f"{len(data):,} {split}" for split, data in datasets.items())
+        weights = sum(param.trans.size for param in self.model.params)
+        terminal.say(f"{self.model.recipe.name}: {weights:,} parameters; utterances: {sizes}")
+        for layer in self.learner.network.dag.leaves():
+            if layer.plain_reason:
+                terminal.say(f"layer {layer.id} leaves the fused path: {layer.plain_reason}")
+
+    def run(self, train: Dataset, valid: Dataset) -> None:
+        """Leaves the model with its best weights."""
+        best = None
+        for epoch in range(self.settings.epochs):
+            started = time.perf_counter()
+            scores = {"train": self._epoch(train, epoch), "valid": score(self.model, valid)}
+            finite = all(array_module(p.trans).isfinite(p.trans).all() for p in self.model.params)
+            self._require_finite(scores["train"]["loss"] + scores["valid"]["loss"] if finite else math.nan, epoch)
+            verdict = self.schedule.judge(scores["valid"])
+            if verdict.is_best:
+                best = Snapshot(self.model.params, with_state=self.settings.schedule == "halving")
+            elif verdict.go_back and best:
+                best.restore()
+            self.folder.save(self.schedule.progress, verdict.is_best)
+            seconds, gconf = round(time.perf_counter() - started, 3), self.model.gconf
+            record = {"epoch": epoch + 1, "step": gconf.step, "lrate": gconf.lrate, "seconds": seconds}
+            self.folder.log(record | scores | {"best": verdict.is_best})
+            note = "  best" if verdict.is_best else "  back to the best" if verdict.go_back else ""
+            count = f"{epoch + 1:{len(str(self.settings.epochs))}}/{self.settings.epochs}"
+            terminal.say(f"epoch {count}  train loss {scores['train']['loss']:.4f}  valid {terminal.summary(scores['valid'])}  {seconds:.1f} s{note}")
+            if verdict.stop:
+                terminal.say(f"stopping: {verdict.stop}")
+                break
+        if best:
+            best.restore()
+
+    def _epoch(self, data: Dataset, epoch: int) -> dict[str, float]:
+        network, gconf, before = self.learner.network, self.model.gconf, 0.0
+        network.reset_statistics()
+        with terminal.progress_bar(f"epoch {epoch + 1}/{self.settings.epochs}") as advance:
+            for batch, done in batching.training_batches(data, self.settings, epoch):
+                gconf.lrate, before = self.schedule.lrate(epoch + (before + done) / 2), done
+                self.learner.step(batch)
+                advance(done)
+                if gconf.step % STEPS_BETWEEN_CHECKS == 0:
+                    self._require_finite(network.scores()["loss"], epoch)
+        return network.scores()
+
+    def _require_finite(self, loss: float, epoch: int) -> None:
+        if not math.isfinite(loss):
+            kept = f"the last good checkpoint is {self.folder.best}" if epoch else "no checkpoint was saved yet"
+            advice = f"lower gconf.lrate (now {self.settings.lrate:g}) or set gconf.clip_norm"
+            raise NervpyError(f"the loss became NaN or infinite in epoch {epoch + 1}; {advice}; {kept}")

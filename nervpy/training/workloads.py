@@ -1,0 +1,75 @@
+"""`nervpy bench`: times the training step on fixed workloads."""
+
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nervpy.core import GConf, ParamRepo
+from nervpy.cumat import Device, threads, to_host
+from nervpy.data.sequences import Batch, Sequences
+from nervpy.errors import unknown
+from nervpy.recipe.wiring import Wiring
+from nervpy.training.step import Learner
+
+MIN_STEPS, MIN_SECONDS = 5, 1.0
+LAYER_NORM = "layer_norm=true, peephole=true, projection_bias=true"
+
+
+class Workload(NamedTuple):
+    """A step is both passes, softmax cross-entropy on every frame, and SGD with momentum."""
+
+    body: str
+    inputs: int
+    classes: int
+    steps: int
+    streams: int
+
+
+WORKLOADS = {
+    "kws": Workload("2 * lstm(128)", 40, 12, 100, 32),
+    "gru": Workload("2 * gru(256)", 64, 64, 100, 64),
+    "am": Workload("3 * lstm(512)", 80, 3000, 200, 32),
+    "blstm": Workload("4 * lstm(320, direction='both')", 80, 48, 300, 32),
+    "lstmp": Workload("2 * lstm(1024, projection=512)", 40, 3000, 20, 64),
+    "ln_small": Workload(f"2 * lstm(128, projection=64, {LAYER_NORM})", 40, 12, 100, 32),
+    "ln_large": Workload(f"2 * lstm(512, projection=256, {LAYER_NORM})", 80, 3000, 100, 32),
+    "dnn_small": Workload("4 * (affine(512) >> sigmoid())", 440, 1000, 1, 256),
+    "dnn_swb": Workload("7 * (affine(2048) >> sigmoid())", 429, 3001, 1, 256),
+}
+
+
+def bench(*names: str, device: str = "auto") -> list[dict[str, Any]]:
+    """The median milliseconds of a step for each named workload, or for all."""
+    return list(timings(names, device))
+
+
+def timings(names: Sequence[str], device: str) -> Iterator[dict[str, Any]]:
+    for name in (name for name in names if name not in WORKLOADS):
+        raise unknown("workload", name, WORKLOADS)
+    for name in names or WORKLOADS:
+        yield {"workload": name, "mode": "float32", "ms": round(step_ms(WORKLOADS[name], Device.choose(device)), 3)}
+
+
+def prepare(workload: Workload, device: Device) -> tuple[Learner, Batch]:
+    body, inputs, classes, steps, streams = workload
+    widths, rng, lengths = {"x": inputs, "label": 1}, np.random.default_rng(0), np.full(streams, steps)
+    wiring = Wiring({}, {}, {name: {} for name in widths})
+    graph = wiring.graph("train", f"(x >> {body} >> affine({classes}), label) >> softmax_ce()")
+    x = Sequences(rng.standard_normal((steps, streams, inputs), np.float32), lengths)
+    label = Sequences(rng.integers(classes, size=(steps, streams, 1)).astype(np.float32), lengths)
+    return Learner(graph, widths, ParamRepo(), GConf(device=device, lrate=0.01)), Batch({"x": x, "label": label})
+
+
+def step_ms(workload: Workload, device: Device) -> float:
+    (learner, batch), times = prepare(workload, device), list[float]()
+    last = list(learner.network.dag.get_params())[-1]
+    with threads.own_the_cores(None):
+        while len(times) < 2 + MIN_STEPS or sum(times[2:]) < MIN_SECONDS:
+            started = time.perf_counter()
+            learner.step(batch)
+            to_host(last.trans)  # waits for a GPU
+            times.append(time.perf_counter() - started)
+    return 1e3 * statistics.median(times[2:])
