@@ -12,7 +12,9 @@ class AffineLayer(Layer):
     kernel = "fused"
     examples = (([5], {"size": 3}), ([70], {"size": 67, "bias": False, "init": "orthogonal"}))
 
-    def setup(self, size: Count, *, bias: bool = True, init: Initializer = "uniform", init_scale: Positive | None = None) -> None:
+    def setup(
+        self, size: Count, *, bias: bool = True, init: Initializer = "uniform", init_scale: Positive | None = None
+    ) -> None:
         self.dim_out = [size]
         self.ltp = self.weights("ltp", (self.dim_in[0], size), init, init_scale)
         self.bp = self.param("bp", (1, size), kind=BIAS) if bias else None

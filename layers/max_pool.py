@@ -18,7 +18,7 @@ class MaxPoolLayer(Layer):
         layout = self.layout_of(input)
         candidates = self.work.matrix("candidates", *input[0].shape)
         candidates[...] = input[0]
-        candidates[layout.padding(self.device)] = -math.inf
+        layout.fill_padding(candidates, self.device, -math.inf)
         output[0][...] = layout.by_step(candidates).max(0)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:

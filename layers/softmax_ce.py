@@ -26,7 +26,9 @@ class SoftmaxCELayer(Criterion):
         classes, given = self.dim_in
         self.compressed, self.smoothing = given == 1 if compressed is None else compressed, smoothing
         if classes < 2 or given != (1 if self.compressed else classes):
-            raise NervpyError(f"needs two or more scores and a class number or a distribution, not widths {self.dim_in}")
+            raise NervpyError(
+                f"needs two or more scores and a class number or a distribution, not widths {self.dim_in}"
+            )
 
     def class_counts(self) -> dict[int, int]:
         return {1: self.dim_in[0]} if self.compressed else {}
@@ -39,7 +41,9 @@ class SoftmaxCELayer(Criterion):
     def propagate(self, input: Matrices, output: Matrices) -> None:
         scores, rows = self.scores(input, output), len(input[0])
         normalizer, correct = self.work.matrix("normalizer", rows, 1), self.work.matrix("correct", rows, 1)
-        _forward(input[0], self.target(input), self._smoothing, out=(scores, normalizer, correct), compressed=self.compressed)
+        _forward(
+            input[0], self.target(input), self._smoothing, out=(scores, normalizer, correct), compressed=self.compressed
+        )
         self.count(self.layout_of(input), scores, correct=correct)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
@@ -80,5 +84,7 @@ def _forward(x: Value, target: Value, smoothing: Value, *, compressed: bool) -> 
 
 
 @cumat.rowwise
-def _backward(x: Value, target: Value, smoothing: Value, normalizer: Value, weight: Value, *, compressed: bool) -> Value:
+def _backward(
+    x: Value, target: Value, smoothing: Value, normalizer: Value, weight: Value, *, compressed: bool
+) -> Value:
     return (cumat.exp(x - normalizer) - _distribution(x, target, smoothing, compressed)) * weight

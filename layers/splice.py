@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
-from nervpy.core import Layer, Layout, Matrices, register_layer
-from nervpy.core.context import FrameContext
+from nervpy import cumat
+from nervpy.core import Examples, Layer, Layout, Matrices, register_layer
 from nervpy.validation import Count, Whole
 
 
@@ -13,18 +13,24 @@ class SpliceLayer(Layer):
     """
 
     has_memory = True
-    examples = (([3], {"left": 2}), ([4], {"left": 0, "right": 2, "stride": 3}), ([2], {"left": 9, "right": 0}))
+    stride: int
+    examples: Examples = (
+        ([3], {"left": 2}),
+        ([4], {"left": 0, "right": 2, "stride": 3}),
+        ([2], {"left": 9, "right": 0}),
+    )
 
     def setup(self, left: Whole, right: Whole | None = None, *, stride: Count = 1) -> None:
-        self.look_ahead, self.stride = left if right is None else right, stride
-        self.context = FrameContext(range(-left, int(self.look_ahead) + 1), stride, self.device)
-        self.dim_out = [self.dim_in[0] * len(self.context.offsets)]
+        self.offsets = range(-left, (left if right is None else right) + 1)
+        self.look_ahead, self.stride, self.dim_out = self.offsets[-1], stride, [self.dim_in[0] * len(self.offsets)]
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
-        return [layouts[0].subsampled(self.context.stride)]
+        return [layouts[0].subsampled(self.stride)]
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
-        self.context.gather(output[0], input[0], self.layout_of(input))
+        cumat.take_rows(output[0], input[0], self.layout_of(input).neighbours(self.offsets, self.stride, self.device))
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
-        self.context.scatter(next_bp_err[0], bp_err[0], self.layout_of(input))
+        rows = self.layout_of(input).neighbours(self.offsets, self.stride, self.device)
+        next_bp_err[0].fill(0)
+        cumat.add_to_rows(next_bp_err[0], bp_err[0], rows)

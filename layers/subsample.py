@@ -9,5 +9,5 @@ class SubsampleLayer(SpliceLayer):
 
     examples = (([4], {"factor": 3}),)
 
-    def setup(self, factor: Count) -> None:
+    def setup(self, factor: Count) -> None:  # type: ignore[override]
         super().setup(0, stride=factor)

@@ -34,10 +34,10 @@ if TYPE_CHECKING:
     from nervpy.runtime.predicting import predict as predict
     from nervpy.runtime.sampling import sample as sample
     from nervpy.runtime.scoring import eval as eval
-    from nervpy.training.workloads import bench as bench
     from nervpy.training.inspection import check as check
     from nervpy.training.inspection import show as show
     from nervpy.training.trainer import train as train
+    from nervpy.training.workloads import bench as bench
 
 
 def __getattr__(name: str) -> Any:

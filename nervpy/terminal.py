@@ -38,7 +38,11 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
         return
     from rich import console, progress
 
-    columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn(), progress.TimeRemainingColumn()
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TimeRemainingColumn(),
+    )
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True, refresh_per_second=5) as bar:
         task = bar.add_task(printable(title), total=1.0)
         yield lambda done: bar.update(task, completed=done)

@@ -51,12 +51,14 @@ class _Battery:
         self.layer = graph.nodes[0].layer
         self.repo = ParamRepo.merge([self.repo, graph.get_params()])
         for param in self.repo:  # zero biases and unit gains would hide mistakes
-            param.trans[...] = np.float32(param.trans + 0.2 * self.rng.standard_normal(param.trans.shape))
+            param.trans[...] = np.float32(param.trans + self.rng.uniform(-0.3, 0.3, param.trans.shape))
         self.layouts = self.layer.example_layouts(Layout.of(LENGTHS, STEPS))
-        self.inputs = [np.float32(self.layer.example_input(k, each, self.rng)) for k, each in enumerate(self.layouts)]
+        self.inputs = [
+            self.layer.example_input(k, each, self.rng).astype(np.float32) for k, each in enumerate(self.layouts)
+        ]
         self.output_layouts = graph.output_layouts(self.layouts)
         self.errors = [self.rng.standard_normal((k.rows, w)) for k, w in zip(self.output_layouts, graph.dim_out)]
-        reference = self.both_passes(graph)
+        reference = self.both_passes(self.copy(REFERENCE))
         self.check_gradients(graph, reference)
         _compare("float32 against float64", self.both_passes(self.copy(self.device)), reference, 2e-4)
         for device in (REFERENCE, self.device):
@@ -98,6 +100,7 @@ class _Battery:
             graph.update(errors, self.seen, self.made)
         results |= {f"input {k + 1}": to_host(e) for k, e in enumerate(input_errors) if k not in graph.constant_inputs}
         results |= {f"parameter {param.id}": to_host(gradient) for param, gradient in gradients.of.items()}
+        results |= {f"frozen {param.id}": to_host(param.trans).copy() for param in graph.get_params() if param.frozen}
         if isinstance(layer := graph.nodes[0].layer, Criterion):
             results |= {f"statistic {name}": np.array(total) for name, total in layer.statistics().items()}
             layer.reset_statistics()
@@ -126,6 +129,8 @@ class _Battery:
         graph = self.copy(device)
         clean = self.both_passes(graph, padding=0)
         for junk in (1e6, np.nan):
+            for param in graph.get_params():  # `update` may move rolling statistics
+                param.trans[...] = device.from_host(self.repo[param.id].trans)
             _compare(f"a further pass, with {junk} as padding", self.both_passes(graph, junk), clean, 0)
 
     def check_streams_alone(self, device: Device) -> None:
@@ -157,7 +162,9 @@ class _Battery:
                 saved.get_params().save(file)
                 graph = self.build(self.device, ParamRepo.load(file))
                 graph.set_training(False)
-                _compare(f"after reloading {file.name}", _numbered(self.forward(graph, self.inputs, self.layouts)), wanted, 0)
+                _compare(
+                    f"after reloading {file.name}", _numbered(self.forward(graph, self.inputs, self.layouts)), wanted, 0
+                )
 
 
 def _padded(matrix: Matrix, layout: Layout, padding: float | None) -> Matrix:

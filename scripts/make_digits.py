@@ -14,16 +14,18 @@ import soundfile
 import soxr
 
 CORPUS = Path(__file__).parent.parent / "recipes" / "synthetic-digits"
-RATE, TAKES = 8000, 2
+RATE = 8000
+# Takes are numbered so that FSDD's rule (test below 5, validation from 45) holds out every eighth voice for each.
+TAKES_BY_VOICE, TRAINING_TAKES = {0: (0, 1), 4: (45, 46)}, (10, 11)
 WORDS = "zero one two three four five six seven eight nine".split()
 ACCENTS = "en-us en-us en-us-nyc en-gb en-gb-x-rp en-gb-scotland en-gb-x-gbclan en-gb-x-gbcwmd en-029".split()
 # espeak-ng's variants, less the robots and heavy effects. Each is one speaker.
 VOICES = """
-    Alex Alicia Andrea Andy Annie AnxiousAndy Denis Diogo Gene Gene2 Henrique Hugo Jacky Lee Marco Mario Michael Mike
-    Nguyen Storm Tweaky adam anika announcer antonio aunty belinda benjamin boris caleb croak david ed edward edward2
-    f1 f2 f3 f4 f5 grandma grandpa gustave iven iven2 iven3 iven4 john kaukovalta klatt klatt2 klatt3 klatt4 klatt5
-    linda m1 m2 m3 m4 m5 m6 m7 m8 marcelo max michel miguel norbert pablo paul pedro quincy rob robert sandro shelby
-    steph steph2 travis victor
+    Alex Alicia Andrea Andy Annie AnxiousAndy Denis Diogo Gene Gene2 Henrique Hugo Jacky Lee Marco Mario Michael
+    Mike Nguyen Storm Tweaky adam anika announcer antonio aunty belinda benjamin boris caleb croak david ed edward
+    edward2 f1 f2 f3 f4 f5 grandma grandpa gustave iven iven2 iven3 iven4 john kaukovalta klatt klatt2 klatt3 klatt4
+    klatt5 linda m1 m2 m3 m4 m5 m6 m7 m8 marcelo max michel miguel norbert pablo paul pedro quincy rob robert sandro
+    shelby steph steph2 travis victor
 """.split()
 
 
@@ -44,7 +46,7 @@ def main():
     for digit, word in enumerate(WORDS):
         (CORPUS / str(digit)).mkdir(parents=True, exist_ok=True)
         for number, voice in enumerate(VOICES):
-            for take in range(TAKES):
+            for take in TAKES_BY_VOICE.get(number % 8, TRAINING_TAKES):
                 levels = np.round(speak(word, voice, rng) * 128).astype(np.int16) * 256
                 soundfile.write(CORPUS / str(digit) / f"{digit}_voice{number:02}_{take}.flac", levels, RATE, "PCM_S8")
 

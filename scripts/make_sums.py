@@ -1,13 +1,15 @@
 """Makes recipes/sums.txt, the text that the charlm recipe trains on until it is given a real one.
 
-    uv run python scripts/make_sums.py
+uv run python scripts/make_sums.py
 """
 
 import random
 from pathlib import Path
 
-SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-seventeen eighteen""".split()
+SMALL = """
+    zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen
+    eighteen
+""".split()
 FORMS = ("{a} and {b} make {c}.", "Take {a} from {c}, and {b} is left.", "What is {a} plus {b}? It is {c}.")
 
 

@@ -1,18 +1,16 @@
 """All that recurrent layers share: directions, padding, carried state, dropout and the fused kernels."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
-
-import numpy as np
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 from nervpy import cumat
-from nervpy.core import Layer, Layout, Matrices, Param
+from nervpy.core import Examples, Layer, Layout, Matrices, Param
 from nervpy.core.layer import Start
 from nervpy.core.param import BIAS
 from nervpy.core.randomness import Initializer
 from nervpy.cumat import Matrix, Value
-from nervpy.cumat.cell import TracedCell
+from nervpy.cumat.cell import LIVE, Step, TracedCell
 from nervpy.cumat.recurrence import Recurrence
 from nervpy.cumat.trace import Slot, Weights, load
 from nervpy.errors import NervpyError
@@ -22,6 +20,12 @@ Activation = Literal["sigmoid", "tanh", "relu", "linear"]
 MASK = "dropout.mask"
 
 
+class StepGradients(NamedTuple):
+    x: Matrix
+    state: tuple[Matrix, ...]  # at the old state
+    params: dict[str, Matrix]  # by id, summed over the streams
+
+
 class CellParams:
     """What `step` gets its parameters from. Each is made, under the layer's id and `name`, where it is first used."""
 
@@ -29,6 +33,8 @@ class CellParams:
         self._layer, self._prefix = layer, prefix
         self.params: dict[str, Param] = {}
         self.vectors: list[str] = []
+        self.records: dict[str, Value] = {}
+        self.live = LIVE  # 1 for a frame, and 0 for padding
 
     def product(self, name: str, x: Value, width: int, init: Initializer | None = None) -> Value:
         """x @ W, for weights W with `width` columns."""
@@ -50,6 +56,10 @@ class CellParams:
         self.vectors.append(_key(name))
         return load(Slot(_key(name)), width)
 
+    def record(self, name: str, value: Value) -> None:
+        """Keep `value` for every frame of a training batch; `Recurrence.recorded` gives it."""
+        self.records[name] = value
+
 
 def _key(name: str) -> str:
     return f"param.{name}"  # apart from the names of the driver's own matrices
@@ -61,14 +71,16 @@ class Direction:
     def __init__(self, layer: "RecurrentLayer", prefix: str, reverse: bool) -> None:
         p = CellParams(layer, prefix)
 
-        def step(x: Value, state: Sequence[Value]) -> tuple[Value, Sequence[Value]]:
+        def step(x: Value, state: Sequence[Value]) -> Step:
             new = layer.step(p, x, *state)
             new = new if isinstance(new, tuple) else (new,)
-            return new[0], new
+            return Step(new[0], new, p.vectors, p.records)
 
-        cell = TracedCell(step, layer.dim_in[0], layer.state_widths(), p.vectors)
+        cell = TracedCell(step, layer.dim_in[0], layer.state_widths())
         self.prefix, self.params, self.width = prefix, p.params, cell.outputs
-        self.loop = Recurrence(cell, {name: param.trans.shape for name, param in p.params.items()}, layer.device, reverse)
+        self.loop = Recurrence(
+            cell, {name: param.trans.shape for name, param in p.params.items()}, layer.device, reverse
+        )
 
 
 class RecurrentLayer(Layer):
@@ -80,7 +92,7 @@ class RecurrentLayer(Layer):
 
     has_memory = True
     kernel = "fused"
-    examples = (([5], {"size": 19}),)
+    examples: Examples = (([5], {"size": 19}),)
 
     def setup(
         self,
@@ -118,7 +130,9 @@ class RecurrentLayer(Layer):
         y = self.work.matrix("y", layout.rows, self.dim_out[0]) if self.last_only else output[0]
         for direction, part in zip(self.directions, self._parts(y)):
             self._start(direction, layout)
-            direction.loop.forward(input[0], part, layout.live(self.device), self._constants(direction, layout), self.training)
+            direction.loop.forward(
+                input[0], part, layout.live(self.device), self.constants(direction, layout), self.training
+            )
         if self.last_only:
             for direction, part in zip(self.directions, self._parts(output[0])):
                 part[...] = next(iter(direction.loop.state.values()))
@@ -137,19 +151,46 @@ class RecurrentLayer(Layer):
             for name, param in direction.params.items():
                 param.update(direction.loop.gradients[name])
 
+    def forward_step(self, x: Matrix, *state: Matrix) -> tuple[Matrix, ...]:
+        """One step of the forward cell, for a row of `x` in each stream: the new state, whose first part is the output.
+
+        The old state is zero unless given.
+        """
+        direction, layout = self.directions[0], Layout.of_frames(len(x))
+        direction.loop.start(len(x))
+        for carried, given in zip(direction.loop.state.values(), state, strict=bool(state)):
+            carried[...] = given
+        y, live = self.work.matrix("step", len(x), direction.width), layout.live(self.device)
+        direction.loop.forward(x.copy(), y, live, self.constants(direction, layout), keep=True)
+        return tuple(part.copy() for part in direction.loop.state.values())
+
+    def backward_step(self, x: Matrix, state: Matrices, errors: Matrices) -> StepGradients:
+        """The gradients of `forward_step(x, *state)`, from the gradient at each part of the new state."""
+        self.forward_step(x, *state)
+        direction, dx = self.directions[0], self.device.zeros(*x.shape)
+        loop = direction.loop
+        loop.backward(
+            self.work.zeros("none", 1, direction.width), dx, final_error=dict(zip(loop.state, errors, strict=True))
+        )
+        params = {param.id: loop.gradients[name].copy() for name, param in direction.params.items()}
+        return StepGradients(dx, tuple(error.copy() for error in loop.state_error.values()), params)
+
     def _parts(self, matrix: Matrix) -> list[Matrix]:
         width = self.directions[0].width
         return [matrix[:, k * width : (k + 1) * width] for k in range(len(self.directions))]
 
     def _start(self, direction: Direction, layout: Layout) -> None:
-        if layout.resets.all() or not direction.loop.state:
+        if layout.resets is None or not direction.loop.state:
             direction.loop.start(layout.streams)
         elif layout.streams != direction.loop.streams:
-            raise NervpyError(f"layer {self.id} has the state of {direction.loop.streams} streams, not {layout.streams}")
+            raise NervpyError(
+                f"layer {self.id} has the state of {direction.loop.streams} streams, not {layout.streams}"
+            )
         elif layout.resets.any():
             direction.loop.start(layout.streams, keep=self.device.from_host(~layout.resets[:, None]))
 
-    def _constants(self, direction: Direction, layout: Layout) -> dict[str, Matrix]:
+    def constants(self, direction: Direction, layout: Layout) -> dict[str, Matrix]:
+        """The matrices that the step loads, beside its input and state."""
         constants = {name: param.trans for name, param in direction.params.items()}
         if self.recurrent_dropout:
             mask = constants[MASK] = self.work.matrix(direction.prefix + MASK, layout.streams, direction.width)

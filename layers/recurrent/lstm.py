@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.core import register_layer
+from nervpy.core import Examples, register_layer
 from nervpy.cumat import ACTIVATIONS, Value, clamp, split, standardize
 from nervpy.errors import NervpyError
 from nervpy.layers.recurrent.base import Activation, CellParams, RecurrentLayer
@@ -26,7 +26,7 @@ class LSTMLayer(RecurrentLayer):
     part of `ln`; otherwise it does nothing. b starts at zero, except b_f at `forget_bias`.
     """
 
-    examples = (
+    examples: Examples = (
         *(
             ([5], {"size": 19, "peephole": peephole, "cifg": cifg, "projection": projection, "layer_norm": norm})
             for peephole, cifg, projection, norm in product((False, True), (False, True), (None, 7), (False, True))
@@ -65,13 +65,16 @@ class LSTMLayer(RecurrentLayer):
     def state_widths(self) -> dict[str, int]:
         return {"h": self.projection or self.size, "c": self.size}
 
+    def gate_sums(self, p: CellParams, x: Value, h: Value, width: int) -> Value:
+        return p.product("w", x, width) + p.recurrent("r", h, width)
+
     def step(self, p: CellParams, x: Value, h: Value, c: Value) -> tuple[Value, Value]:
         width = len(self.gates) * self.size
 
         def by_gate(value: Value) -> dict[str, Value]:
             return dict(zip(self.gates, split(value, len(self.gates))))
 
-        sums = by_gate(p.product("w", x, width) + p.recurrent("r", h, width))
+        sums = by_gate(self.gate_sums(p, x, h, width))
         bias = by_gate(p.vector("b", width, np.repeat([self.forget_bias * (k == "f") for k in self.gates], self.size)))
 
         def gate(name: str, c: Value) -> Value:

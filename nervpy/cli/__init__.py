@@ -41,9 +41,13 @@ def command(function: Command) -> click.Command:
         except NervpyError as error:
             raise Mistake(printable(error)) from None
         except MemoryError:
-            raise Mistake("out of memory; use a smaller model, or lower gconf.batch_size or gconf.batch_frames") from None
+            raise Mistake(
+                "out of memory; use a smaller model, or lower gconf.batch_size or gconf.batch_frames"
+            ) from None
 
-    click.option("--plugin", "plugins", metavar="FILE", multiple=True, help="A Python file with layers of your own.")(run)
+    click.option("--plugin", "plugins", metavar="FILE", multiple=True, help="A Python file with layers of your own.")(
+        run
+    )
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(run)
     return main.command()(run)
 
@@ -57,7 +61,11 @@ def _overrides(context: click.Context, option: click.Parameter, pairs: tuple[str
 
 
 set_option = click.option(
-    "--set", metavar="NAME=VALUE", multiple=True, callback=_overrides, help="Set a variable, or a key such as gconf.seed."
+    "--set",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_overrides,
+    help="Set a variable, or a key such as gconf.seed.",
 )
 device_option = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
 
@@ -125,7 +133,9 @@ def eval(model: str, as_json: bool, **options: Any) -> None:
 @click.option("--channel", type=click.IntRange(0), help="The channel to use, from 0.")
 @set_option
 @device_option
-def predict(model: str, files: tuple[str, ...], data: str | None, out: str | None, as_json: bool, **options: Any) -> None:
+def predict(
+    model: str, files: tuple[str, ...], data: str | None, out: str | None, as_json: bool, **options: Any
+) -> None:
     """Label, transcribe or enhance each FILE, or all in a folder."""
     from nervpy.runtime.predicting import predictions
     from nervpy.runtime.tasks import Enhancement
@@ -135,8 +145,8 @@ def predict(model: str, files: tuple[str, ...], data: str | None, out: str | Non
     reading = {"data.resample": options["resample"] or None, "data.channel": options["channel"]}
     changes = options["set"] | {key: value for key, value in reading.items() if value is not None}
     loaded = nervpy.load(model, device=options["device"], set=changes)
-    failed = False
-    for result in predictions(loaded, files, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)):
+    failed, out = False, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)
+    for result in predictions(loaded, files, out, only_job=True):
         if "error" in result:
             Mistake(printable(result["error"])).show()
             failed = True

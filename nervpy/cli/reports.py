@@ -18,7 +18,10 @@ def training(result: Result, plugins: Sequence[str]) -> str:
     import nervpy
     from nervpy.runtime import tasks
 
-    lines = ["", f"Trained in {result['seconds']:.1f} s. The best epoch was {result['best_epoch']} of {result['epochs']}."]
+    lines = [
+        "",
+        f"Trained in {result['seconds']:.1f} s. The best epoch was {result['best_epoch']} of {result['epochs']}.",
+    ]
     lines += [f"  {split:5}  {summary(result[split])}" for split in ("valid", "test") if split in result]
     lines += _confusions(result.get("test", result["valid"]))
     run = shlex.join([str(Path(result["model"]).parent), *(word for file in plugins for word in ("--plugin", file))])
@@ -49,15 +52,32 @@ def layers(result: Result) -> str:
         return "all" if frames is None else str(frames)
 
     rows = [
-        (k["id"], k["type"], k["path"], widths(k["inputs"]), widths(k["outputs"]), f"{k['parameters']:,}", f"{k['multiply_adds']:,}", ahead(k["look_ahead"]))
+        (
+            k["id"],
+            k["type"],
+            k["path"],
+            widths(k["inputs"]),
+            widths(k["outputs"]),
+            f"{k['parameters']:,}",
+            f"{k['multiply_adds']:,}",
+            ahead(k["look_ahead"]),
+        )
         for k in result["layers"]
     ]
     lines = [result["name"] + (f", for {result['sample_rate']} Hz audio" if result["sample_rate"] else "")]
     for name, each in result["inputs"].items():
         size = f"{each['classes']} classes" if "classes" in each else f"width {each['width']}"
-        details = [each.get("features", each["source"]), size, *([f"normalize {each['normalize']}"] if "normalize" in each else [])]
+        details = [
+            each.get("features", each["source"]),
+            size,
+            *([f"normalize {each['normalize']}"] if "normalize" in each else []),
+        ]
         lines.append(f"input {name}: {', '.join(details)}")
-    lines += ["", _table(("layer", "type", "path", "in", "out", "parameters", "multiply-adds", "look-ahead"), rows, 3), ""]
+    lines += [
+        "",
+        _table(("layer", "type", "path", "in", "out", "parameters", "multiply-adds", "look-ahead"), rows, 3),
+        "",
+    ]
     frames = result["look_ahead_frames"]
     reach = "the whole utterance" if frames is None else f"{frames} frame(s)"
     cost = f"{result['multiply_adds_per_frame']:,} multiply-adds an input frame"

@@ -4,7 +4,7 @@ from nervpy.core.criterion import Criterion
 from nervpy.core.dag import DAGLayer
 from nervpy.core.formula_layer import FormulaLayer
 from nervpy.core.gconf import GConf
-from nervpy.core.layer import Layer, Matrices
+from nervpy.core.layer import Examples, Layer, Matrices
 from nervpy.core.layer_repo import LayerRepo
 from nervpy.core.layout import Layout
 from nervpy.core.param import Param
@@ -12,6 +12,7 @@ from nervpy.core.param_repo import ParamRepo
 from nervpy.core.registry import layer_types, load_plugin, register_layer
 
 __all__ = [
-    "Criterion", "DAGLayer", "FormulaLayer", "GConf", "Layer", "LayerRepo", "Layout", "Matrices", "Param", "ParamRepo",
+    "Criterion", "DAGLayer", "Examples", "FormulaLayer",
+    "GConf", "Layer", "LayerRepo", "Layout", "Matrices", "Param", "ParamRepo",
     "layer_types", "load_plugin", "register_layer",
 ]  # fmt: skip

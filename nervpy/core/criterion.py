@@ -1,5 +1,6 @@
 """Layers that score a prediction against a target."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +9,6 @@ from nervpy.core.layer import Layer, Matrices
 from nervpy.core.layout import Layout
 from nervpy.cumat import Matrix
 from nervpy.validation import Positive
-from collections.abc import Callable, Sequence
 
 
 class Criterion(Layer):
@@ -40,8 +40,8 @@ class Criterion(Layer):
     def unusable(self, layouts: Sequence[Layout], targets: Callable[[], Sequence[Matrix]]) -> dict[int, str]:
         """The streams that cannot be scored, and why. `targets` gives each stream's frames, on the host."""
         made, wanted = (layout.lengths for layout in layouts)
-        unequal = np.flatnonzero((made != wanted) & (layouts[1].steps > 1))
-        return {k: f"has {made[k]} frames of output for {wanted[k]} of its target" for k in unequal.tolist()}
+        unequal = np.flatnonzero(made != wanted).tolist() if layouts[1].steps > 1 else []
+        return {k: f"has {made[k]} frames of output for {wanted[k]} of its target" for k in unequal}
 
     def target(self, input: Matrices) -> Matrix:
         """The target, with a row for each row of the prediction."""
@@ -60,9 +60,9 @@ class Criterion(Layer):
 
     def count(self, layout: Layout, scores: Matrix, **more: Matrix) -> None:
         """Add columns of figures to the statistics, leaving out padding. `correct` makes an accuracy."""
-        live = layout.live(self.device)
-        for name, column in {"score": scores, "frames": live, **more}.items():
-            self._totals[name] = self._totals.get(name, 0) + (column * live).sum(dtype="float64")
+        for name, column in {"score": scores, "frames": layout.live(self.device), **more}.items():
+            total = layout.fill_padding(column, self.device).sum(dtype="float64")
+            self._totals[name] = self._totals.get(name, 0) + total
 
     def statistics(self) -> dict[str, float]:
         """Totals since the last reset: `loss`, `frames`, and any others. On a GPU this waits for them."""

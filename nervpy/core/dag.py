@@ -128,7 +128,9 @@ class DAGLayer(Layer):
             layouts |= zip(outputs, layer.set_layout(*(layouts[port] for port in sources)))
         if (rows := max(layout.rows for layout in layouts.values())) > self._capacity:
             self.init(rows + (rows // 4 if self._capacity else 0))
-        values = self._values = {port: self._admit(port, port, x) for port, x in zip(self._input_ports, input, strict=True)}
+        values = self._values = {
+            port: self._admit(port, port, x) for port, x in zip(self._input_ports, input, strict=True)
+        }
         for port, matrix in zip(self.output_sources, output, strict=True):
             values.setdefault(port, matrix)
         for layer, sources, _, outputs in self.nodes:
@@ -148,7 +150,9 @@ class DAGLayer(Layer):
             raise NervpyError(f"layer {self.id} is not in training, so it has kept nothing to back-propagate")
         wanted = {port: matrix for port, matrix, need in zip(self._input_ports, next_bp_err, self.needs_error) if need}
         ends = [Port(OUTPUT, k + 1) for k in range(len(self.output_sources))]
-        errors = {end: self._admit(end, port, e) for end, port, e in zip(ends, self.output_sources, bp_err, strict=True)}
+        errors = {
+            end: self._admit(end, port, e) for end, port, e in zip(ends, self.output_sources, bp_err, strict=True)
+        }
         self._updates = []
         for layer, sources, inputs, outputs in reversed(self._nodes_that_matter(set(wanted))):
             arriving = [self._gather(port, errors) for port in outputs]
@@ -209,7 +213,7 @@ class DAGLayer(Layer):
         if matrix.shape != shape:
             raise NervpyError(f"layer {self.id}: {name} must be {shape[0]} x {shape[1]}, not {matrix.shape}")
         is_usable = self.device.holds(matrix) and matrix.flags.c_contiguous
-        if is_usable and not len(self._layouts[port].padding(self.device)):
+        if is_usable and self._layouts[port].frames == shape[0]:
             return matrix
         copy = self._buffer(name, port)
         copy[...] = matrix
@@ -219,6 +223,4 @@ class DAGLayer(Layer):
         return self.work.matrix(name, self._layouts[port].rows, self._widths[port])
 
     def _zero_padding(self, matrix: Matrix, port: Port) -> Matrix:
-        if len(padding := self._layouts[port].padding(self.device)):
-            matrix[padding] = 0
-        return matrix
+        return self._layouts[port].fill_padding(matrix, self.device)

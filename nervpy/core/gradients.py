@@ -33,7 +33,9 @@ class GradientSet:
         self._received: set[Param] = set()
         first = 0
         for param, height in heights.items():
-            self.of[param] = self.flat[first : first + height].reshape(-1)[: param.trans.size].reshape(param.trans.shape)
+            self.of[param] = (
+                self.flat[first : first + height].reshape(-1)[: param.trans.size].reshape(param.trans.shape)
+            )
             first += height
 
     @contextmanager

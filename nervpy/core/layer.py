@@ -16,6 +16,7 @@ from nervpy.cumat import Matrix, Workspace, colsum, to_host
 from nervpy.errors import NervpyError, located, unknown
 
 Matrices = Sequence[Matrix]
+Examples = Sequence[tuple[Sequence[int], Mapping[str, Any]]]
 Start = ArrayLike | Callable[[np.random.Generator], ArrayLike]
 
 
@@ -29,7 +30,7 @@ class Layer:
     type_name: ClassVar[str] = ""  # given by `register_layer`
     inputs: ClassVar[int | None] = 1  # None takes any number
     # For `check_layer`: the input widths and options to test with.
-    examples: ClassVar[Sequence[tuple[Sequence[int], Mapping[str, Any]]]] = (([5], {}),)
+    examples: Examples = (([5], {}),)
 
     constant_inputs: Sequence[int] = ()  # ports that get no gradient, such as targets
     has_memory = False  # whether a frame's output depends on other frames
@@ -96,7 +97,7 @@ class Layer:
         return self.dim_in, self.dim_out
 
     def param(self, name: str, shape: tuple[int, int], start: Start = 0.0, kind: str = MATRIX) -> Param:
-        """This layer's parameter `name`. If the repo lacks it, it is made from `start`: values, or a way to draw them."""
+        """This layer's parameter `name`. If the repo lacks it, it is made from `start`: values or a random draw."""
         id = self._param_ids.get(name, f"{self._prefix}_{name}")
         if id not in self.param_repo:
             values = start(randomness.generator(self.gconf.seed, id)) if callable(start) else start
@@ -139,7 +140,7 @@ class Layer:
     def set_layout(self, *layouts: Layout) -> Sequence[Layout]:
         """Say how the coming inputs form sequences, one layout for all ports or one each. Returns the outputs'."""
         self.layouts = layouts * len(self.dim_in) if len(layouts) == 1 else layouts
-        if self.has_memory and not self.carries_state and not self.layouts[0].resets.all():
+        if self.has_memory and not self.carries_state and self.layouts[0].resets is not None:
             raise NervpyError(f"layer {self.id} needs whole sequences; it cannot go on from the previous batch")
         return self.output_layouts(self.layouts)
 

@@ -14,10 +14,16 @@ def declared_options(layer_class: type) -> dict[str, inspect.Parameter]:
     found: dict[str, inspect.Parameter] = {}
     for setup in (vars(base)["setup"] for base in layer_class.__mro__ if "setup" in vars(base)):
         parameters = list(inspect.signature(setup, eval_str=True).parameters.values())[1:]
-        found |= {p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL) and p.name not in found}
+        found |= {
+            p.name: p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL) and p.name not in found
+        }
         if not any(p.kind == p.VAR_KEYWORD for p in parameters):
             break
     return found
+
+
+def positional_options(layer_class: type) -> list[str]:
+    return [name for name, option in declared_options(layer_class).items() if option.kind != option.KEYWORD_ONLY]
 
 
 def name_arguments(names: Sequence[str], args: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,6 +23,16 @@ def checkpoint_file(path: PathLike) -> Path:
     return file
 
 
+def read_checkpoint(file: Path) -> tuple[ParamRepo, dict[str, Any]]:
+    """The parameters and metadata of either form of file, told apart by content."""
+    if chunk_file.is_chunk_file(file):
+        params = chunk_file.read(file)
+        with located(file):
+            return ParamRepo(params), {}
+    tensors, metadata = tensor_file.read(file)
+    return ParamRepo.from_tensors(tensors, metadata), metadata
+
+
 class ParamRepo:
     def __init__(self, params: Iterable[Param] = ()) -> None:
         self.params: dict[str, Param] = {}
@@ -59,11 +69,10 @@ class ParamRepo:
 
     @staticmethod
     def load(*paths: PathLike) -> ParamRepo:
-        """The parameters of checkpoints or Nerv chunk files, told apart by their content."""
+        """The parameters of checkpoints or Nerv chunk files."""
         repo = ParamRepo()
         for path in map(checkpoint_file, paths):
-            is_chunks = chunk_file.is_chunk_file(path)
-            params = chunk_file.read(path) if is_chunks else ParamRepo.from_tensors(*tensor_file.read(path))
+            params, _ = read_checkpoint(path)
             with located(path):
                 repo = ParamRepo([*repo, *params])
         return repo

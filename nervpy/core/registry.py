@@ -39,7 +39,9 @@ def register_layer(name: str) -> Callable[[LayerClass], LayerClass]:
 def layer_type(name: str, other_names: Iterable[str] = ()) -> type[Layer]:
     importlib.import_module("nervpy.layers")
     if name not in _types and name not in layer_types():
-        raise NervpyError(f"{unknown('layer type', name, [*_types, *other_names])} (a layer of your own needs --plugin FILE)")
+        raise NervpyError(
+            f"{unknown('layer type', name, [*_types, *other_names])} (a layer of your own needs --plugin FILE)"
+        )
     return _types[name]
 
 

@@ -38,7 +38,9 @@ def read(path: Path) -> tuple[dict[str, Matrix], dict[str, Any]]:
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         raise NervpyError(f"{path}: damaged, or not a checkpoint ({error})") from None
     if version > FORMAT_VERSION:
-        raise NervpyError(f"{path}: has format version {version}, and this nervpy reads up to {FORMAT_VERSION}; upgrade")
+        raise NervpyError(
+            f"{path}: has format version {version}, and this nervpy reads up to {FORMAT_VERSION}; upgrade"
+        )
     if checksum != _checksum(arrays, content):
         raise NervpyError(f"{path}: damaged (its content does not match its checksum)")
     return arrays, content

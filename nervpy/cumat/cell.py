@@ -9,10 +9,19 @@ from nervpy.cumat.program import Program, Store
 from nervpy.cumat.trace import REDUCTIONS, SCALAR, Slot, Value, in_order, load, substitute
 
 # Results that are worth keeping for the backward pass rather than computing again.
-COSTLY = ("product", *REDUCTIONS)
+COSTLY = ("product", "stream_sum", *REDUCTIONS)
 
-# From the input and each state, the output and each new state.
-StepFunction = Callable[[Value, Sequence[Value]], tuple[Value, Sequence[Value]]]
+LIVE = load(Slot("live"), SCALAR)
+
+
+class Step(NamedTuple):
+    output: Value
+    state: Sequence[Value]
+    vectors: Sequence[str]  # the loads that are parameters
+    records: Mapping[str, Value]  # further values to keep for every frame
+
+
+StepFunction = Callable[[Value, Sequence[Value]], Step]  # of the input and the old state
 
 
 class WeightUse(NamedTuple):
@@ -38,24 +47,27 @@ class TracedCell:
     | `dV` | one | the gradient of the vector parameter V |
     """
 
-    def __init__(self, step: StepFunction, inputs: int, states: Mapping[str, int], vectors: Sequence[str]) -> None:
+    def __init__(self, step: StepFunction, inputs: int, states: Mapping[str, int]) -> None:
         x = load(Slot("x"), inputs)
         old = [load(Slot(f"{name}.old"), width) for name, width in states.items()]
-        y, new = step(x, old)
+        y, new, vectors, records = step(x, old)
         if [value.width for value in new] != list(states.values()):
             raise ValueError(f"the step gives states of widths {[v.width for v in new]}, not {dict(states)}")
-        live = load(Slot("live"), SCALAR) > 0
+        live = LIVE > 0
         y, new = where(live, y, 0), [where(live, after, before) for after, before in zip(new, old)]
         self.states, self.outputs = states, y.width
 
         with_input = [v for v in in_order([y, *new]) if v.op == "product" and v.args == (x,)]
         hoisted = {v: load(v.detail._replace(buffer=f"x@{v.detail.buffer}"), v.width) for v in with_input}
         y, *new = substitute([y, *new], hoisted)
+        recorded = substitute(list(records.values()), hoisted)
         self.input_weights = list(dict.fromkeys(str(value.detail.buffer) for value in hoisted))
         self._values = in_order([y, *new])
+        self.is_fusable = all(value.op != "stream_sum" for value in self._values)
         self._forward = [Store(Slot("y"), y), *(Store(Slot(f"{name}.new"), value) for name, value in zip(states, new))]
         self._kept: dict[Value, Value] = {}
         self.kept: dict[str, int] = {}
+        self.records = {name: self._keep(value).detail.buffer for name, value in zip(records, recorded)}
         self.errors: dict[str, int] = {}
         self._backward: list[Store] = []
         self._error_names: dict[tuple[Value, ...], str] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from nervpy.cumat.functions import equal, row_sum, where
+from nervpy.cumat.functions import equal, row_sum, stream_sum, where
 from nervpy.cumat.trace import SCALAR, Slot, Value, in_order, node, spread
 from nervpy.errors import NervpyError
 
@@ -20,6 +20,7 @@ RULES: dict[str, Callable[..., tuple[Value | None, ...]]] = {
     "sqrt": lambda g, y, x: (0.5 * g / y,),
     "spread": lambda g, y, x: (g,),
     "row_sum": lambda g, y, x: (g,),
+    "stream_sum": lambda g, y, x: (stream_sum(g),),
     "row_max": lambda g, y, x: (where(equal(x, y), g / row_sum(where(equal(x, y), 1, 0)), 0),),
     "hash": lambda g, y, a, b: (None, None),
 }
@@ -45,9 +46,9 @@ class Gradients:
                 if value is blocks[0]:  # the last to be visited, so every block has its gradient by now
                     self._through_product(blocks)
             elif value.args and value in self.at:
-                for arg, gradient in zip(value.args, RULES[value.op](self.at[value], value, *value.args)):
-                    if gradient is not None:
-                        self._add(arg, gradient, value.width)
+                for arg, share in zip(value.args, RULES[value.op](self.at[value], value, *value.args)):
+                    if share is not None:
+                        self._add(arg, share, value.width)
 
     def of(self, value: Value) -> Value:
         return spread(self.at.get(value, 0.0), value.width)

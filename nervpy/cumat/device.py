@@ -1,24 +1,28 @@
 """Where matrices live: NumPy on the CPU, CuPy on a GPU."""
 
 import importlib
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nervpy.cumat import threads
 from nervpy.errors import NervpyError, unknown
 
 # CuPy's arrays have NumPy's interface, so one annotation serves both.
 Matrix = NDArray[Any]
 
 CACHE_LINE = 64
+FLOAT32 = np.dtype(np.float32)
+
+kernels_allowed = ContextVar("kernels_allowed", default=True)
 
 
-@dataclass(frozen=True)
-class Device:
+class Device(NamedTuple):
     """Makes matrices. float32 on the CPU takes the fused kernels; float64 is the plain reference."""
 
     name: str = "cpu"
@@ -38,10 +42,6 @@ class Device:
         except RuntimeError as error:
             raise NervpyError(f"device cuda: no usable GPU ({error}); use --device cpu") from None
         return Device("cuda")
-
-    @property
-    def fused(self) -> bool:
-        return self.name == "cpu" and self.dtype == "float32"
 
     @property
     def xp(self) -> ModuleType:
@@ -101,4 +101,18 @@ def to_host(matrix: Matrix) -> Matrix:
 
 
 def takes_kernels(*matrices: Matrix) -> bool:
-    return all(isinstance(matrix, np.ndarray) and matrix.dtype == np.float32 for matrix in matrices)
+    for matrix in matrices:
+        if not isinstance(matrix, np.ndarray) or matrix.dtype != FLOAT32:
+            return False
+    return kernels_allowed.get()
+
+
+@contextmanager
+def without_kernels() -> Iterator[None]:
+    """For a job so small that the plain path ends it before Numba would have loaded."""
+    token = kernels_allowed.set(False)
+    try:
+        with threads.limited_to(1):
+            yield
+    finally:
+        kernels_allowed.reset(token)

@@ -56,6 +56,11 @@ def row_mean(x: Value) -> Value:
     return row_sum(x * (1 / width_of(x)))
 
 
+def stream_sum(x: Value) -> Value:
+    """Each column's sum over the streams of a step, padding included. A cell that uses it takes the plain path."""
+    return elementwise("stream_sum", x)
+
+
 def width_of(x: Value) -> Value:
     """The width of `x` as a run-time value, so that one kernel serves every width."""
     return as_value(1) if x.width == SCALAR else node("width", (), x.width)

@@ -1,13 +1,17 @@
 """Nerv's matrix operations, where no array operator already says the same. Each writes its first argument."""
 
+import importlib
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from nervpy.cumat.device import Matrix, array_module, takes_kernels
+from nervpy.cumat.device import Matrix, array_module, takes_kernels, to_host
 from nervpy.cumat.functions import columns_of, equal, row_softmax, where
 from nervpy.cumat.rowwise import rowwise
 from nervpy.cumat.trace import Value
+from nervpy.errors import NervpyError
 
 
 def mul(out: Matrix, a: Matrix, b: Matrix, plus: Matrix | None = None) -> None:
@@ -17,10 +21,8 @@ def mul(out: Matrix, a: Matrix, b: Matrix, plus: Matrix | None = None) -> None:
     results = (out,) if plus is None else (out, plus)
     if plus is not None and plus.shape not in (out.shape, (1, out.shape[1])):
         raise ValueError(f"cannot add {plus.shape} to a product of {out.shape}")
-    if a.size and out.size and takes_kernels(a, b, *results) and all(m.strides[1] == m.itemsize for m in results):
-        from nervpy.cumat.cpu.product import multiply  # Numba is slow to import, and not every command needs it
-
-        multiply(a, b, plus, out)
+    if a.size and b.size and takes_kernels(a, b, *results) and out.strides[1] == results[-1].strides[1] == out.itemsize:
+        _kernels("product").multiply(a, b, plus, out)
     elif plus is None:
         array_module(out).matmul(a, b, out=out)
     else:
@@ -52,18 +54,44 @@ def decompress(out: Matrix, classes: Matrix) -> None:
 
 def take_rows(out: Matrix, a: Matrix, rows: Matrix) -> None:
     """out[i] = the rows of `a` that rows[i] lists, side by side."""
-    out[...] = a[rows].reshape(out.shape)
+    out[...] = a.take(rows, 0).reshape(out.shape)
 
 
 def add_to_rows(out: Matrix, a: Matrix, rows: Matrix) -> None:
     """The gradient of `take_rows`: add each part of a[i] to the row of `out` that rows[i] lists for it."""
     parts, rows = a.reshape(rows.size, out.shape[1]), rows.reshape(-1)
     if takes_kernels(out, a) and out.flags.c_contiguous and rows.size and 0 <= rows.min() <= rows.max() < len(out):
-        from nervpy.cumat.cpu.scatter import add_to_rows_kernel
-
-        add_to_rows_kernel()(out, np.require(parts, requirements="CW"), np.require(rows, np.intp, "CW"))
+        _kernels("scatter").add_to_rows_kernel()(
+            out, np.require(parts, requirements=("C", "W")), np.require(rows, np.intp, ("C", "W"))
+        )
     else:
         array_module(out).add.at(out, rows, parts)
+
+
+def ctc(
+    loss: Matrix,
+    usable: Matrix,
+    occupancy: Matrix | None,
+    scores: Matrix,
+    lengths: Matrix,
+    labels: Matrix,
+    counts: Matrix,
+) -> None:
+    """From log posteriors, each stream's loss, 1 if it is long enough, and how likely each frame is to be each class.
+
+    `scores` and `labels` are time-major, and their lengths are on the host. The recursion runs on the CPU.
+    """
+    xp, host, numbers = array_module(scores), to_host(scores), to_host(labels)[:, 0]
+    is_label = (np.arange(len(numbers) // len(counts))[:, None] < counts).reshape(-1)
+    if not ((numbers[is_label] >= 1) & (numbers[is_label] < host.shape[1])).all():
+        raise NervpyError(f"a CTC target holds classes from 1 to {host.shape[1] - 1}, since 0 is the blank")
+    losses, shares = np.empty(len(lengths)), host[:0] if occupancy is None else to_host(occupancy)
+    shares.fill(0)
+    integers = (np.ascontiguousarray(each, np.intp) for each in (lengths, np.where(is_label, numbers, 0), counts))
+    _kernels("ctc").ctc_kernel(host.dtype.name)(losses, shares, host, *integers)
+    usable[:, 0], loss[:, 0] = xp.asarray(losses != np.inf), xp.asarray(np.where(losses == np.inf, 0, losses))
+    if occupancy is not None and shares is not occupancy:
+        occupancy[...] = xp.asarray(shares)
 
 
 def context_rows(lengths: Matrix, times: Matrix, offsets: Sequence[int]) -> Matrix:
@@ -72,9 +100,15 @@ def context_rows(lengths: Matrix, times: Matrix, offsets: Sequence[int]) -> Matr
     Past either end of a stream, its edge frame stands in.
     """
     wanted = times[:, None, None] + np.asarray(offsets)
-    clamped = np.clip(wanted, 0, np.maximum(lengths - 1, 0)[:, None])
+    clamped = np.maximum(np.minimum(wanted, lengths[:, None] - 1), 0)
     rows: Matrix = clamped * len(lengths) + np.arange(len(lengths))[:, None]
     return rows
+
+
+@cache
+def _kernels(module: str) -> Any:
+    """Numba is slow to import, and not every command needs it."""
+    return importlib.import_module(f"nervpy.cumat.cpu.{module}")
 
 
 @rowwise

@@ -45,6 +45,8 @@ class PlainRunner:
             elif value.op == "product":
                 blocks = [xp.broadcast_to(found[arg], (streams, arg.width)) for arg in value.args]
                 found[value] = xp.concatenate(blocks, 1) @ _columns(self.weights[value.detail.buffer], value.detail)
+            elif value.op == "stream_sum":
+                found[value] = _sum_of_rows(xp, found[value.args[0]], streams)
             else:
                 found[value] = _compute(xp, like.dtype, value, *(found[arg] for arg in value.args))
         for slot, value, accumulate in self.program:
@@ -54,7 +56,11 @@ class PlainRunner:
             elif len(target) == streams:
                 target += found[value]
             else:
-                target += xp.broadcast_to(found[value], (streams, target.shape[1])).sum(0, keepdims=True)
+                target += _sum_of_rows(xp, found[value], streams)
+
+
+def _sum_of_rows(xp: Any, matrix: Matrix, streams: int) -> Any:
+    return xp.broadcast_to(matrix, (streams, matrix.shape[1])).sum(0, keepdims=True)
 
 
 def _columns(matrix: Matrix, slot: Slot) -> Matrix:

@@ -6,7 +6,7 @@ from functools import cached_property
 from nervpy.cumat import threads
 from nervpy.cumat.cell import TracedCell
 from nervpy.cumat.derive import transposed
-from nervpy.cumat.device import Device, Matrix, Workspace
+from nervpy.cumat.device import Device, Matrix, Workspace, takes_kernels
 from nervpy.cumat.matrix import mul
 from nervpy.cumat.program import Runner
 from nervpy.cumat.runners import make_runner
@@ -28,16 +28,9 @@ class Recurrence:
         self.state_error: dict[str, Matrix] = {}
         self._shapes = shapes
         self._work = Workspace(device)
+        self._runners: dict[tuple[str, bool], Runner] = {}
         self._frames: dict[str, Matrix] = {}
         self._constants: Mapping[str, Matrix] = {}
-
-    @cached_property
-    def _forward(self) -> Runner:
-        return make_runner(self.cell.forward, self.device.fused)
-
-    @cached_property
-    def _backward(self) -> Runner:
-        return make_runner(self.cell.backward, self.device.fused)
 
     @cached_property
     def gradients(self) -> dict[str, Matrix]:
@@ -64,13 +57,14 @@ class Recurrence:
         for name, history in histories.items():
             history[first] = self.state[name]
             self._frames |= {f"{name}.old": history[before], f"{name}.new": history[after]}
-        self._forward.set_weights(constants)
+        runner = self._runner("forward", x)
+        runner.set_weights(constants)
         for part in self._ranges(self.reverse):
             buffers = self._buffers(part, y=y)
             for name in self.cell.input_weights:
                 product = buffers[f"x@{name}"] = self._work.matrix(f"x@{name}", len(x[part]), self._shapes[name][1])
                 mul(product, x[part], constants[name])
-            self._forward.run(buffers, len(x[part]) // streams, streams, self.reverse)
+            runner.run(buffers, len(x[part]) // streams, streams, self.reverse)
         for name, history in histories.items():
             self.state[name][...] = history[last]
 
@@ -84,12 +78,13 @@ class Recurrence:
         self.state_error = {name: self._work.matrix(f"d{name}", streams, width) for name, width in cell.states.items()}
         for name, carried in self.state_error.items():
             carried[...] = (final_error or {}).get(name, 0)
-        self._backward.set_weights({transposed(name): self._constants[name].T for name in self._shapes})
+        runner = self._runner("backward", dy)
+        runner.set_weights({transposed(name): self._constants[name].T for name in self._shapes})
         for part in self._ranges(not self.reverse):
             buffers, rows = self._buffers(part, dy=dy), part.stop - part.start
             buffers |= {f"d{name}": matrix for name, matrix in (self.gradients | self.state_error).items()}
             buffers |= {name: self._work.matrix(name, rows, width) for name, width in cell.errors.items()}
-            self._backward.run(buffers, rows // streams, streams, not self.reverse)
+            runner.run(buffers, rows // streams, streams, not self.reverse)
             started = add_to_dx
             for weights, operand, error in cell.weight_uses:
                 mul(self.gradients[weights], buffers[operand].T, buffers[error], plus=self.gradients[weights])
@@ -99,9 +94,19 @@ class Recurrence:
             if dx is not None and "dx" in buffers:
                 dx[part] = dx[part] + buffers["dx"] if started else buffers["dx"]
 
+    def recorded(self) -> dict[str, Matrix]:
+        """The values that the step asked to have recorded, with a row for each frame of the last `forward`."""
+        return {name: self._frames[buffer] for name, buffer in self.cell.records.items()}
+
     @property
     def streams(self) -> int:
         return len(next(iter(self.state.values())))
+
+    def _runner(self, program: str, like: Matrix) -> Runner:
+        key = program, self.cell.is_fusable and takes_kernels(like)
+        if key not in self._runners:
+            self._runners[key] = make_runner(getattr(self.cell, program), fused=key[1])
+        return self._runners[key]
 
     def _ranges(self, reverse: bool) -> list[slice]:
         rows = len(self._frames["x"])

@@ -16,6 +16,7 @@ from nervpy.cumat.trace import SCALAR, Slot, Value, load, spread
 Formula = Callable[..., Value | tuple[Value, ...]]
 Matrices = Matrix | tuple[Matrix, ...]
 
+NUMBERS = int, float, np.number
 THREADED_FROM = 2**18  # values
 
 
@@ -37,7 +38,7 @@ class rowwise:
         buffers = {f"out{k}": matrix for k, matrix in enumerate(outputs + totals)}
         numbers, widths = [], []
         for k, arg in enumerate(args):
-            if isinstance(arg, int | float | np.number):
+            if isinstance(arg, NUMBERS):
                 numbers.append(arg)
                 widths.append(0)
             else:
@@ -47,10 +48,11 @@ class rowwise:
         if numbers:
             buffers["numbers"] = array_module(like).asarray([numbers], like.dtype)
         fused = takes_kernels(*buffers.values())
-        key = tuple(widths), tuple(m.shape[1] for m in outputs + totals), len(outputs), fused, *options.items()
-        if (runner := self._runners.get(key)) is None:
-            runner = self._runners[key] = make_runner(self._trace(*key[:3], options), fused)
-        rows = max(map(len, buffers.values())) if all(map(len, buffers.values())) else 0
+        shapes = tuple(widths), tuple(m.shape[1] for m in outputs + totals), len(outputs)
+        if (runner := self._runners.get(key := (shapes, fused, *options.items()))) is None:
+            runner = self._runners[key] = make_runner(self._trace(*shapes, options), fused)
+        heights = list(map(len, buffers.values()))
+        rows = min(heights) and max(heights)
         if not fused:
             runner.run(buffers, min(rows, 1), rows)
         elif totals or rows * like.shape[1] < THREADED_FROM:

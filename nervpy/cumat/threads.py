@@ -1,5 +1,6 @@
 """One pool of threads, shared by shards, large products and feature extraction."""
 
+import ctypes
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,12 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+# Set while a thread runs Python between two kernels; see cpu/turns.py.
+IN_PYTHON = ctypes.c_int32()
+IN_PYTHON_ADDRESS = ctypes.addressof(IN_PYTHON)
+await_turn: Callable[[int], None] | None = None  # a kernel that waits for the flag, once kernels are loaded
 
 
 class _Allowance(threading.local):
@@ -51,9 +58,14 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         return [function(item) for item in items]
 
     def share(first: int) -> list[Result]:
+        if first and await_turn:
+            await_turn(IN_PYTHON_ADDRESS)
         with limited_to(1):
-            return [function(item) for item in items[first::threads]]
+            results = [function(item) for item in items[first::threads]]
+        IN_PYTHON.value = 0
+        return results
 
+    IN_PYTHON.value = 1
     others = [_pool().submit(share, first) for first in range(1, threads)]
     try:
         shares = [share(0), *(other.result() for other in others)]

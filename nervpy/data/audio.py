@@ -37,7 +37,9 @@ class AudioFormat:
     def conform(self, samples: Matrix, rate: int) -> Matrix:
         channels = samples.shape[1]
         if channels > 1 and self.channel is None:
-            raise NervpyError(f"has {channels} channels; pick one with channel = 0 under [data] (for predict, --channel)")
+            raise NervpyError(
+                f"has {channels} channels; pick one with channel = 0 under [data] (for predict, --channel)"
+            )
         if channels > 1 and (self.channel or 0) >= channels:
             raise NervpyError(f"has no channel {self.channel}; its {channels} channels count from 0")
         mono = np.ascontiguousarray(samples[:, self.channel or 0 if channels > 1 else 0], np.float32)
@@ -113,6 +115,8 @@ def _check_complete(sound: soundfile.SoundFile, start: bytes, samples: int) -> N
         return
     declared = re.search(rb"sample_count -i (\d+)", start) if sound.format == "NIST" else None
     sizes = re.findall(r"(\d+) \(should be (\d+)\)", sound.extra_info)
+    if "lacks an end-of-stream" in sound.extra_info:
+        raise NervpyError("is cut off: its Ogg stream has no end")
     if samples < (int(declared[1]) if declared else sound.frames) * (sound.format != "MP3") or any(
         int(promised) > int(held) + 8 and int(promised) not in UNKNOWN_SIZES for promised, held in sizes
     ):

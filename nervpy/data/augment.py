@@ -10,6 +10,7 @@ from annotated_types import Ge, Le
 from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat, resample
 from nervpy.data.clips import Clips
+from nervpy.data.fourier import scaled_rfft
 from nervpy.data.noise import Noise, NoiseSettings, Probability
 from nervpy.data.sequences import Sequences
 from nervpy.validation import NotNegative, Whole, check_range
@@ -81,7 +82,9 @@ def reverberate(samples: Matrix, response: Matrix) -> Matrix:
     direct = int(np.abs(response).argmax())
     response = response[: direct + len(samples)]
     size = 1 << (len(samples) + len(response)).bit_length()
-    wet = np.fft.irfft(np.fft.rfft(samples, size) * np.fft.rfft(response, size))[direct : direct + len(samples)]
+    wet = np.fft.irfft(size**2 * scaled_rfft(samples, size) * scaled_rfft(response, size))[
+        direct : direct + len(samples)
+    ]
     return np.asarray(wet * np.sqrt((samples @ samples) / max(wet @ wet, 1e-30)), np.float32)
 
 
@@ -90,7 +93,8 @@ class FeatureAugmenter:
 
     def __init__(self, settings: AugmentSettings, streams: int, rng: np.random.Generator) -> None:
         self.settings, self.rng = settings, rng
-        self.gains = rng.uniform(*settings.gain or (0, 0), (streams, 1)).astype(np.float32)
+        lowest, highest = settings.gain or (0, 0)
+        self.gains = rng.uniform(lowest, highest, (streams, 1)).astype(np.float32)
         self.tempo = rng.uniform(*settings.tempo or (1, 1))  # one for the batch, so that it adds no padding
 
     def on_magnitudes(self, batch: Sequences) -> Sequences:

@@ -32,12 +32,16 @@ class BatchSettings:
 
     def __post_init__(self) -> None:
         if self.buffer_size and self.chunk_steps:
-            raise SettingError("chunk_steps", "chunk_steps keeps frames in order and buffer_size shuffles them; set one")
+            raise SettingError(
+                "chunk_steps", "chunk_steps keeps frames in order and buffer_size shuffles them; set one"
+            )
 
     def streams(self) -> int:
         """The most that a training batch has."""
         steps = 1 if self.buffer_size else self.chunk_steps
-        return max(1, min(self.batch_size, self.batch_frames // steps)) if self.batch_frames and steps else self.batch_size
+        return (
+            max(1, min(self.batch_size, self.batch_frames // steps)) if self.batch_frames and steps else self.batch_size
+        )
 
 
 def training_batches(data: Dataset, settings: BatchSettings, epoch: int) -> Batches:
@@ -71,7 +75,8 @@ def load(data: Dataset, groups: Sequence[Sequence[int]], keys: tuple[int, int] |
         return data.batch(groups[k], randomness.generator("augment", *keys, k) if keys else None)
 
     rows = max(len(group) * int(data.frames[group].max()) for group in groups)
-    at_once = threads.available() * max(1, min(16, LOADED_ROWS // rows))
+    # Cached features take only small array operations, for which threads would just queue on the interpreter.
+    at_once = threads.available() * max(1, min(16, LOADED_ROWS // rows)) if data.computes_features else 1
     for first in range(0, len(groups), at_once):
         yield from threads.parallel_map(prepare, range(first, min(first + at_once, len(groups))))
 
@@ -97,7 +102,10 @@ def _aligned_utterances(data: Dataset, keys: tuple[int, int] | None) -> Iterator
             frames = max(map(len, items))
             if any(len(item) not in (1, frames) for item in items):
                 lengths = dict(zip(batch.inputs, map(len, items)))
-                raise NervpyError(f"{data.utterances[index].key}: cannot be cut into frames or chunks, as its inputs have the lengths {lengths}")
+                key = data.utterances[index].key
+                raise NervpyError(
+                    f"{key}: cannot be cut into frames or chunks, as its inputs differ in length: {lengths}"
+                )
             rows = {name: np.broadcast_to(item, (frames, item.shape[1])) for name, item in zip(batch.inputs, items)}
             yield rows, data.frames[index] / total
 
@@ -113,7 +121,9 @@ def _shuffled_frames(data: Dataset, streams: int, buffer_size: int, keys: tuple[
         order = rng.permutation(filled)
         for first in range(0, filled, streams):
             rows = order[first : first + streams]
-            inputs = {name: Sequences(buffer[rows][None], np.ones(len(rows), np.intp)) for name, buffer in buffers.items()}
+            inputs = {
+                name: Sequences(buffer[rows][None], np.ones(len(rows), np.intp)) for name, buffer in buffers.items()
+            }
             yield Batch(inputs), done + share * (first + len(rows)) / filled
 
     for rows, part in _aligned_utterances(data, keys):

@@ -17,6 +17,7 @@ from nervpy.errors import NervpyError
 
 MEMORY_BYTES = 256 << 20
 GROUP = 64  # recordings that a thread computes at once
+SCHEMA = "CREATE TABLE IF NOT EXISTS features (name BLOB PRIMARY KEY, stamp TEXT, width INT, content BLOB)"
 
 # From recordings to a float32 matrix for each, or the reason why there is none.
 Compute = Callable[[Sequence[Recording]], Sequence[Matrix | NervpyError]]
@@ -60,9 +61,7 @@ class DiskCache:
                 if self._database is None:
                     self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                     self._database = sqlite3.connect(self.path, timeout=120, check_same_thread=False)
-                    self._database.execute(
-                        "CREATE TABLE IF NOT EXISTS features (name BLOB PRIMARY KEY, stamp TEXT, width INT, content BLOB)"
-                    )
+                    self._database.execute(SCHEMA)
                 yield self._database
         except (sqlite3.Error, OSError) as error:
             advice = "delete it, or set NERVPY_CACHE to another folder"
@@ -79,7 +78,8 @@ class RecordingStore:
     def prepare(self, recordings: Sequence[Recording]) -> dict[Recording, NervpyError]:
         """Compute, in parallel, whatever is not cached. Returns what went wrong."""
         pending = [recording for recording in dict.fromkeys(recordings) if recording not in self.lengths]
-        failures, chunk = {}, 8 * GROUP * threads.available()
+        failures: dict[Recording, NervpyError] = {}
+        chunk = 8 * GROUP * threads.available()
         with terminal.progress_bar("reading audio") as advance:
             for first in range(0, len(pending), chunk):
                 failures |= self._prepare(pending[first : first + chunk])

@@ -65,6 +65,8 @@ class Dataset:
         self._audio = {name: each for name, each in inputs.items() if isinstance(each, AudioInput)}
         self._features: dict[str, RecordingStore] = {}
         self._mix = self._augment_waveform = None
+        # Features cannot be cached if the waveform changes.
+        self.computes_features = bool(self._audio and (settings.mix or (augment and augment.changes_waveform)))
         if self._audio:
             self.form = AudioFormat(next(iter(self._audio.values())).sample_rate, settings.resample, settings.channel)
             self._waveforms = RecordingStore(partial(read_all, form=self.form))
@@ -91,7 +93,7 @@ class Dataset:
         self, indices: Sequence[int], names: Iterable[str], rng: np.random.Generator | None = None
     ) -> dict[str, Sequences]:
         """The named inputs before `Input.finish`."""
-        signals = [] if self._features or not self._audio else [self.signals(index, rng) for index in indices]
+        signals = [self.signals(index, rng) for index in indices] if self.computes_features else []
         analyzed: dict[tuple[str, str], Sequences] = {}
         found = {}
         for name in names:
@@ -119,7 +121,7 @@ class Dataset:
         return audio, clean
 
     def _prepare_audio(self) -> None:
-        is_live = bool(self._mix or self._augment_waveform)  # features cannot be cached if the waveform changes
+        is_live = self.computes_features
         for name, each in self._audio.items():
             if not is_live and each.analysis not in self._features:
                 compute = partial(analyze_all, form=self.form, analyzer=each.analyzer)

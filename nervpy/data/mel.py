@@ -12,6 +12,7 @@ import numpy as np
 from annotated_types import Ge, Le
 
 from nervpy.cumat import Matrix
+from nervpy.data.fourier import scaled_rfft
 from nervpy.data.sequences import Sequences
 from nervpy.errors import NervpyError
 from nervpy.validation import Count, NotNegative, Positive
@@ -84,15 +85,17 @@ class MelAnalyzer:
         emphasised[:, 0] = factor * frames[:, 0]
         emphasised += frames
         emphasised *= self.window
-        parts = np.fft.rfft(padded[: len(frames)]).view(np.float32)
+        parts = scaled_rfft(padded[: len(frames)], self.fft_size).view(np.float32)
         parts *= parts
-        out[:, :-1] = (parts[:, 0::2] + parts[:, 1::2]) @ self.mel_matrix
+        out[:, :-1] = (parts[:, 0::2] + parts[:, 1::2]) @ self.mel_matrix * self.fft_size**2
 
     def _triangles(self) -> Matrix:
         """FFT bins x mel bins."""
         low, high = self.settings.low_hz, self.settings.high_hz + (self.rate / 2 if self.settings.high_hz <= 0 else 0)
         if not low < high <= self.rate / 2:
-            raise NervpyError(f"low_hz and high_hz give {low:g} to {high:g} Hz, which {self.rate} Hz audio does not hold")
+            raise NervpyError(
+                f"low_hz and high_hz give {low:g} to {high:g} Hz, which {self.rate} Hz audio does not hold"
+            )
         edges = np.linspace(_mel(low), _mel(high), self.settings.bins + 2)
         mels = _mel(np.arange(self.fft_size // 2 + 1) * self.rate / self.fft_size)[:, None]
         weights: Matrix = np.clip(np.minimum(mels - edges[:-2], edges[2:] - mels) / (edges[1] - edges[0]), 0, None)

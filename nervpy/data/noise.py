@@ -10,6 +10,7 @@ from annotated_types import Ge, Le
 from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat
 from nervpy.data.clips import Clips
+from nervpy.data.fourier import scaled_rfft
 from nervpy.errors import NervpyError
 from nervpy.validation import Count, NotNegative, Whole, check_range
 
@@ -43,7 +44,9 @@ class Noise:
     def __init__(self, settings: NoiseSettings, form: AudioFormat, rng: np.random.Generator) -> None:
         self.settings, self.rate = settings, form.sample_rate
         self.clips = Clips(settings.path, form) if settings.path else None
-        self.banks = {color: self._colored(SLOPES[color], rng) for color in settings.colors if color in SLOPES}
+        self.banks: dict[str, Matrix] = {
+            color: self._colored(SLOPES[color], rng) for color in settings.colors if color in SLOPES
+        }
         self.sources = [*settings.colors, *(["folder"] if self.clips else [])]
 
     def added_to(self, samples: Matrix, rng: np.random.Generator) -> Matrix:
@@ -63,11 +66,13 @@ class Noise:
         if source == "hum":
             return self._hum(size, rng)
         if source == "folder" and self.clips:
-            return np.sum([_at_unit_power(_cut(self.clips.draw(rng), size, rng)) for _ in range(self.settings.voices)], 0)
+            return np.asarray(
+                sum(_at_unit_power(_cut(self.clips.draw(rng), size, rng)) for _ in range(self.settings.voices))
+            )
         return _cut(self.banks[source], size, rng)
 
     def _colored(self, slope: float, rng: np.random.Generator) -> Matrix:
-        spectrum = np.fft.rfft(rng.standard_normal(BANK_SECONDS * self.rate, np.float32))
+        spectrum = scaled_rfft(rng.standard_normal(BANK_SECONDS * self.rate, np.float32), BANK_SECONDS * self.rate)
         hertz = np.arange(len(spectrum), dtype=np.float32) / BANK_SECONDS
         # Power below hearing would count towards the SNR without masking anything.
         return np.fft.irfft(spectrum * np.where(hertz < 20, 0, np.maximum(hertz, 20) ** -slope))
@@ -76,8 +81,8 @@ class Noise:
         """Mains at 50 or 60 Hz, with eight harmonics."""
         harmonics = np.arange(1, 9)
         turns = np.arange(size) * (rng.choice([50, 60]) * rng.uniform(0.99, 1.01) / self.rate) % 1
-        angles = np.float32(2 * np.pi) * (np.float32(harmonics)[:, None] * np.float32(turns) + rng.random((8, 1), np.float32))
-        return np.asarray(np.float32(rng.uniform(0.2, 1, 8) / harmonics) @ np.sin(angles))
+        angles = np.outer(harmonics.astype(np.float32), turns.astype(np.float32)) + rng.random((8, 1), np.float32)
+        return np.asarray(np.float32(rng.uniform(0.2, 1, 8) / harmonics) @ np.sin(np.float32(2 * np.pi) * angles))
 
 
 def _cut(samples: Matrix, size: int, rng: np.random.Generator) -> Matrix:

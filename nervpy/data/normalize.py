@@ -1,5 +1,6 @@
 """Mean and variance normalisation of features."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -30,16 +31,15 @@ class Normalizer:
     def fit(self, batches: Iterable[Sequences]) -> None:
         if self.kind == "none":
             return
-        count, total, squares, origin = 0, 0.0, 0.0, None
-        spread = 0.0
+        count, (origin, total, squares, spread) = 0, np.zeros((4, 1))
         for batch in batches:
             live = batch.live()
             frames = batch.values[live].astype(np.float64)
-            origin = frames.mean(0) if origin is None else origin  # sums about zero would cancel
+            origin = origin if count else frames.mean(0)  # sums about zero would cancel
             frames -= origin
             count, total, squares = count + len(frames), total + frames.sum(0), squares + (frames * frames).sum(0)
             if self.kind == "utterance":
-                spread += np.square(self._centred(batch)[live], dtype=np.float64).sum(0)
+                spread = spread + np.square(self._centred(batch)[live], dtype=np.float64).sum(0)
         variance = spread / count if self.kind == "utterance" else squares / count - (total / count) ** 2
         deviation = np.sqrt(np.maximum(variance, 0))
         self.mean = np.asarray(origin + total / count, np.float32)
@@ -51,9 +51,19 @@ class Normalizer:
     def _centred(self, batch: Sequences) -> Matrix:
         if self.kind == "utterance":
             totals = batch.values.sum(0, np.float64, where=batch.live()[..., None])
-            return np.subtract(batch.values, totals / np.maximum(batch.lengths, 1)[:, None], dtype=np.float32)
+            return np.asarray(batch.values - np.float32(totals / np.maximum(batch.lengths, 1)[:, None]))
         centred: Matrix = batch.values - self.mean
         if self.kind == "running":
             counts = np.arange(1, len(centred) + 1, dtype=np.float32) + np.float32(self.prior_frames)
-            centred -= centred.cumsum(0) / counts[:, None, None]
+            centred -= _running_sum(centred) / counts[:, None, None]
         return centred
+
+
+def _running_sum(values: Matrix) -> Matrix:
+    """`values.cumsum(0)`, which NumPy does a column at a time, and so slowly for a batch."""
+    if values.shape[1] < 8:
+        return values.cumsum(0)
+    sums = values.copy()
+    for before, row in itertools.pairwise(sums):
+        row += before
+    return sums

@@ -47,7 +47,9 @@ def divide(
                 if owners.setdefault(utterance, name) != name:
                     raise NervpyError(f"takes {utterance.key}, which is in the {owners[utterance]} set too")
     rest = "train" if train is None else None
-    return {name: [u for u in utterances if owners.get(u, rest) == name] for name in SPLITS if name in ("train", *tables)}
+    return {
+        name: [u for u in utterances if owners.get(u, rest) == name] for name in SPLITS if name in ("train", *tables)
+    }
 
 
 def _is_share(rule: str | SplitTable) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nervpy.cumat import Matrix
+from nervpy.data.fourier import scaled_rfft
 from nervpy.errors import NervpyError
 
 
@@ -32,7 +33,8 @@ class STFT:
         before = self.size - self.shift
         padded = np.zeros(before + self.count(len(samples)) * self.shift, np.float32)
         padded[before : before + len(samples)] = samples
-        return np.fft.rfft(np.lib.stride_tricks.sliding_window_view(padded, self.size)[:: self.shift] * self.window)
+        frames = np.lib.stride_tricks.sliding_window_view(padded, self.size)[:: self.shift]
+        return scaled_rfft(frames * (self.size * self.window), self.size)
 
     def inverse(self, spectrum: Matrix, samples: int) -> Matrix:
         frames = np.fft.irfft(spectrum, self.size) * self.synthesis_window

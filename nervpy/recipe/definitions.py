@@ -46,7 +46,9 @@ def read_definitions(table: Mapping[str, Any], place: Callable[[Key], str], abov
             (name, parameters), body = _heading(heading), _body(value)
             if name in definitions:
                 raise NervpyError(f"{name} is defined twice")
-        definitions[name] = Definition(place(key), body, parameters, read_definitions(members, place, key), len(above) > 1)
+        definitions[name] = Definition(
+            place(key), body, parameters, read_definitions(members, place, key), len(above) > 1
+        )
     return definitions
 
 
@@ -54,7 +56,9 @@ def _heading(text: str) -> tuple[str, dict[str, ast.expr | None] | None]:
     match expressions.parse(text):
         case ast.Name(id=name) if name != "_":
             return name, None
-        case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords) if all(isinstance(a, ast.Name) for a in args):
+        case ast.Call(func=ast.Name(id=name), args=args, keywords=keywords) if all(
+            isinstance(a, ast.Name) for a in args
+        ):
             return name, {ast.unparse(arg): None for arg in args} | {str(k.arg): k.value for k in keywords}
     raise NervpyError('a key of [layers] is a name, or a function such as "block(size, rate=0.2)"')
 

@@ -44,7 +44,9 @@ class Recipe:
         return Recipe(path.stem, Document.read(path), overrides)
 
     @staticmethod
-    def restore(name: str, table: Mapping[str, Any], file: Path, overrides: Mapping[str, Any] | None = None) -> "Recipe":
+    def restore(
+        name: str, table: Mapping[str, Any], file: Path, overrides: Mapping[str, Any] | None = None
+    ) -> "Recipe":
         """From `resolved`, as a checkpoint keeps it."""
         return Recipe(name, Document(table, Origin(str(file), file.parent)), overrides)
 

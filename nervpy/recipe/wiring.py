@@ -10,7 +10,7 @@ from typing import Any
 from nervpy import expressions
 from nervpy.core.connections import INPUT, OUTPUT, Port, sources_in_order
 from nervpy.core.graph import Graph
-from nervpy.core.options import checked_options, declared_options, name_arguments
+from nervpy.core.options import checked_options, name_arguments, positional_options
 from nervpy.core.registry import layer_type, layer_types
 from nervpy.errors import NervpyError, located, unknown
 from nervpy.recipe.definitions import Definition, Definitions
@@ -135,7 +135,13 @@ class Wiring:
         return self._layer(name, args, keywords, given, scope, id)
 
     def _enter(
-        self, name: str, definition: Definition, values: dict[str, Any], given: Ports, scope: Scope, id: str | None = None
+        self,
+        name: str,
+        definition: Definition,
+        values: dict[str, Any],
+        given: Ports,
+        scope: Scope,
+        id: str | None = None,
     ) -> Ports:
         if name in scope.calls or len(scope.calls) > MAX_DEPTH:
             raise NervpyError(f"the layers form a cycle, or nest too deeply: {' -> '.join([*scope.calls, name])}")
@@ -171,8 +177,7 @@ class Wiring:
     ) -> Ports:
         layer_class, params = layer_type(kind, other_names=scope.definitions), keywords.pop("params", None)
         with located(kind):
-            declared = declared_options(layer_class)
-            options = name_arguments([k for k, p in declared.items() if p.kind != p.KEYWORD_ONLY], args, keywords)
+            options = name_arguments(positional_options(layer_class), args, keywords)
             checked_options(layer_class, options)
             if not given:
                 raise NervpyError(f"nothing feeds it; start the chain with an input ({', '.join(self._inputs)})")
@@ -190,7 +195,8 @@ class Wiring:
 
 def _links(chain: ast.expr) -> list[ast.expr]:
     """a >> b >> c as [a, b, c]."""
-    links = []
+    links: list[ast.expr] = []
     while isinstance(chain, ast.BinOp) and isinstance(chain.op, ast.RShift):
-        chain, links = chain.left, [chain.right, *links]
-    return [chain, *links]
+        links.append(chain.right)
+        chain = chain.left
+    return [chain, *reversed(links)]

@@ -18,7 +18,9 @@ PROBLEMS_LISTED = 20
 Data = PathLike | Mapping[str, Any]
 
 
-def list_corpus(recipe: Recipe, inputs: Mapping[str, Input], data: Data | None = None, all_as_test: bool = False) -> readers.Splits:
+def list_corpus(
+    recipe: Recipe, inputs: Mapping[str, Input], data: Data | None = None, all_as_test: bool = False
+) -> readers.Splits:
     """Each split's utterances. No audio is read."""
     settings, arrays = recipe.data, data if isinstance(data, Mapping) else None
     if data is not None and not isinstance(data, Mapping):
@@ -35,7 +37,9 @@ def require_utterances(recipe: Recipe, splits: readers.Splits, *names: str) -> N
         if not splits.get(name):
             sizes = ", ".join(f"{len(utterances)} in {split}" for split, utterances in splits.items())
             place = recipe.document.origin(("data", name)).name
-            raise NervpyError(f"{place}: the {name} set is empty ({sizes}); change data.valid and data.test, or add data")
+            raise NervpyError(
+                f"{place}: the {name} set is empty ({sizes}); change data.valid and data.test, or add data"
+            )
 
 
 def refuse_problems(*datasets: Dataset) -> None:

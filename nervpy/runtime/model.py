@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nervpy.core import GConf, ParamRepo, chunk_file, tensor_file
+from nervpy.core import GConf, ParamRepo, tensor_file
 from nervpy.core.graph import Graph
-from nervpy.core.param_repo import checkpoint_file
+from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.cumat import Device, Matrix
 from nervpy.data.inputs import Input, make_input
 from nervpy.data.sequences import Batch, Sequences
@@ -82,6 +82,9 @@ class Model:
             frames = frames[:, None] if frames.ndim == 1 == width else frames
             if frames.ndim != 2 or frames.shape[1] != width:
                 raise NervpyError(f"{name} must be frames x {width}, not {frames.shape}")
+            classes = getattr(self.inputs[name], "classes", None)
+            if classes and not np.isin(frames, np.arange(len(classes))).all():
+                raise NervpyError(f"{name} must hold class numbers from 0 to {len(classes) - 1}")
             sequences[name] = Sequences.pad([frames])
         return self.network("decode").run(Batch(sequences))[0]
 
@@ -112,10 +115,10 @@ class Model:
 def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None = None) -> Model:
     """A checkpoint, or a run folder's best one. `set` may change where the data is and how it is read and decoded."""
     file = checkpoint_file(path)
-    tensors, metadata = ({}, {}) if chunk_file.is_chunk_file(file) else tensor_file.read(file)
+    params, metadata = read_checkpoint(file)
     if "model" not in metadata:
         raise NervpyError(f"{file}: holds parameters but no model; name it as gconf.start_from in a recipe")
-    saved, params = metadata["model"], ParamRepo.from_tensors(tensors, metadata)
+    saved = metadata["model"]
     recipe = Recipe.restore(saved["name"], saved["recipe"], file, set)
     inputs = {name: make_input(name, state["settings"]) for name, state in saved["inputs"].items()}
     for name, each in inputs.items():
@@ -134,6 +137,9 @@ def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None 
 
 def _refuse_changes_to_the_model(changed: Recipe, trained: Recipe, inputs: Mapping[str, Input]) -> None:
     attributes = {name: each.attributes() for name, each in inputs.items()}
-    new, old = ((r.graphs(attributes), [k.table() for k in r.make_inputs().values()], r.data.sample_rate) for r in (changed, trained))
+    new, old = (
+        (r.graphs(attributes), [k.table() for k in r.make_inputs().values()], r.data.sample_rate)
+        for r in (changed, trained)
+    )
     if new != old:
         raise NervpyError("--set cannot change a trained model's layers, features or sample rate; train again instead")

@@ -25,12 +25,12 @@ class Shard:
 
     def propagate(self, batch: Batch, streams: slice) -> None:
         dag, ids = self.dag, np.arange(batch.streams)[streams]
-        resets = np.ones(len(ids), bool) if batch.resets is None else batch.resets[streams]
+        resets = None if batch.resets is None or batch.resets.all() else batch.resets[streams]
         layouts, self.inputs = [], []
         for name in self.names:
             values, lengths = batch.inputs[name]
             # Only a target of one step may be taken for a label of the whole stream.
-            steps = max(int(lengths[streams].max()), min(len(values), 2))
+            steps = max(*lengths[streams].tolist(), min(len(values), 2))
             layouts.append(Layout(steps, lengths[streams], resets, ids))
             self.inputs.append(dag.device.from_host(values[:steps, streams]).reshape(-1, values.shape[2]))
         self.layouts = dag.set_layout(*layouts)
@@ -45,7 +45,9 @@ class Shard:
 
 
 class Network:
-    def __init__(self, graph: Graph, widths: Mapping[str, int], params: ParamRepo, gconf: GConf, training: bool) -> None:
+    def __init__(
+        self, graph: Graph, widths: Mapping[str, int], params: ParamRepo, gconf: GConf, training: bool
+    ) -> None:
         def make_shard() -> Shard:
             dag = graph.build(widths, params, gconf)
             dag.set_training(training)
@@ -58,7 +60,9 @@ class Network:
 
     def on_shards(self, batch: Batch, work: Callable[[Shard], Result]) -> list[Result]:
         """Propagate the batch, and call `work` on each shard that took part, in its own thread."""
-        count = 1 if self._is_whole else min(threads.available(), batch.streams, max(2, batch.streams // STREAMS_A_SHARD))
+        count = (
+            1 if self._is_whole else min(threads.available(), batch.streams, max(2, batch.streams // STREAMS_A_SHARD))
+        )
         while len(self.shards) < count:
             self.shards.append(self._make_shard())
 

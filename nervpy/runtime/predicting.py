@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nervpy.cumat import Matrix, threads
+from nervpy.cumat.device import without_kernels
 from nervpy.data.audio import SUFFIXES, write_wav
 from nervpy.data.batching import scoring_groups
 from nervpy.data.clips import find_files
@@ -19,6 +20,7 @@ from nervpy.runtime.model import Model, load
 from nervpy.runtime.tasks import Enhancement
 
 BYTES_AT_ONCE, FILES_AT_ONCE = 64 << 20, 1024
+PLAIN_FRAMES = 1000
 
 
 def predict(model: PathLike | Model, *files: PathLike, out: PathLike | None = None) -> list[dict[str, Any]]:
@@ -33,13 +35,21 @@ def predict(model: PathLike | Model, *files: PathLike, out: PathLike | None = No
     return results
 
 
-def predictions(model: Model, files: Sequence[PathLike], out: PathLike | None = None) -> Iterator[dict[str, Any]]:
-    """In order. A file that cannot be read gives an `error`, and the rest go on."""
+def predictions(
+    model: Model, files: Sequence[PathLike], out: PathLike | None = None, only_job: bool = False
+) -> Iterator[dict[str, Any]]:
+    """In order. A file that cannot be read gives an `error`, and the rest go on.
+
+    If this is the process's `only_job` and a small one, no kernel is loaded for it.
+    """
     paths = _expand(files, SUFFIXES if model.frontend.audio else (".npy", ".npz"))
     targets = _targets(paths, out, ".wav" if isinstance(model.task, Enhancement) else ".npy")
     for part in _parts(paths):
-        with threads.own_the_cores(None) if len(paths) > 1 else threads.limited_to(None):
-            items, outputs = _run(model, paths[part])
+        items = [_read(model, path) for path in paths[part]]
+        frames = sum(item.size for item in items if isinstance(item, Item))
+        is_small = only_job and len(items) == len(paths) and frames < PLAIN_FRAMES
+        with without_kernels() if is_small else threads.own_the_cores(None):
+            outputs = _run(model, items)
         for k, (path, target, item) in enumerate(zip(paths[part], targets[part], items)):
             if isinstance(item, NervpyError):
                 yield {"file": path, "error": str(item)}
@@ -48,24 +58,30 @@ def predictions(model: Model, files: Sequence[PathLike], out: PathLike | None = 
             yield _written(result, outputs[k], target) if target else result
 
 
-def _run(model: Model, paths: Sequence[str]) -> tuple[list[Item | NervpyError], dict[int, Matrix]]:
-    items: list[Item | NervpyError] = []
-    for path in paths:
-        try:
-            items.append(model.frontend.read(path))
-        except NervpyError as error:
-            items.append(error)
-    good, outputs = [(k, item) for k, item in enumerate(items) if isinstance(item, Item)], {}
+def _read(model: Model, path: str) -> Item | NervpyError:
+    try:
+        return model.frontend.read(path)
+    except NervpyError as error:
+        return error
+
+
+def _run(model: Model, items: Sequence[Item | NervpyError]) -> dict[int, Matrix]:
+    good = [(k, item) for k, item in enumerate(items) if isinstance(item, Item)]
+    outputs: dict[int, Matrix] = {}
     for group in scoring_groups(np.array([item.size for _, item in good])) if good else ():
         numbers, batch = zip(*(good[k] for k in group))
         outputs.update(zip(numbers, model.outputs(batch)))
-    return items, outputs
+    return outputs
 
 
 def _expand(files: Sequence[PathLike], suffixes: Sequence[str]) -> list[str]:
     paths = []
     for file in files:
-        paths += [str(Path(file, name)) for name in find_files(Path(file), suffixes)] if Path(file).is_dir() else [os.fspath(file)]
+        paths += (
+            [str(Path(file, name)) for name in find_files(Path(file), suffixes)]
+            if Path(file).is_dir()
+            else [os.fspath(file)]
+        )
     return paths
 
 
@@ -108,4 +124,6 @@ def _written(result: dict[str, Any], output: Matrix, target: Path) -> dict[str, 
         content = io.BytesIO()
         np.save(content, output)
         write_atomically(target, content.getvalue())
-    return {name: value for name, value in result.items() if not isinstance(value, np.ndarray)} | {"output": str(target)}
+    return {name: value for name, value in result.items() if not isinstance(value, np.ndarray)} | {
+        "output": str(target)
+    }

@@ -11,7 +11,9 @@ from nervpy.runtime.model import Model, load
 from nervpy.runtime.tasks import LanguageModel
 
 
-def sample(model: PathLike | Model, prompt: str = "", *, length: int = 300, temperature: float = 1.0, seed: int = 0) -> str:
+def sample(
+    model: PathLike | Model, prompt: str = "", *, length: int = 300, temperature: float = 1.0, seed: int = 0
+) -> str:
     """The prompt and `length` more characters. A temperature of 0 always takes the likeliest one."""
     model = model if isinstance(model, Model) else load(model)
     if not isinstance(task := model.task, LanguageModel):
@@ -22,7 +24,7 @@ def sample(model: PathLike | Model, prompt: str = "", *, length: int = 300, temp
     if strangers := sorted(set(prompt) - set(classes)):
         raise NervpyError(f"the prompt has characters that the training text lacks: {''.join(strangers)!r}")
     seen = np.array(task.target.counts) > 0  # leaves out the stand-in for unknown characters
-    history = list(prompt or ("\n" if "\n" in classes else classes[np.argmax(task.target.counts)]))
+    history = list(prompt or ("\n" if "\n" in classes else classes[int(np.argmax(task.target.counts))]))
     carries_state = all(layer.carries_state for layer in network.dag.leaves() if layer.has_memory)
     start, fed = len(history), 0
     for _ in range(length):

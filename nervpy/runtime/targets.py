@@ -44,6 +44,6 @@ class Targets:
         for criterion, ports in self.criteria:
             seen, name = [layouts[port] for port in ports], self.name_at(ports[1])
             unusable = criterion.unusable(seen, lambda name=name: frames(name) if name else ())  # type: ignore[misc]
-            scored = criterion.scored_layout(seen[0]).lengths
-            found.append((int(scored.sum() - scored[list(unusable)].sum()), unusable))
+            scored = criterion.scored_layout(seen[0])
+            found.append((scored.frames - sum(int(scored.lengths[k]) for k in unusable), unusable))
         return found

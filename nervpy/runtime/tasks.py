@@ -40,7 +40,7 @@ class SymbolTask(Task):
         if self.gives_probabilities:
             return output
         weights: Matrix = np.exp(output - output.max(1, keepdims=True))
-        return weights / weights.sum(1, keepdims=True, dtype=weights.dtype)
+        return np.asarray(weights / weights.sum(1, keepdims=True))
 
 
 class Classification(SymbolTask):
@@ -100,7 +100,10 @@ class Enhancement(Task):
         if samples is None:
             return super().interpret(output, samples)
         stft = self.target.analyzer
-        return {"audio": stft.inverse(stft.forward(samples) * output, len(samples)), "sample_rate": self.target.sample_rate}
+        return {
+            "audio": stft.inverse(stft.forward(samples) * output, len(samples)),
+            "sample_rate": self.target.sample_rate,
+        }
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         before, after = [], []

@@ -1,24 +1,19 @@
 """From a recipe to a model with fresh parameters and its data, failing as early as possible."""
 
-import fnmatch
-from collections.abc import Mapping
-from pathlib import Path
 
-from nervpy import terminal
-from nervpy.core import DAGLayer, ParamRepo, chunk_file, tensor_file
-from nervpy.core.param_repo import checkpoint_file
+from nervpy.core import DAGLayer, ParamRepo
 from nervpy.cumat import Device
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset, corpus_sample_rate
 from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
-from nervpy.data.inputs.base import FrameInput
 from nervpy.data.inputs.symbols import SymbolInput
-from nervpy.errors import NervpyError, abridge, located, unknown
+from nervpy.errors import NervpyError, abridge, located
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data, list_corpus, require_utterances
 from nervpy.runtime.model import Model
 from nervpy.runtime.scoring import find_unusable
 from nervpy.runtime.targets import Targets
+from nervpy.training.warm_start import freeze, start_from
 
 UNKNOWN_SIZE = 100  # stands in for what only the data can tell, while the wiring is checked
 
@@ -28,7 +23,9 @@ class Experiment:
 
     def __init__(self, recipe: Recipe, device: Device, data: Data | None = None) -> None:
         self.recipe, inputs = recipe, recipe.make_inputs()
-        guesses = {name: {k: size or UNKNOWN_SIZE for k, size in each.attributes().items()} for name, each in inputs.items()}
+        guesses = {
+            name: {k: size or UNKNOWN_SIZE for k, size in each.attributes().items()} for name, each in inputs.items()
+        }
         used = {name for graph in recipe.graphs(guesses).values() for name in graph.inputs}
         self.inputs = {name: each for name, each in inputs.items() if name in used}
         self._check_augmentation()
@@ -41,8 +38,9 @@ class Experiment:
         graphs = recipe.graphs(guesses | {name: each.attributes() for name, each in self.inputs.items()})
         self.model = Model(recipe, self.inputs, graphs, ParamRepo(), recipe.run.gconf(device))
         self._check_graphs()
-        self._restored = self._start_from(recipe.run.start_from) if recipe.run.start_from else set()
-        self._freeze()
+        self._restored = start_from(self.model, recipe.run.start_from) if recipe.run.start_from else set()
+        with located(recipe.document.place(("gconf", "freeze"))):
+            freeze(self.model.params, recipe.run.freeze)
 
     def open_data(self) -> dict[str, Dataset]:
         """Every split, read and checked. Look at their `problems` before going on."""
@@ -106,35 +104,3 @@ class Experiment:
                 if isinstance(each, SymbolInput) and count != len(each.classes):
                     has = f"{each.name} has {len(each.classes)}; write {each.name}.classes for the size"
                     raise NervpyError(f"layer {node.layer.id} has {count} classes, but {has}")
-
-    def _start_from(self, path: Path) -> set[str]:
-        """Take the parameters that fit, and the normalisation of like inputs. Returns those inputs' names."""
-        source, params = ParamRepo.load(path), self.model.params
-        loaded = [p.id for p in source if p.id in params and params[p.id].trans.shape == p.trans.shape]
-        if not loaded:
-            raise NervpyError(f"{path}: none of its parameters ({abridge(source.params)}) fits this model's ({abridge(params.params)})")
-        for id in loaded:
-            params[id].trans[...] = self.model.gconf.device.from_host(source[id].trans)
-        lists = {"loaded": loaded, "left out": source.params.keys() - loaded, "newly made": params.params.keys() - loaded}
-        terminal.say(f"starting from {path}" + "".join(f"\n  {k}: {', '.join(sorted(v)) or 'none'}" for k, v in lists.items()))
-        file = checkpoint_file(path)
-        saved: Mapping[str, dict[str, object]] = {} if chunk_file.is_chunk_file(file) else tensor_file.read(file)[1].get("model", {}).get("inputs", {})
-        restored = set()
-        for name, each in self.inputs.items():
-            state = saved.get(name, {})
-            if isinstance(each, FrameInput) and state.get("settings") == each.table() and state["columns"] == each.columns:
-                if self.recipe.data.sample_rate in (None, state.get("sample_rate")):
-                    each.restore(state)
-                    restored.add(name)
-        return restored
-
-    def _freeze(self) -> None:
-        params = self.model.params
-        with located(self.recipe.document.place(("gconf", "freeze"))):
-            for pattern in self.recipe.run.freeze:
-                if not (ids := fnmatch.filter(params.params, pattern) or fnmatch.filter(params.params, f"{pattern}_*")):
-                    raise unknown("parameter", pattern, params.params)
-                for id in ids:
-                    params[id].frozen = True
-            if all(param.frozen for param in params):
-                raise NervpyError("the model has no parameter left to train")

@@ -24,7 +24,9 @@ def check(
     with terminal.showing_progress(progress), threads.own_the_cores(loaded.run.threads):
         experiment = Experiment(loaded, Device(), data)
         datasets = experiment.open_data()
-    problems = [{"split": k, "key": key, "cause": cause} for k, d in datasets.items() for key, cause in d.problems.items()]
+    problems = [
+        {"split": k, "key": key, "cause": cause} for k, d in datasets.items() for key, cause in d.problems.items()
+    ]
     splits = {name: {"utterances": len(each), "frames": int(each.frames.sum())} for name, each in datasets.items()}
     return {"ok": not problems, "splits": splits, "classes": len(experiment.model.labels), "problems": problems}
 

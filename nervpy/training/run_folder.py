@@ -26,7 +26,9 @@ class RunFolder:
         """Without `out`, it is runs/NAME, or the first of runs/NAME-2, runs/NAME-3... that is free."""
         self.model, name = model, model.recipe.name
         numbered = (Path("runs", name if k == 1 else f"{name}-{k}") for k in itertools.count(1))
-        self.path = next(path for path in ([Path(out)] if out is not None else numbered) if _claim(path, out is not None))
+        self.path = next(
+            path for path in ([Path(out)] if out is not None else numbered) if _claim(path, out is not None)
+        )
         if out is None and self.path.name != name:
             terminal.say(f"{Path('runs', name)} is taken, so this run goes to {self.path}")
         self.best = self.path / BEST_CHECKPOINT

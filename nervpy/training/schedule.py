@@ -42,7 +42,9 @@ class Schedule:
     def lrate(self, epochs: float) -> float:
         """The rate after this many epochs, fractions included."""
         run, kind = self.settings, self.settings.schedule
-        warmup = run.warmup_epochs if run.warmup_epochs is not None else ONE_CYCLE_RISE * run.epochs * (kind == "one_cycle")
+        warmup = (
+            run.warmup_epochs if run.warmup_epochs is not None else ONE_CYCLE_RISE * run.epochs * (kind == "one_cycle")
+        )
         factor = run.halving_factor**self.progress.halvings
         if kind == "steps":
             factor = run.step_factor ** sum(epochs >= step for step in run.step_epochs)

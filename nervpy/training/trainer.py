@@ -18,7 +18,7 @@ from nervpy.runtime.model import Model
 from nervpy.runtime.scoring import score
 from nervpy.training.experiment import Experiment
 from nervpy.training.run_folder import RunFolder, refuse_used
-from nervpy.training.schedule import Schedule
+from nervpy.training.schedule import Schedule, Verdict
 from nervpy.training.step import Learner
 
 STEPS_BETWEEN_CHECKS = 32  # reading the loss waits for a GPU
@@ -98,9 +98,7 @@ class Trainer:
             seconds, gconf = round(time.perf_counter() - started, 3), self.model.gconf
             record = {"epoch": epoch + 1, "step": gconf.step, "lrate": gconf.lrate, "seconds": seconds}
             self.folder.log(record | scores | {"best": verdict.is_best})
-            note = "  best" if verdict.is_best else "  back to the best" if verdict.go_back else ""
-            count = f"{epoch + 1:{len(str(self.settings.epochs))}}/{self.settings.epochs}"
-            terminal.say(f"epoch {count}  train loss {scores['train']['loss']:.4f}  valid {terminal.summary(scores['valid'])}  {seconds:.1f} s{note}")
+            self._report(record | scores, verdict)
             if verdict.stop:
                 terminal.say(f"stopping: {verdict.stop}")
                 break
@@ -118,6 +116,12 @@ class Trainer:
                 if gconf.step % STEPS_BETWEEN_CHECKS == 0:
                     self._require_finite(network.scores()["loss"], epoch)
         return network.scores()
+
+    def _report(self, record: Mapping[str, Any], verdict: Verdict) -> None:
+        count = f"{record['epoch']:{len(str(self.settings.epochs))}}/{self.settings.epochs}"
+        scores = f"train loss {record['train']['loss']:.4f}  valid {terminal.summary(record['valid'])}"
+        note = "  best" if verdict.is_best else "  back to the best" if verdict.go_back else ""
+        terminal.say(f"epoch {count}  {scores}  {record['seconds']:.1f} s{note}")
 
     def _require_finite(self, loss: float, epoch: int) -> None:
         if not math.isfinite(loss):

@@ -12,9 +12,11 @@ from nervpy.cumat.cpu import product
 from nervpy.cumat.cpu.compiler import compile_kernel
 from nervpy.cumat.cpu.emit import Rows, StepEmitter
 from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT64, Address, denormals_flushed
+from nervpy.cumat.cpu.turns import await_python, leave_python
 from nervpy.cumat.device import Device, Matrix
 from nervpy.cumat.program import Program
 from nervpy.cumat.schedule import Product, Schedule
+from nervpy.cumat.threads import IN_PYTHON_ADDRESS
 
 TIME_LOOP: Any = None  # each compiled copy of `_run` gets its own
 
@@ -22,8 +24,12 @@ _kernels: dict[str, Any] = {}
 _compiling = threading.Lock()
 
 
-def _run(matrices: tuple[Matrix, ...], steps: int, streams: int, reverse: bool, product_address: int) -> None:
+def _run(
+    matrices: tuple[Matrix, ...], steps: int, streams: int, reverse: bool, product_address: int, turn: int
+) -> None:
+    leave_python(turn)
     TIME_LOOP(matrices, steps, streams, reverse, product_address)
+    await_python(turn)
 
 
 class FusedRunner:
@@ -37,7 +43,7 @@ class FusedRunner:
         with _compiling:
             if listing not in _kernels:
                 matrices = types.UniTuple(product.MATRIX, len(names))
-                signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64)
+                signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64, types.int64)
                 _kernels[listing] = compile_kernel(_run, signature, listing, TIME_LOOP=_time_loop(schedule, names))
         self._kernel = _kernels[listing]
 
@@ -56,13 +62,17 @@ class FusedRunner:
             matrices.append(matrix)
         for columns in self._schedule.scratch.values():
             matrices.append(Device().zeros(streams, columns))
-        self._kernel((*matrices, *self._packed.values()), steps, streams, reverse, self._product_address)
+        self._kernel(
+            (*matrices, *self._packed.values()), steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS
+        )
 
 
 def _time_loop(schedule: Schedule, names: list[str]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         matrices, steps, streams, reverse, product_address = args
-        arrays = [context.make_array(product.MATRIX)(context, builder, m) for m in cgutils.unpack_tuple(builder, matrices)]
+        arrays = [
+            context.make_array(product.MATRIX)(context, builder, m) for m in cgutils.unpack_tuple(builder, matrices)
+        ]
 
         def rows_at(step: Any, array: Any) -> Rows:
             height, columns = cgutils.unpack_tuple(builder, array.shape)

@@ -70,7 +70,9 @@ class StepEmitter:
         scalars: dict[Value, Any] = {}
         for value in values:
             if value.width == SCALAR:
-                scalars[value] = places[value.detail].broadcast() if value.op == "load" else self._compute(value, scalars)
+                scalars[value] = (
+                    places[value.detail].broadcast() if value.op == "load" else self._compute(value, scalars)
+                )
         totals = {
             value: Variable(Vector.constant(builder, FOLDS[value.op][0]))
             for _, value, _ in loop.stores

@@ -56,7 +56,9 @@ def log(x: Vector) -> Vector:
     n = builder.ashr(builder.sub(bits, _ints(root_half)), _ints(MANTISSA_BITS))
     m = Vector(builder, builder.bitcast(builder.sub(bits, builder.shl(n, _ints(MANTISSA_BITS))), FLOATS))
     s = (m - 1) / (m + 1)
-    y = Vector(builder, builder.sitofp(n, FLOATS)) * math.log(2) + s * polynomial(s * s, [2 / k for k in range(1, 11, 2)])
+    y = Vector(builder, builder.sitofp(n, FLOATS)) * math.log(2) + s * polynomial(
+        s * s, [2 / k for k in range(1, 11, 2)]
+    )
     y = y.replace(x.compare("==", 0), -math.inf).replace(x.compare("==", math.inf), math.inf)
     return y.replace(builder.not_(x.compare(">=", 0)), math.nan)
 

@@ -25,6 +25,7 @@ from nervpy.cumat.cpu.tiles import (
     multiply_tile,
     transpose_square,
 )
+from nervpy.cumat.cpu.turns import await_python, leave_python
 from nervpy.cumat.device import CACHE_LINE, Device, Matrix
 
 # A block of the right side is packed at a time. It must stay in the second-level cache.
@@ -69,11 +70,14 @@ def _multiply_packed(a: int, a_row: int, packed: int, c: int, c_row: int, rows: 
             left, result = a + row * a_row, c + row * c_row + column * FLOAT_BYTES
             height, upcoming = min(TILE_ROWS, rows - row), panel + panel_size + tile * depth * stride
             zeros = np.int64(ZEROS.ctypes.data)
-            multiply_tile((height, width, depth, left, a_row, FLOAT_BYTES, panel, zeros, 0, result, c_row, upcoming, stride))
+            multiply_tile(
+                (height, width, depth, left, a_row, FLOAT_BYTES, panel, zeros, 0, result, c_row, upcoming, stride)
+            )
 
 
-def _multiply(a: Matrix, b: Matrix, start: Matrix, c: Matrix, work: Matrix) -> None:
+def _multiply(a: Matrix, b: Matrix, start: Matrix, c: Matrix, work: Matrix, turn: int) -> None:
     """c = start + a @ b, where `start` has c's shape, or one row, or none."""
+    leave_python(turn)
     (rows, depth), columns = a.shape, b.shape[1]
     a_row, a_column = a.strides
     b_row, b_column = b.strides
@@ -120,10 +124,13 @@ def _multiply(a: Matrix, b: Matrix, start: Matrix, c: Matrix, work: Matrix) -> N
                             0,
                         )
                     )
+    await_python(turn)
 
 
-def _pack_whole(b: Matrix, packed: Matrix) -> None:
+def _pack_whole(b: Matrix, packed: Matrix, turn: int) -> None:
+    leave_python(turn)
     _pack(np.int64(b.ctypes.data), b.strides[0], b.strides[1], b.shape[0], b.shape[1], np.int64(packed.ctypes.data))
+    await_python(turn)
 
 
 class _Workspace(threading.local):
@@ -139,20 +146,27 @@ def multiply(a: Matrix, b: Matrix, start: Matrix | None, c: Matrix) -> None:
     kernel, (rows, depth), columns = _multiply_kernel(), a.shape, b.shape[1]
     addend = c[:0] if start is None else start
     if rows * depth * columns < THREADED_FROM or threads.available() == 1:
-        kernel(a, b, addend, c, _workspace.memory)
+        kernel(a, b, addend, c, _workspace.memory, threads.IN_PYTHON_ADDRESS)
     elif columns >= PANEL * threads.available():
         parts = threads.cut(columns, threads.available(), PANEL)
-        threads.parallel_map(lambda p: kernel(a, b[:, p], addend[:, p], c[:, p], _workspace.memory), parts)
+        threads.parallel_map(
+            lambda p: kernel(a, b[:, p], addend[:, p], c[:, p], _workspace.memory, threads.IN_PYTHON_ADDRESS), parts
+        )
     else:
         parts = threads.cut(rows, threads.available(), TILE_ROWS)
-        threads.parallel_map(lambda p: kernel(a[p], b, addend[p] if len(addend) > 1 else addend, c[p], _workspace.memory), parts)
+        threads.parallel_map(
+            lambda p: kernel(
+                a[p], b, addend[p] if len(addend) > 1 else addend, c[p], _workspace.memory, threads.IN_PYTHON_ADDRESS
+            ),
+            parts,
+        )
 
 
 def pack(weights: Matrix, packed: Matrix | None) -> Matrix:
     """`weights` in the order that the time loop reads them, reusing an earlier result's memory."""
     if packed is None:
         packed = Device().zeros(1, len(weights) * -(-weights.shape[1] // PANEL) * PANEL)
-    _pack_kernel()(weights, packed)
+    _pack_kernel()(weights, packed, threads.IN_PYTHON_ADDRESS)
     return packed
 
 
@@ -163,9 +177,9 @@ def step_product() -> Any:
 
 @cache
 def _multiply_kernel() -> Any:
-    return compile_kernel(_multiply, types.void(*[MATRIX] * 5))
+    return compile_kernel(_multiply, types.void(*[MATRIX] * 5, types.int64))
 
 
 @cache
 def _pack_kernel() -> Any:
-    return compile_kernel(_pack_whole, types.void(MATRIX, MATRIX))
+    return compile_kernel(_pack_whole, types.void(MATRIX, MATRIX, types.int64))

@@ -10,7 +10,9 @@ import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, codegen
 
-_FEATURES = (codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES).split(",")
+_FEATURES = (codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is None else numba.config.CPU_FEATURES).split(
+    ","
+)
 IS_X86 = binding.get_process_triple().startswith("x86_64")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 REGISTERS = 16 if IS_X86 and LANES < 16 else 32
@@ -113,7 +115,9 @@ class Address:
 
     def copy_from(self, source: Address, count: int) -> None:
         values = ir.VectorType(FLOAT, count)
-        self.builder.store(self.builder.load(source._as(values), align=FLOAT_BYTES), self._as(values), align=FLOAT_BYTES)
+        self.builder.store(
+            self.builder.load(source._as(values), align=FLOAT_BYTES), self._as(values), align=FLOAT_BYTES
+        )
 
     def prefetch(self) -> None:
         """Start bringing this line to the second-level cache. Any address is safe."""

@@ -76,7 +76,10 @@ def multiply_tile(
 
     for height in range(TILE_ROWS, 0, -1):
         is_whole = builder.icmp_signed("==", columns, INT64(PANEL))
-        with builder.if_then(builder.icmp_signed("==", rows, INT64(height))), builder.if_else(is_whole) as (whole, edge):
+        with (
+            builder.if_then(builder.icmp_signed("==", rows, INT64(height))),
+            builder.if_else(is_whole) as (whole, edge),
+        ):
             with whole:
                 tile(height, list(range(0, PANEL, LANES)), None)
             with edge, cgutils.for_range_slice(builder, INT64(0), columns, INT64(LANES)) as (offset, _):

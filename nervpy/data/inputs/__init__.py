@@ -10,6 +10,8 @@ from nervpy.data.inputs.symbols import LabelInput, TextInput, TranscriptInput
 from nervpy.errors import unknown
 from nervpy.validation import SettingError, from_table
 
+__all__ = ["Input", "make_input"]
+
 FEATURES: dict[str, type[Input]] = {
     "fbank": MelInput,
     "mfcc": MFCCInput,

@@ -28,7 +28,9 @@ class ArrayInput(FrameInput):
     def encode(self, utterance: Utterance) -> Matrix:
         frames = np.atleast_2d(utterance.arrays[self.name])
         if frames.dtype.kind not in "biuf" or frames.ndim > 2 or frames.shape[1] != self.columns or not frames.size:
-            raise NervpyError(f"{self.name} must be numbers, frames x {self.columns}, not {frames.dtype} {frames.shape}")
+            raise NervpyError(
+                f"{self.name} must be numbers, frames x {self.columns}, not {frames.dtype} {frames.shape}"
+            )
         if not np.abs(frames).max() <= np.finfo(np.float32).max:
             raise NervpyError(f"{self.name} holds values that are NaN or infinite")
         return frames

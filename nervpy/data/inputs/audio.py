@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
 from annotated_types import Ge, Le
@@ -67,7 +67,7 @@ class MFCCSettings(FbankSettings, CepstrumSettings):
 
 
 class MelInput(AudioInput):
-    Settings: Any = FbankSettings
+    Settings: ClassVar[Any] = FbankSettings
 
     def __init__(self, name: str, settings: FbankSettings) -> None:
         super().__init__(name, settings)
@@ -118,7 +118,7 @@ class MagnitudeSettings(SpectrumSettings):
 class MagnitudeInput(AudioInput):
     """STFT magnitudes of samples in [-1, 1]. Their number depends on the sample rate."""
 
-    Settings: Any = MagnitudeSettings
+    Settings: ClassVar[Any] = MagnitudeSettings
     analyzer: STFT
 
     def set_sample_rate(self, rate: int) -> None:

@@ -49,7 +49,9 @@ class SymbolInput(Input):
         other = self._numbers.get(UNKNOWN, -1)
         numbers = np.array([self._numbers.get(symbol, other) for symbol in symbols], np.float32)
         if (numbers < 0).any():
-            raise NervpyError(f"its {self.source}, {symbols[numbers.argmin()]!r}, is not among the training set's classes")
+            raise NervpyError(
+                f"its {self.source}, {symbols[int(numbers.argmin())]!r}, is not among the training set's classes"
+            )
         return numbers[:, None]
 
     def state(self) -> dict[str, Any]:
@@ -153,7 +155,11 @@ class TextInput(SymbolInput):
 
 def _from_array(utterance: Utterance, name: str) -> list[str]:
     values = utterance.arrays[name]
-    is_whole = values.dtype.kind in "biu" or (values.dtype.kind == "f" and bool((np.abs(values) < 2**53).all()) and not (values % 1).any())
+    is_whole = values.dtype.kind in "biu" or (
+        values.dtype.kind == "f" and bool((np.abs(values) < 2**53).all()) and not (values % 1).any()
+    )
     if values.size != max(values.shape, default=1) * bool(values.size) or not (is_whole or values.dtype.kind in "US"):
-        raise NervpyError(f"{utterance.key}: {name} must hold whole numbers or names, not {values.dtype} {values.shape}")
+        raise NervpyError(
+            f"{utterance.key}: {name} must hold whole numbers or names, not {values.dtype} {values.shape}"
+        )
     return list((values.astype(np.int64) if is_whole else values).astype(str).reshape(-1).tolist())

@@ -3,6 +3,7 @@
 They come from an .npz file, a folder of .npy files, or Python. A folder of .npz files holds one utterance in each.
 """
 
+import operator
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -69,7 +70,7 @@ def _utterance(key: str, fields: dict[str, Any], arrays: Mapping[str, Matrix]) -
 def _utterances(arrays: Mapping[str, Any], request: Request, prefix: str = "") -> list[Utterance]:
     """`NAME_lengths` trims the array NAME. `lengths` trims every other input that has frames."""
     _require(arrays, request)
-    counts = {name: len(array) if hasattr(array, "__len__") and getattr(array, "ndim", 1) else 0 for name, array in arrays.items()}
+    counts = {name: operator.length_hint(array) for name, array in arrays.items()}
     if len(set(counts.values())) > 1:
         raise NervpyError(f"the arrays must hold equally many utterances, but they hold {counts}")
     utterances = []
@@ -79,7 +80,12 @@ def _utterances(arrays: Mapping[str, Any], request: Request, prefix: str = "") -
             has_frames = items[name].ndim == {"array": 2, "label": 1}.get(source)
             if (length := items.get(f"{name}_lengths", items.get("lengths") if has_frames else None)) is None:
                 continue
-            if length.ndim or length.dtype.kind not in "iu" or not items[name].ndim or not 0 <= length <= len(items[name]):
+            if (
+                length.ndim
+                or length.dtype.kind not in "iu"
+                or not items[name].ndim
+                or not 0 <= length <= len(items[name])
+            ):
                 raise NervpyError(f"utterance {index} has the length {length}, but its {name} is {items[name].shape}")
             items[name] = items[name][:length]
         utterances.append(_utterance(f"{prefix}{index}", {"index": index}, items))

@@ -28,7 +28,9 @@ def read(request: Request) -> Splits:
     twins = _twins(keys, settings.clean) if settings.clean else [None] * len(keys)
     splits = request.divide([Utterance(k, f, AudioFile(root / k), twin) for k, f, twin in zip(keys, fields, twins)])
     if settings.join:
-        splits = {name: join(words, settings.join, name, getattr(settings.join, name)) for name, words in splits.items()}
+        splits = {
+            name: join(words, settings.join, name, getattr(settings.join, name)) for name, words in splits.items()
+        }
     return splits
 
 
@@ -52,7 +54,11 @@ def _compile(pattern: str) -> tuple[re.Pattern[str], set[str]]:
     parts = FIELD.split(stem(pattern))
     texts, fields = parts[::3], list(zip(parts[1::3], parts[2::3]))
     names = [name for name, _ in fields if name]
-    if any("{" in text or "}" in text for text in texts) or len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
+    if (
+        any("{" in text or "}" in text for text in texts)
+        or len(set(names)) < len(names)
+        or not all(map(str.isidentifier, names))
+    ):
         raise NervpyError(f"data.name: write each field of {pattern!r} once, as {{name}} or {{name:d}}")
     groups = [f"({f'?P<{name}>' if name else '?:'}{'[0-9]+' if number else '[^/]+?'})" for name, number in fields]
     expression = "".join(re.escape(text) + group for text, group in zip(texts, [*groups, ""]))

@@ -1,0 +1,83 @@
+from nervpy import cumat
+from nervpy.core import Layer, Matrices, register_layer
+from nervpy.core.param import BIAS
+from nervpy.cumat import Matrix, Value
+from nervpy.validation import Fraction
+
+EPSILON = 1e-5
+
+
+@register_layer("batch_norm")
+class BatchNormLayer(Layer):
+    """y = (x - mean) / sqrt(variance + 1e-5) * scale + bp, for each column.
+
+    Training uses the mean and, like Darknet, the n - 1 variance of the batch's n real frames; each `update` keeps
+    `momentum` of the rolling values and takes the rest from these. The rolling values serve outside training, for a
+    single frame, and when `scale` is frozen.
+    """
+
+    kernel = "fused"
+    whole_batch = True
+    examples = (([5], {}), ([19], {"momentum": 0.5}))
+
+    def setup(self, *, momentum: Fraction = 0.95) -> None:
+        self.momentum, row = momentum, (1, self.dim_in[0])
+        self.scale, self.bp = self.param("scale", row, 1.0), self.param("bp", row, kind=BIAS)
+        self.rolling = self.param("mean", row), self.param("variance", row, 1.0)
+        for param in self.rolling:
+            param.frozen = True
+
+    def propagate(self, input: Matrices, output: Matrices) -> None:
+        layout = self.layout_of(input)
+        self.frames = layout.frames if self.training and layout.frames > 1 and not self.scale.frozen else 0
+        self.mean, self.variance = (param.trans for param in self.rolling)
+        if self.frames:
+            self.mean, self.variance, live = self._row("mean"), self._row("variance"), layout.live(self.device)
+            _share_of_mean(input[0], live, self.frames, add_to=self.mean)
+            _share_of_variance(input[0], self.mean, live, self.frames, add_to=self.variance)
+        self.factor = (self.variance + EPSILON) ** -0.5
+        _normalize(input[0], self.mean, self.factor * self.scale.trans, self.bp.trans, out=output[0])
+
+    def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
+        self.d_scale, self.d_bp = self._row("d_scale"), self._row("d_bp")
+        _parameter_gradients(bp_err[0], input[0], self.mean, self.factor, add_to=(self.d_scale, self.d_bp))
+        # What reaches the input through the batch's own mean and variance.
+        per_mean, per_variance = (1 / self.frames, 1 / (self.frames - 1)) if self.frames else (0, 0)
+        shift, slope = self.d_bp * per_mean, self.d_scale * self.factor * per_variance
+        _input_gradient(
+            bp_err[0], input[0], self.mean, shift, slope, self.factor * self.scale.trans, out=next_bp_err[0]
+        )
+
+    def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
+        self.scale.update(self.d_scale)
+        self.bp.update(self.d_bp)
+        for param, current in zip(self.rolling, (self.mean, self.variance)):
+            param.trans += (1 - self.momentum) * (current - param.trans)
+
+    def _row(self, name: str) -> Matrix:
+        return self.work.zeros(name, 1, self.dim_in[0])
+
+
+@cumat.rowwise
+def _share_of_mean(x: Value, live: Value, frames: Value) -> Value:
+    return x * (live / frames)
+
+
+@cumat.rowwise
+def _share_of_variance(x: Value, mean: Value, live: Value, frames: Value) -> Value:
+    return (x - mean) * (x - mean) * (live / (frames - 1))
+
+
+@cumat.rowwise
+def _normalize(x: Value, mean: Value, gain: Value, bp: Value) -> Value:
+    return (x - mean) * gain + bp
+
+
+@cumat.rowwise
+def _parameter_gradients(error: Value, x: Value, mean: Value, factor: Value) -> tuple[Value, Value]:
+    return error * (x - mean) * factor, error
+
+
+@cumat.rowwise
+def _input_gradient(error: Value, x: Value, mean: Value, shift: Value, slope: Value, gain: Value) -> Value:
+    return (error - shift - (x - mean) * slope) * gain

@@ -1,0 +1,46 @@
+import os
+import sys
+
+import fake_cupy
+import pytest
+from helpers import TONES_RECIPE, make_tones
+from hypothesis import settings
+
+import nervpy
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["NERVPY_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cupy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", fake_cupy)
+    return fake_cupy
+
+
+@pytest.fixture
+def tones(tmp_path):
+    """A recipe beside a small corpus of its own, which a test may damage."""
+    make_tones(tmp_path / "tones")
+    (tmp_path / "tones.toml").write_text(TONES_RECIPE)
+    return tmp_path / "tones.toml"
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, private_cache):
+    """A folder with the corpus `tones`, its recipe, and a finished run in `run`."""
+    folder = tmp_path_factory.mktemp("trained")
+    make_tones(folder / "tones")
+    (folder / "tones.toml").write_text(TONES_RECIPE)
+    nervpy.train(folder / "tones.toml", out=folder / "run")
+    return folder

@@ -1,0 +1,86 @@
+"""Darknet's training-mode forward pass and its update rule."""
+
+import numpy as np
+from helpers import FIXTURES, both_passes, chain, close, forward, make_layer
+
+from nervpy import GConf, Layout, ParamRepo
+from nervpy.data.sequences import Batch, Sequences
+from nervpy.recipe.wiring import Wiring
+from nervpy.training.step import Learner
+
+DARKNET = FIXTURES / "darknet"
+
+
+class Weights:
+    """The connected blocks of a .weights file, in order."""
+
+    def __init__(self, name):
+        self.values = np.fromfile(DARKNET / f"{name}.weights", "<f4", offset=20)
+
+    def block(self, inputs, outputs, normalized=False):
+        sizes = [outputs, inputs * outputs] + [outputs] * 3 * normalized
+        bias, weights, *statistics, self.values = np.split(self.values, np.cumsum(sizes))
+        return dict(
+            zip(
+                ("bias", "weights", "scale", "mean", "variance"),
+                (bias, weights.reshape(outputs, inputs).T, *statistics),
+            )
+        )
+
+
+def test_batch_normalised_lstm():
+    oracle, file = np.load(DARKNET / "train_bn.npz"), Weights("train_bn")
+    head = [
+        ("fc", {"type": "affine", "size": 3, "bias": False}),
+        ("bn", {"type": "batch_norm"}),
+        ("out", {"type": "softmax"}),
+    ]
+    net = chain(("k", {"type": "bn_lstm", "size": 6}), *head, dim_in=4)
+    params = net.get_params()
+    for ours, bias, inputs in (("r", "b_r", 6), ("w", "b", 4)):
+        gates = {gate: file.block(inputs, 6, normalized=True) for gate in "figo"}
+        for theirs, id in {
+            "weights": ours,
+            "bias": bias,
+            **{k: f"{ours}_{k}" for k in ("scale", "mean", "variance")},
+        }.items():
+            params[f"k_{id}"].trans[...] = np.concatenate([gates[gate][theirs] for gate in "ifgo"], -1)
+    for id, values in zip(("bn_bp", "fc_ltp", "bn_scale", "bn_mean", "bn_variance"), file.block(6, 3, True).values()):
+        params[id].trans[...] = values
+    y, *_ = both_passes(net, [oracle["x"].reshape(50, 4)], np.zeros((50, 3)), [Layout.of([10] * 5)])
+    close(y, oracle["y"].reshape(50, 3))
+    for kind in ("mean", "variance"):
+        close(params[f"bn_{kind}"].trans[0], oracle[f"after.p1.fc.rolling_{kind}"])
+        for ours, theirs in ("rw", "wu"):
+            wanted = np.concatenate([oracle[f"after.p0.{theirs}{gate}.rolling_{kind}"] for gate in "ifgo"])
+            close(params[f"k_{ours}_{kind}"].trans[0], wanted)
+
+
+def test_a_single_stream_uses_the_rolling_values_and_equals_the_folded_layer():
+    layer, rng = make_layer("bn_lstm", [4], size=6), np.random.default_rng(0)
+    for param in layer.get_params():
+        param.trans += rng.uniform(-0.3, 0.3, param.trans.shape)
+    x, before = rng.standard_normal((7, 4)), layer.get_params()["k_w_mean"].trans.copy()
+    unfolded, *_ = both_passes(layer, [x], np.ones((7, 6)), [Layout.of([7])])
+    layer.set_training(False)
+    close(forward(layer, x, layouts=[Layout.of([7])])[0], unfolded)
+    assert np.array_equal(layer.get_params()["k_w_mean"].trans, before) and layer.directions[0].loop.cell.is_fusable
+
+
+def test_update_rule():
+    oracle, params, ids = np.load(DARKNET / "train_sgd.npz"), ParamRepo(), ("affine0", "affine1")
+    graph = Wiring({}, {}, {"x": {}, "t": {}}).graph(
+        "train", "(x >> affine(6) >> tanh() >> affine(3), t) >> softmax_ce()"
+    )
+    learner = Learner(graph, {"x": 4, "t": 3}, params, GConf(optimizer="darknet", lrate=0.1, momentum=0.9, wcost=0.05))
+    before, after = Weights("train_sgd"), Weights("train_sgd_after")
+    for id in ids:
+        params[f"{id}_bp"].trans[...], params[f"{id}_ltp"].trans[...] = before.block(
+            *params[f"{id}_ltp"].trans.shape
+        ).values()
+    for x, truth in zip(oracle["x"], oracle["truth"]):
+        learner.step(Batch({"x": Sequences(x, np.full(5, 4)), "t": Sequences(truth, np.full(5, 4))}))
+    for id in ids:
+        wanted = after.block(*params[f"{id}_ltp"].trans.shape)
+        close(params[f"{id}_ltp"].trans, wanted["weights"])
+        close(params[f"{id}_bp"].trans[0], wanted["bias"])
