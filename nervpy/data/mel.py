@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge, Le
 
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, context_rows
 from nervpy.data.fourier import scaled_rfft
 from nervpy.data.sequences import Sequences
 from nervpy.errors import NervpyError
@@ -122,9 +122,15 @@ def cepstrum_matrix(bins: int, settings: CepstrumSettings) -> Matrix:
 
 def with_deltas(features: Sequences, order: int, window: int = 2) -> Sequences:
     """Kaldi's add-deltas: each order is one filter over the static features, whose edge frames repeat."""
-    slope = np.arange(-window, window + 1, dtype=np.float32)
-    taps, blocks = np.ones(1, np.float32), [features.values]
-    for _ in range(order):
-        taps = np.convolve(taps, slope / (slope @ slope))
-        blocks.append(taps @ features.context(range(-(len(taps) // 2), len(taps) // 2 + 1)))
-    return features._replace(values=np.concatenate(blocks, 2)) if order else features
+    if not order:
+        return features
+    (steps, streams, width), reach = features.values.shape, order * window
+    rows = context_rows(features.lengths, np.arange(-reach, steps + reach), [0])[..., 0]
+    padded = features.values.reshape(-1, width).take(rows, 0)
+    slope, taps = np.arange(-window, window + 1, dtype=np.float32), np.ones(1, np.float32)
+    blocks = [features.values]
+    for done in range(1, order + 1):
+        taps, first = np.convolve(taps, slope / (slope @ slope)), reach - done * window
+        windows = np.lib.stride_tricks.sliding_window_view(padded[first:].reshape(-1, streams * width), len(taps), 0)
+        blocks.append((windows[:steps] @ taps).reshape(steps, streams, width))
+    return features._replace(values=np.concatenate(blocks, 2))

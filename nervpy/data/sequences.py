@@ -18,6 +18,8 @@ class Sequences(NamedTuple):
     def pad(items: Sequence[Matrix]) -> "Sequences":
         """From a frames x columns matrix for each stream."""
         lengths = np.array([len(item) for item in items], np.intp)
+        if (lengths == 1).all():  # such as labels
+            return Sequences(np.array(items, np.float32).reshape(1, len(items), -1), lengths)
         values = np.zeros((max(1, lengths.max()), len(items), items[0].shape[1]), np.float32)
         for stream, item in enumerate(items):
             values[: len(item), stream] = item
@@ -34,7 +36,7 @@ class Sequences(NamedTuple):
     def context(self, offsets: Sequence[int]) -> Matrix:
         """[step, stream, offset, column], with each stream's edge frames repeated."""
         rows = cumat.context_rows(self.lengths, np.arange(len(self.values)), offsets)
-        return self.values.reshape(-1, self.values.shape[2])[rows]
+        return self.values.reshape(-1, self.values.shape[2]).take(rows, 0)
 
 
 @dataclass(frozen=True)
