@@ -18,6 +18,7 @@ Color = Literal["white", "pink", "brown", "hum"]
 Probability = Annotated[float, Ge(0), Le(1)]
 
 SLOPES = {"white": 0.0, "pink": 0.5, "brown": 1.0}  # of amplitude against frequency
+LOWEST_HZ = 15  # the slope levels off here, or inaudible rumble would make up nearly all of the power
 BANK_SECONDS = 120  # of each colour, generated once for each split and then cut at random
 LEVEL_SECONDS = 0.3  # between the points of a changing level
 
@@ -74,8 +75,7 @@ class Noise:
     def _colored(self, slope: float, rng: np.random.Generator) -> Matrix:
         spectrum = scaled_rfft(rng.standard_normal(BANK_SECONDS * self.rate, np.float32), BANK_SECONDS * self.rate)
         hertz = np.arange(len(spectrum), dtype=np.float32) / BANK_SECONDS
-        # Power below hearing would count towards the SNR without masking anything.
-        return np.fft.irfft(spectrum * np.where(hertz < 20, 0, np.maximum(hertz, 20) ** -slope))
+        return np.fft.irfft(spectrum * np.maximum(hertz, LOWEST_HZ) ** -slope)
 
     def _hum(self, size: int, rng: np.random.Generator) -> Matrix:
         """Mains at 50 or 60 Hz, with eight harmonics."""
