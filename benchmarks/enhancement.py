@@ -25,7 +25,9 @@ def unit(x):
 
 def colored(slope, size, rng):
     hertz = np.fft.rfftfreq(size, 1 / RATE)
-    return unit(np.fft.irfft(np.fft.rfft(rng.standard_normal(size)) * (hertz > 0) * np.maximum(hertz, 1) ** -slope, size))
+    return unit(
+        np.fft.irfft(np.fft.rfft(rng.standard_normal(size)) * (hertz > 0) * np.maximum(hertz, 1) ** -slope, size)
+    )
 
 
 def hum(size, rng):
@@ -57,7 +59,9 @@ def wiener(noisy, noise_power):
 
 def main(path, root, split="test"):
     model, takes = nervpy.load(path), range(5) if split == "test" else range(45, 50)
-    speech = [soundfile.read(file)[0] for file in sorted(Path(root).glob("*.wav")) if int(file.stem.split("_")[2]) in takes]
+    speech = [
+        soundfile.read(file)[0] for file in sorted(Path(root).glob("*.wav")) if int(file.stem.split("_")[2]) in takes
+    ]
     for kind in ("mixes", "white", "pink", "changing", "babble"):
         rng, gains = np.random.default_rng(0), []
         for clean in speech:

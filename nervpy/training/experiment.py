@@ -1,6 +1,5 @@
 """From a recipe to a model with fresh parameters and its data, failing as early as possible."""
 
-
 from nervpy.core import DAGLayer, ParamRepo
 from nervpy.cumat import Device
 from nervpy.data import batching

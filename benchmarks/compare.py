@@ -1,0 +1,63 @@
+"""nervpy beside PyTorch, alternating in one run. PYTHON is an interpreter that has torch, numpy, soundfile and
+kaldi-native-fbank.
+
+    uv run python benchmarks/compare.py PYTHON steps [WORKLOAD ...]
+    uv run python benchmarks/compare.py PYTHON fsdd RECORDINGS
+"""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+HERE, NERVPY, ROUNDS = Path(__file__).parent, [sys.executable, "-m", "nervpy"], 3
+
+
+def run(*command, **variables):
+    """The JSON lines that the command prints, its seconds, and its peak memory in MB."""
+    started = time.perf_counter()
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, env=os.environ | variables
+    ) as child:
+        lines = [json.loads(line) for line in child.stdout]
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"failed: {command}")
+    return lines, time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+def steps(peer, *names):
+    ours, theirs = {}, {}
+    for _ in range(ROUNDS):
+        for line in run(*NERVPY, "bench", *names)[0]:
+            ours.setdefault(line["workload"], []).append(line["ms"])
+        for line in run(peer, HERE / "torch_step.py", *names)[0]:
+            theirs.setdefault(line["workload"], {}).setdefault(line["mode"], []).append(line["ms"])
+    for name, times in ours.items():
+        ms, best = statistics.median(times), min(map(statistics.median, theirs[name].values()))
+        print(json.dumps({"workload": name, "ms": ms, "torch_ms": best, "ratio": round(best / ms, 2)}))
+
+
+def fsdd(peer, root):
+    """Kernels are compiled by a first short run. Features are never cached."""
+    train = [*NERVPY, "train", "fsdd", "--json", "--set", f"root={root}"]
+    with tempfile.TemporaryDirectory() as scratch:
+        run(*train, "--set", "gconf.epochs=1", "--out", f"{scratch}/warm", NERVPY_CACHE=f"{scratch}/cache")
+        for seed in range(ROUNDS):
+            options = "--set", f"gconf.seed={seed}", "--out", f"{scratch}/{seed}"
+            (ours,), seconds, megabytes = run(*train, *options, NERVPY_CACHE=f"{scratch}/cache{seed}")
+            (theirs,), *_ = run(peer, HERE / "torch_digits.py", root, str(seed), "8")
+            figures = {
+                "accuracy": round(ours["test"]["accuracy"], 4),
+                "seconds": round(seconds, 2),
+                "mb": round(megabytes),
+            }
+            print(json.dumps({"seed": seed, **figures, "torch": theirs}), flush=True)
+
+
+if __name__ == "__main__":
+    {"steps": steps, "fsdd": fsdd}[sys.argv[2]](sys.argv[1], *sys.argv[3:])
