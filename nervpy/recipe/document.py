@@ -76,7 +76,7 @@ class Document:
     def override(self, settings: Mapping[str, Any]) -> None:
         """`--set`: a bare name is a variable, and a dotted one any key."""
         for name, value in settings.items():
-            key = tuple(name.split(".")) if "." in name else ("vars", name)
+            key = tuple(re.split(r"\.(?![^(]*\))", name)) if "." in name else ("vars", name)
             with located(f"--set {name}"):
                 self._check_override(key)
             current = self.get(key)
@@ -90,7 +90,7 @@ class Document:
     def _check_override(self, key: Key) -> None:
         if key[0] not in SECTIONS:
             raise unknown("section", key[0], SECTIONS)
-        if key[0] in ("vars", "inputs", "layers") and key[1] not in self.table[key[0]]:
+        if key[0] in ("vars", "inputs", "layers") and _bare(key[1]) not in map(_bare, self.table[key[0]]):
             if key[0] != "vars":
                 raise unknown(f"name in [{key[0]}]", key[1], self.table[key[0]])
             elsewhere = [dotted for dotted in dotted_keys() if dotted.endswith(f".{key[1]}")]
@@ -124,6 +124,9 @@ class Document:
         for name, value in source.items():
             key = (*above, name)
             self._origins[key] = origin
+            if above == ("layers",):  # a function replaces an earlier one of its name, whatever their parameters
+                for old in [old for old in target if old not in source and _bare(old) == _bare(name)]:
+                    del target[old]
             if isinstance(value, dict):
                 if not isinstance(target.get(name), dict):
                     target[name] = {}
@@ -137,6 +140,10 @@ class Document:
             yield key, value
         for name in value if isinstance(value, dict) else ():
             yield from self.texts((*key, name))
+
+
+def _bare(name: str) -> str:
+    return name.partition("(")[0].strip()
 
 
 def _parse(text: str, prefer_text: bool) -> Any:

@@ -99,3 +99,8 @@ def test_new_copies_with_comments_and_never_overwrites():
 
 def test_new_from_another_folder_keeps_its_paths(tmp_path):
     assert Recipe.load(nervpy.new("copy", write("base/r.toml", TONES_RECIPE))).data.path == tmp_path / "base/tones"
+
+
+def test_a_function_replaces_one_of_its_name_with_other_parameters():
+    shown = nervpy.show("digits", set={"layers.block(k, share=0.5)": "gru(int(k * share))"})
+    assert [layer["outputs"] for layer in shown["layers"] if layer["type"] in ("gru", "lstm")] == [[64], [64]]
