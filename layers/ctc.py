@@ -18,6 +18,7 @@ class CTCLayer(Criterion):
     """
 
     has_memory = True
+    takes_logits = True
     examples = (([6, 1], {}), ([2, 1], {}))
 
     def setup(self, **options: Any) -> None:

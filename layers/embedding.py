@@ -24,16 +24,17 @@ class EmbeddingLayer(Layer):
         return 0
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
-        cumat.take_rows(output[0], self.ltp.trans, _rows(input))
+        cumat.take_rows(output[0], self.ltp.trans, self._rows(input))
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         """Class numbers have no gradient."""
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         gradient = self.work.zeros("gradient", *self.ltp.trans.shape)
-        cumat.add_to_rows(gradient, bp_err[0], _rows(input))
+        cumat.add_to_rows(gradient, bp_err[0], self._rows(input))
         self.ltp.update(gradient)
 
-
-def _rows(input: Matrices) -> Matrix:
-    return input[0].astype("intp")
+    def _rows(self, input: Matrices) -> Matrix:
+        """A negative number would count from the end, so it is sent past the end to be refused."""
+        rows: Matrix = self.device.xp.where(input[0] < 0, len(self.ltp.trans), input[0]).astype("intp")
+        return rows

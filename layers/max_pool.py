@@ -1,25 +1,19 @@
 import math
-from collections.abc import Sequence
 
-from nervpy.core import Layer, Layout, Matrices, register_layer
+from nervpy.core import Matrices, register_layer
+from nervpy.core.pooling import PoolingLayer
 
 
 @register_layer("max_pool")
-class MaxPoolLayer(Layer):
+class MaxPoolLayer(PoolingLayer):
     """One frame for each utterance: the largest value of each column. Frames that tie share the gradient."""
-
-    has_memory = True
-    stride = math.inf
-
-    def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
-        return [layouts[0].pooled()]
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
         candidates = self.work.matrix("candidates", *input[0].shape)
         candidates[...] = input[0]
         layout.fill_padding(candidates, self.device, -math.inf)
-        output[0][...] = layout.by_step(candidates).max(0)
+        output[0][...] = layout.by_step(candidates).max(0) if layout.steps else 0
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

@@ -1,21 +1,13 @@
-import math
-from collections.abc import Sequence
-
 import numpy as np
 
-from nervpy.core import Layer, Layout, Matrices, register_layer
+from nervpy.core import Layout, Matrices, register_layer
+from nervpy.core.pooling import PoolingLayer
 from nervpy.cumat import Matrix
 
 
 @register_layer("mean_pool")
-class MeanPoolLayer(Layer):
+class MeanPoolLayer(PoolingLayer):
     """One frame for each utterance: the mean of its frames."""
-
-    has_memory = True
-    stride = math.inf
-
-    def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
-        return [layouts[0].pooled()]
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

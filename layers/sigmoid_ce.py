@@ -1,3 +1,4 @@
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ class SigmoidCELayer(Criterion):
     `smoothing` moves t that share of the way to a half, in training only. The accuracy counts each column.
     """
 
+    takes_logits = True
     examples = (([21, 21], {}), ([1, 1], {"smoothing": 0.2}))
 
     def setup(self, *, smoothing: Fraction = 0.0, **options: Any) -> None:
@@ -27,6 +29,12 @@ class SigmoidCELayer(Criterion):
 
     def example_input(self, port: int, layout: Layout, rng: np.random.Generator) -> Matrix:
         return rng.random((layout.rows, self.dim_in[1])) if port else 3 * super().example_input(port, layout, rng)
+
+    def unusable(self, layouts: Sequence[Layout], targets: Callable[[], Sequence[Matrix]]) -> dict[int, str]:
+        strays = [k for k, target in enumerate(targets()) if np.abs(target - 0.5).max(initial=0) > 0.5]
+        return dict.fromkeys(strays, "its target for sigmoid_ce is not within 0 to 1") | super().unusable(
+            layouts, targets
+        )
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         scores, correct = self.scores(input, output), self.work.matrix("correct", len(input[0]), 1)

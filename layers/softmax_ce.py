@@ -19,6 +19,7 @@ class SoftmaxCELayer(Criterion):
     """
 
     loss_sign = -1
+    takes_logits = True
     examples = (([7, 1], {}), ([20, 1], {"smoothing": 0.1}), ([5, 5], {}))
 
     def setup(self, *, compressed: bool | None = None, smoothing: Fraction = 0.0, **options: Any) -> None:
@@ -76,7 +77,7 @@ def _first_largest(x: Value) -> Value:
 @cumat.rowwise
 def _forward(x: Value, target: Value, smoothing: Value, *, compressed: bool) -> tuple[Value, ...]:
     normalizer, t = cumat.log_sum_exp(x), _distribution(x, target, smoothing, compressed)
-    likelihood = row_sum(t * (x - row_max(x))) - (normalizer - row_max(x)) * row_sum(t)
+    likelihood = row_sum(where(t, t * (x - row_max(x)), 0)) - (normalizer - row_max(x)) * row_sum(t)
     if compressed:  # a class that does not exist must not pass for a perfect score
         likelihood = where(equal(row_max(where(equal(columns_of(x), target), 1, 0)), 1), likelihood, math.nan)
     correct = equal(_first_largest(x), target if compressed else _first_largest(target))

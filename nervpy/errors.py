@@ -8,6 +8,8 @@ from contextlib import contextmanager
 class NervpyError(Exception):
     """Something that the user can put right. The command line prints it without a traceback."""
 
+    is_located = False
+
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> NervpyError:
     """The error for a name that does not exist, with the nearest one that does."""
@@ -23,9 +25,11 @@ def abridge(names: Iterable[object], most: int = 5) -> str:
 
 
 @contextmanager
-def located(place: object) -> Iterator[None]:
-    """Put a file, key or layer in front of any NervpyError raised inside."""
+def located(place: object, once: bool = False) -> Iterator[None]:
+    """Put a file, key or layer in front of any NervpyError raised inside. Of nested places `once`, the innermost."""
     try:
         yield
     except NervpyError as error:
-        raise NervpyError(f"{place}: {error}" if place else str(error)) from error.__cause__
+        if place and not (once and error.is_located):
+            error.args, error.is_located = (f"{place}: {error}",), once or error.is_located
+        raise

@@ -31,11 +31,11 @@ class SettingError(NervpyError):
 
 def checked(value: Any, annotation: Any) -> Any:
     """`value` as the annotated type. Nothing is coerced but an integer to a float and a list to a tuple."""
-    tables = [kind for kind in (annotation, *typing.get_args(annotation)) if dataclasses.is_dataclass(kind)]
+    tables = [kind for kind in (annotation, *typing.get_args(annotation)) if _is_settings(kind)]
     if tables and isinstance(value, Mapping):
-        return from_table(tables[0], value)  # type: ignore[arg-type]
+        return from_table(tables[0], value)
     try:
-        return _adapter(annotation).validate_json(json.dumps(value, default=_plain), strict=True)
+        return _adapter(annotation).validate_json(json.dumps(value, default=as_json), strict=True)
     except ValidationError as error:
         reasons = dict.fromkeys(problem["msg"].removeprefix("Input should be ") for problem in error.errors())
         raise NervpyError(f"expected {' or '.join(reasons)}, but found {value!r}") from None
@@ -48,6 +48,8 @@ def from_table(kind: type[Settings], table: Mapping[str, Any]) -> Settings:
     for key, value in table.items():
         if key not in fields:
             raise SettingError(key, unknown("key", key, fields))
+        if value is False and fields[key].default is None:  # TOML has no null, so false turns a key off
+            continue
         try:
             with located(key):
                 values[key] = checked(value, fields[key].type)
@@ -62,10 +64,14 @@ def from_table(kind: type[Settings], table: Mapping[str, Any]) -> Settings:
 def to_table(settings: Any) -> dict[str, Any]:
     """The reverse of `from_table`, in the types that JSON and TOML share."""
     table = dataclasses.asdict(settings, dict_factory=lambda items: {k: v for k, v in items if v is not None})
-    return dict(json.loads(json.dumps(table, default=_plain)))
+    return dict(json.loads(json.dumps(table, default=as_json)))
 
 
-def _plain(value: Any) -> Any:
+def _is_settings(kind: Any) -> bool:
+    return isinstance(kind, type) and dataclasses.is_dataclass(kind)
+
+
+def as_json(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
 

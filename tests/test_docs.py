@@ -43,7 +43,7 @@ def test_plug_ins_are_as_shown_pass_the_battery_and_train(page, name):
 @pytest.mark.parametrize("text", blocks("recipes.md", "toml") + blocks("README.md", "toml"))
 def test_recipe_examples(text, tmp_path):
     (tmp_path / "example.toml").write_text(text if "include" in text else f'include = ["digits"]\n{text}')
-    assert nervpy.check("example.toml", data=ROOT / "recipes/synthetic-digits")["classes"] == 10
+    assert nervpy.check("example.toml", data=ROOT / "recipes/synthetic-digits")["labels"] == list("0123456789")
 
 
 def test_the_layer_reference_is_current():

@@ -12,12 +12,11 @@ from nervpy.core.randomness import Initializer
 from nervpy.cumat import Matrix, Value
 from nervpy.cumat.cell import LIVE, Step, TracedCell
 from nervpy.cumat.recurrence import Recurrence
-from nervpy.cumat.trace import Slot, Weights, load
+from nervpy.cumat.trace import Slot, Weights, as_value, load
 from nervpy.errors import NervpyError
 from nervpy.validation import Count, Fraction, Positive
 
 Activation = Literal["sigmoid", "tanh", "relu", "linear"]
-MASK = "dropout.mask"
 
 
 class StepGradients(NamedTuple):
@@ -34,6 +33,7 @@ class CellParams:
         self.params: dict[str, Param] = {}
         self.vectors: list[str] = []
         self.records: dict[str, Value] = {}
+        self.masks: dict[int, str] = {}  # of recurrent dropout, by width
         self.live = LIVE  # 1 for a frame, and 0 for padding
 
     def product(self, name: str, x: Value, width: int, init: Initializer | None = None) -> Value:
@@ -42,12 +42,14 @@ class CellParams:
         kind = init or layer.initializer
         scale = layer.init_scale or (layer.size**-0.5 if kind == "uniform" else None)
         self.params[_key(name)] = layer.weights(self._prefix + name, (x.width, width), kind, scale)
+        if x.op != "load":  # the weights' gradient sums over padding too, where x could be NaN
+            x = cumat.where(LIVE > 0, x, 0)
         return x @ Weights(_key(name), x.width, width)
 
     def recurrent(self, name: str, h: Value, width: int) -> Value:
         """h @ W, with the layer's recurrent dropout and recurrent initialiser."""
         if self._layer.recurrent_dropout:
-            h = h * load(Slot(MASK), h.width)
+            h = h * load(Slot(self.masks.setdefault(h.width, f"mask{len(self.masks)}")), h.width)
         return self.product(name, h, width, self._layer.recurrent_init)
 
     def vector(self, name: str, width: int, start: Start = 0.0) -> Value:
@@ -73,14 +75,16 @@ class Direction:
 
         def step(x: Value, state: Sequence[Value]) -> Step:
             new = layer.step(p, x, *state)
-            new = new if isinstance(new, tuple) else (new,)
+            new = tuple(map(as_value, new if isinstance(new, tuple) else (new,)))
             return Step(new[0], new, p.vectors, p.records)
 
         cell = TracedCell(step, layer.dim_in[0], layer.state_widths())
         self.prefix, self.params, self.width = prefix, p.params, cell.outputs
+        self.masks = p.masks
         self.loop = Recurrence(
             cell, {name: param.trans.shape for name, param in p.params.items()}, layer.device, reverse
         )
+        self.stepper = self.loop.twin()  # so that single steps leave the carried state alone
 
 
 class RecurrentLayer(Layer):
@@ -157,18 +161,18 @@ class RecurrentLayer(Layer):
         The old state is zero unless given.
         """
         direction, layout = self.directions[0], Layout.of_frames(len(x))
-        direction.loop.start(len(x))
-        for carried, given in zip(direction.loop.state.values(), state, strict=bool(state)):
+        direction.stepper.start(len(x))
+        for carried, given in zip(direction.stepper.state.values(), state, strict=bool(state)):
             carried[...] = given
         y, live = self.work.matrix("step", len(x), direction.width), layout.live(self.device)
-        direction.loop.forward(x.copy(), y, live, self.constants(direction, layout), keep=True)
-        return tuple(part.copy() for part in direction.loop.state.values())
+        direction.stepper.forward(x.copy(), y, live, self.constants(direction, layout), keep=True)
+        return tuple(part.copy() for part in direction.stepper.state.values())
 
     def backward_step(self, x: Matrix, state: Matrices, errors: Matrices) -> StepGradients:
         """The gradients of `forward_step(x, *state)`, from the gradient at each part of the new state."""
         self.forward_step(x, *state)
         direction, dx = self.directions[0], self.device.zeros(*x.shape)
-        loop = direction.loop
+        loop = direction.stepper
         loop.backward(
             self.work.zeros("none", 1, direction.width), dx, final_error=dict(zip(loop.state, errors, strict=True))
         )
@@ -192,10 +196,10 @@ class RecurrentLayer(Layer):
     def constants(self, direction: Direction, layout: Layout) -> dict[str, Matrix]:
         """The matrices that the step loads, beside its input and state."""
         constants = {name: param.trans for name, param in direction.params.items()}
-        if self.recurrent_dropout:
-            mask = constants[MASK] = self.work.matrix(direction.prefix + MASK, layout.streams, direction.width)
+        for width, name in direction.masks.items():
+            mask = constants[name] = self.work.matrix(direction.prefix + name, layout.streams, width)
             rate, streams = self.recurrent_dropout if self.training else 0.0, self.device.from_host(layout.ids[:, None])
-            _draw_mask(mask, rate, self.random_key(direction.prefix), streams, out=mask)
+            _draw_mask(mask, rate, self.random_key(direction.prefix + name), streams, out=mask)
         return constants
 
 

@@ -19,7 +19,8 @@ class BatchNormLSTMLayer(LSTMLayer):
 
     Each bn has the parameters `scale`, `mean` and `variance`, as in `w_scale`. In training each time step is
     normalised by the mean and n - 1 variance of its n live streams, and moves the rolling values once; a step with
-    fewer than two uses the rolling values from before the batch. Outside training they are folded into w, r and b.
+    fewer than two uses the rolling values from before the batch. Outside training, or when the layer is frozen,
+    they are folded into w, r and b.
     """
 
     whole_batch = True
@@ -34,7 +35,8 @@ class BatchNormLSTMLayer(LSTMLayer):
         for param in (param for param in self.get_params() if param.id.endswith(("_mean", "_variance"))):
             param.frozen = True
         unfolded, self._unfolded = self.directions, False
-        self._by_mode = {True: unfolded, False: [Direction(self, each.prefix, each.loop.reverse) for each in unfolded]}
+        self._paths = {True: unfolded, False: [Direction(self, each.prefix, each.loop.reverse) for each in unfolded]}
+        self._choose_path()
 
     def gate_sums(self, p: CellParams, x: Value, h: Value, width: int) -> Value:
         if not self._unfolded:
@@ -44,11 +46,19 @@ class BatchNormLSTMLayer(LSTMLayer):
 
     def set_training(self, training: bool) -> None:
         super().set_training(training)
-        self.directions = self._by_mode[training]
+        self._choose_path()
+
+    def propagate(self, input: Matrices, output: Matrices) -> None:
+        self._choose_path()
+        super().propagate(input, output)
+
+    def _choose_path(self) -> None:
+        self._unfolded = self.training and not all(param.frozen for param in self._params.values())
+        self.directions = self._paths[self._unfolded]
 
     def constants(self, direction: Direction, layout: Layout) -> dict[str, Matrix]:
         constants = super().constants(direction, layout)
-        if not self.training:
+        if not self._unfolded:
             constants["param.b"] = constants["param.b"] + self._trans(direction, "b_r")
             for name in PRODUCTS:
                 scale, mean, variance = (self._trans(direction, f"{name}_{k}") for k in ("scale", "mean", "variance"))

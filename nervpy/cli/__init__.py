@@ -41,9 +41,13 @@ def command(function: Command) -> click.Command:
         except NervpyError as error:
             raise Mistake(printable(error)) from None
         except MemoryError:
-            raise Mistake(
-                "out of memory; use a smaller model, or lower gconf.batch_size or gconf.batch_frames"
-            ) from None
+            raise Mistake("out of memory; use a smaller model, or lower gconf.batch_size or batch_frames") from None
+        except Exception as error:
+            from nervpy.core.registry import plugin_fault
+
+            if fault := plugin_fault(error):
+                raise Mistake(printable(fault)) from None
+            raise
 
     click.option("--plugin", "plugins", metavar="FILE", multiple=True, help="A Python file with layers of your own.")(
         run
@@ -89,9 +93,10 @@ def train(recipe: str, as_json: bool, **options: Any) -> None:
 @command
 @click.argument("name")
 @click.option("--from", "template", metavar="RECIPE", default="words", show_default=True, help="The recipe to copy.")
-def new(name: str, template: str, as_json: bool) -> None:
+@click.option("--data", metavar="PATH", help="The corpus; it becomes the recipe's root.")
+def new(name: str, template: str, data: str | None, as_json: bool) -> None:
     """Write NAME.toml, a commented recipe to edit."""
-    emit({"recipe": str(nervpy.new(name, template))}, as_json, reports.new_recipe)
+    emit({"recipe": str(nervpy.new(name, template, data=data))}, as_json, reports.new_recipe)
 
 
 @command
@@ -129,6 +134,7 @@ def eval(model: str, as_json: bool, **options: Any) -> None:
 @click.argument("files", metavar="FILE...", nargs=-1)
 @click.option("--data", metavar="PATH", help="A folder of files; the same as naming it as a FILE.")
 @click.option("-o", "--out", metavar="PATH", help="Where to write audio or output frames: a file, or a folder.")
+@click.option("--overwrite", is_flag=True, help="Replace files that the output folder already has.")
 @click.option("--resample", is_flag=True, help="Convert audio to the model's sample rate.")
 @click.option("--channel", type=click.IntRange(0), help="The channel to use, from 0.")
 @set_option
@@ -146,7 +152,7 @@ def predict(
     changes = options["set"] | {key: value for key, value in reading.items() if value is not None}
     loaded = nervpy.load(model, device=options["device"], set=changes)
     failed, out = False, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)
-    for result in predictions(loaded, files, out, only_job=True):
+    for result in predictions(loaded, files, out, overwrite=options["overwrite"], only_job=True):
         if "error" in result:
             Mistake(printable(result["error"])).show()
             failed = True

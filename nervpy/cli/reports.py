@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from nervpy.errors import abridge
 from nervpy.terminal import summary
 
 Result = Mapping[str, Any]
@@ -40,7 +41,9 @@ def new_recipe(result: Result) -> str:
 def checking(result: Result) -> str:
     rows = [(name, f"{split['utterances']:,}", f"{split['frames']:,}") for name, split in result["splits"].items()]
     lines = [_table(("split", "utterances", "frames"), rows, left=1)]
-    lines += [f"{result['classes']} classes"] if result["classes"] else []
+    lines += (
+        [f"{len(result['labels'])} classes: {abridge(map(repr, result['labels']), 20)}"] if result["labels"] else []
+    )
     return "\n".join(lines + ([problem["cause"] for problem in result["problems"]] or ["No problems found."]))
 
 
@@ -80,6 +83,7 @@ def layers(result: Result) -> str:
     ]
     frames = result["look_ahead_frames"]
     reach = "the whole utterance" if frames is None else f"{frames} frame(s)"
+    reach += ", then pooling over the utterance" * (result["pools"] and frames is not None)
     cost = f"{result['multiply_adds_per_frame']:,} multiply-adds an input frame"
     return "\n".join([*lines, f"{result['parameters']:,} parameters; {cost}; look-ahead: {reach}"])
 

@@ -21,6 +21,7 @@ class Criterion(Layer):
     inputs = 2
     constant_inputs = (1,)
     kernel = "fused"
+    takes_logits = False  # whether it turns scores into probabilities itself
     loss_sign: ClassVar[int] = 1  # -1 where the output is a log-likelihood
 
     def setup(self, *, weight: Positive = 1.0) -> None:

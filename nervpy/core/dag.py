@@ -54,6 +54,7 @@ class DAGLayer(Layer):
         for port in self._widths.keys() - self._consumers.keys():
             raise NervpyError(f"{port} feeds nothing")
         self._capacity = 0
+        self._gradients: GradientSet | None = None
         self._declare()
 
     def _widths_of(self, ports: list[Port]) -> list[int]:
@@ -137,7 +138,8 @@ class DAGLayer(Layer):
             for port in outputs:
                 if port not in values:
                     values[port] = self._buffer(port, port)
-            layer.propagate([values[port] for port in sources], [values[port] for port in outputs])
+            # Tuples, so that `output[0] = y`, which would write nothing, is an error.
+            layer.propagate(tuple(values[port] for port in sources), tuple(values[port] for port in outputs))
             for port in outputs:
                 self._zero_padding(values[port], port)
         for port, matrix in zip(self.output_sources, output):
@@ -158,7 +160,7 @@ class DAGLayer(Layer):
             arriving = [self._gather(port, errors) for port in outputs]
             leaving = [self._buffer(("error", end), port) for end, port in zip(inputs, sources)]
             seen, made = [self._values[port] for port in sources], [self._values[port] for port in outputs]
-            layer.back_propagate(arriving, leaving, seen, made)
+            layer.back_propagate(arriving, tuple(leaving), seen, made)
             for end, port, error, needed in zip(inputs, sources, leaving, layer.needs_error):
                 if needed:
                     errors[end] = self._zero_padding(error, port)
@@ -169,16 +171,15 @@ class DAGLayer(Layer):
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         """Collects every layer's gradients, then gives each parameter one step, unless something else collects them."""
         if active_collector() is None:
+            trained = [param for params in self._params_by_node for param in params if not param.frozen]
+            if self._gradients is None or self._gradients.of.keys() != set(trained):
+                self._gradients = GradientSet(trained, self.device)
             with self._gradients.collecting():
                 self.update(bp_err, input, output)
             step_as_nerv(self._gradients, self.gconf)
         else:
             for layer, arriving, seen, made in self._updates:
                 layer.update(arriving, seen, made)
-
-    @cached_property
-    def _gradients(self) -> GradientSet:
-        return GradientSet(self.get_params(), self.device)
 
     @cached_property
     def _params_by_node(self) -> list[ParamRepo]:

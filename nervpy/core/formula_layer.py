@@ -29,7 +29,7 @@ class FormulaLayer(Layer):
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         totals = tuple(self.work.zeros(k, *param.trans.shape) for k, param in enumerate(self._rows))
         args = *input, *(param.trans for param in self._rows), *self._extras
-        self._backward(bp_err[0], *args, out=tuple(next_bp_err), add_to=totals)
+        self._backward(bp_err[0], *args, self.layout_of(input).live(self.device), out=tuple(next_bp_err), add_to=totals)
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         for k, param in enumerate(self._rows):
@@ -45,4 +45,4 @@ class FormulaLayer(Layer):
 
     @cached_property
     def _backward(self) -> cumat.rowwise:
-        return self._forward.gradient(*range(len(self.dim_in) + len(self._rows)))
+        return self._forward.gradient(*range(len(self.dim_in) + len(self._rows)), masked=True)

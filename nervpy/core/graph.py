@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from nervpy.core.connections import Port, sources_in_order
 from nervpy.core.dag import DAGLayer
 from nervpy.core.gconf import GConf
 from nervpy.core.param_repo import ParamRepo
@@ -14,6 +15,9 @@ class Graph:
     inputs: list[str]  # the name at each <input> port
     layers: dict[str, dict[str, Any]]
     connections: dict[str, list[str]]
+
+    def sources(self) -> dict[str, list[Port]]:
+        return sources_in_order(self.connections)
 
     def build(self, widths: Mapping[str, int], param_repo: ParamRepo, gconf: GConf) -> DAGLayer:
         dim_in = [widths[name] for name in self.inputs]

@@ -108,8 +108,8 @@ class Layer:
         if param.trans.shape != shape:
             found = " x ".join(map(str, param.trans.shape))
             raise NervpyError(f"needs {id} to be {shape[0]} x {shape[1]}, but it is {found}")
-        if not self.device.holds(param.trans):
-            param.trans = self.device.from_host(to_host(param.trans))
+        if not self.device.holds(param.trans) or not getattr(param.trans.flags, "writeable", True):
+            param.trans = self.device.from_host(to_host(param.trans).copy())
         param.gconf = self.gconf
         return param
 

@@ -13,7 +13,7 @@ from nervpy.core.layer import Layer
 from nervpy.errors import NervpyError, unknown
 from nervpy.files import PathLike
 
-ENTRY_POINT_GROUP = "nervpy.layers"
+ENTRY_POINT_GROUP, PLUGIN_PREFIX = "nervpy.layers", "nervpy_plugin_"
 
 LayerClass = TypeVar("LayerClass", bound=type[Layer])
 
@@ -54,15 +54,25 @@ def layer_types() -> dict[str, type[Layer]]:
 def load_plugin(path: PathLike) -> None:
     """Run a Python file for the layers that it registers."""
     file = Path(path).resolve()
-    spec = importlib.util.spec_from_file_location(f"nervpy_plugin_{file.stem}", file)
+    spec = importlib.util.spec_from_file_location(PLUGIN_PREFIX + file.stem, file)
     if not file.is_file() or spec is None or spec.loader is None:
         raise NervpyError(f"{path}: no such Python file")
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     try:
         spec.loader.exec_module(module)
     except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        raise NervpyError(f"{path}{f', line {lines[-1]}' if lines else ''}: {type(error).__name__}: {error}") from error
+        raise plugin_fault(error) or NervpyError(f"{path}: {type(error).__name__}: {error}") from error
+
+
+def plugin_fault(error: Exception) -> NervpyError | None:
+    """The error with its file and line, if it passed through a plug-in."""
+    files = {module.__file__ for name, module in sys.modules.items() if name.startswith(PLUGIN_PREFIX)}
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename in files:
+            return NervpyError(
+                f"{frame.filename}, line {frame.lineno}: {type(error).__name__}: {error}\n    {frame.line}"
+            )
+    return None
 
 
 def _is_built_in(layer_class: type[Layer]) -> bool:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from nervpy.cumat.derive import Gradients
 from nervpy.cumat.functions import where
 from nervpy.cumat.program import Program, Store
-from nervpy.cumat.trace import REDUCTIONS, SCALAR, Slot, Value, in_order, load, substitute
+from nervpy.cumat.trace import COMPARISONS, REDUCTIONS, SCALAR, Slot, Value, in_order, load, substitute
+from nervpy.errors import NervpyError
 
 # Results that are worth keeping for the backward pass rather than computing again.
 COSTLY = ("product", "stream_sum", *REDUCTIONS)
@@ -32,27 +33,31 @@ class WeightUse(NamedTuple):
     error: str
 
 
+def state_matrix(name: str, role: str) -> str:
+    return f"state.{name}.{role}"
+
+
 class TracedCell:
     """The forward and backward programs of a cell, and the named matrices that they use.
 
     | name | rows | holds |
     |---|---|---|
     | `x`, `y`, `live` | frames | input, output, and 1 except on padding |
-    | `S.old`, `S.new` | frames | the state S before and after the step |
+    | `state.S.old`, `.new` | frames | the state S before and after the step |
     | `x@W` | frames of a range | a product with the input, which is taken out of the time loop |
     | `kept...` | frames | what the backward pass needs |
     | `dy` | frames | the gradient at the output |
     | `error...`, `dx` | frames of a range | gradients at products, and at any other use of the input |
-    | `dS` | streams | the gradient carried through the state S |
+    | `state.S.error.old`, `.new` | frames of a range | the gradients at those |
     | `dV` | one | the gradient of the vector parameter V |
     """
 
     def __init__(self, step: StepFunction, inputs: int, states: Mapping[str, int]) -> None:
         x = load(Slot("x"), inputs)
-        old = [load(Slot(f"{name}.old"), width) for name, width in states.items()]
+        old = [load(Slot(state_matrix(name, "old")), width) for name, width in states.items()]
         y, new, vectors, records = step(x, old)
         if [value.width for value in new] != list(states.values()):
-            raise ValueError(f"the step gives states of widths {[v.width for v in new]}, not {dict(states)}")
+            raise NervpyError(f"the step gives states of widths {[v.width for v in new]}, not {dict(states)}")
         live = LIVE > 0
         y, new = where(live, y, 0), [where(live, after, before) for after, before in zip(new, old)]
         self.states, self.outputs = states, y.width
@@ -64,7 +69,10 @@ class TracedCell:
         self.input_weights = list(dict.fromkeys(str(value.detail.buffer) for value in hoisted))
         self._values = in_order([y, *new])
         self.is_fusable = all(value.op != "stream_sum" for value in self._values)
-        self._forward = [Store(Slot("y"), y), *(Store(Slot(f"{name}.new"), value) for name, value in zip(states, new))]
+        self._forward = [
+            Store(Slot("y"), y),
+            *(Store(Slot(state_matrix(name, "new")), value) for name, value in zip(states, new)),
+        ]
         self._kept: dict[Value, Value] = {}
         self.kept: dict[str, int] = {}
         self.records = {name: self._keep(value).detail.buffer for name, value in zip(records, recorded)}
@@ -72,12 +80,18 @@ class TracedCell:
         self._backward: list[Store] = []
         self._error_names: dict[tuple[Value, ...], str] = {}
 
-        carried = [load(Slot(f"d{name}"), width) for name, width in states.items()]
-        gradients = Gradients([(y, load(Slot("dy"), y.width)), *zip(new, carried)])
-        self._backward += [Store(slot.detail, gradients.of(before)) for slot, before in zip(carried, old)]
-        if x in gradients.at:
+        carried = [load(Slot(state_matrix(name, "error.new")), width) for name, width in states.items()]
+        gradients = Gradients([(y, load(Slot("dy"), y.width)), *zip(new, carried)], live)
+        for name, before, error in zip(states, old, carried):
+            for store in gradients.stores(before, state_matrix(name, "error.old")):
+                passes_padding = store.slot.blocks == 1
+                self._backward.append(
+                    store._replace(value=where(live, gradients.at[before], error)) if passes_padding else store
+                )
+        if any(value.op == "load" and value.detail.buffer == "x" for value in gradients.at):
             self.errors["dx"] = inputs
-            self._backward.append(Store(Slot("dx"), gradients.of(x)))
+            self._backward += gradients.stores(x, "dx")
+        self.summed = {store.slot.buffer for store in self._backward if store.accumulate}  # these must start at zero
         self.weight_uses = [self._input_use(name, gradients) for name in self.input_weights]
         for (operand, weights), blocks in gradients.at_products.items():
             self.weight_uses.append(WeightUse(weights, self._keep(operand).detail.buffer, self._error(blocks)))
@@ -95,7 +109,7 @@ class TracedCell:
         used = [v for v in self._values if v.op == "load" and v.detail.buffer == f"x@{weights}"]
         slot, width = used[0].detail, used[0].width
         if any(value.width != width for value in used):
-            raise ValueError(f"the product with {weights} is split in two different ways")
+            raise NervpyError(f"the product with {weights} is split in two different ways")
         blocks = tuple(gradients.of(load(slot._replace(block=k), width)) for k in range(slot.blocks))
         return WeightUse(weights, "x", self._error(blocks))
 
@@ -123,7 +137,7 @@ class TracedCell:
         forward = set(self._values)
         wanted = set(in_order((store.value for store in self._backward), forward.__contains__))
         for value in reversed(self._values):
-            if value in wanted and value.op in ("less", "equal"):  # a mask cannot be stored, but its operands can
+            if value in wanted and value.op in COMPARISONS:  # a mask cannot be stored, but its operands can
                 wanted.update(value.args)
         at_hand: set[Value] = set()
         for value in self._values:

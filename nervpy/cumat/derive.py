@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from nervpy.cumat.functions import equal, row_sum, stream_sum, where
+from nervpy.cumat.program import Store
 from nervpy.cumat.trace import SCALAR, Slot, Value, in_order, node, spread
 from nervpy.errors import NervpyError
 
@@ -27,14 +28,18 @@ RULES: dict[str, Callable[..., tuple[Value | None, ...]]] = {
 
 
 class Gradients:
-    """The gradient at every value behind `seeds`, which pair results with the gradients that reach them."""
+    """The gradient at every value behind `seeds`, which pair results with the gradients that reach them.
 
-    def __init__(self, seeds: Iterable[tuple[Value, Value]]) -> None:
+    Where the comparison `live` fails, gradients come out as zero even if the arithmetic there gave NaN.
+    """
+
+    def __init__(self, seeds: Iterable[tuple[Value, Value]], live: Value | None = None) -> None:
+        self._live = live
         self.at: dict[Value, Value] = {}
         # For each product, as (operand, name of the weights): the gradient at each block of its result.
         self.at_products: dict[tuple[Value, str], tuple[Value, ...]] = {}
         for value, gradient in seeds:
-            self._add(value, gradient, value.width)
+            self._add(value, gradient, gradient.width)
         values = in_order(list(self.at))
         products: dict[tuple[Value, str], list[Value]] = {}
         for value in values:
@@ -51,7 +56,14 @@ class Gradients:
                         self._add(arg, share, value.width)
 
     def of(self, value: Value) -> Value:
-        return spread(self.at.get(value, 0.0), value.width)
+        gradient = spread(self.at.get(value, 0.0), value.width)
+        return gradient if self._live is None else where(self._live, gradient, 0)
+
+    def stores(self, whole: Value, target: str) -> list[Store]:
+        """Write the gradient of a loaded matrix to `target`. If it was split, they add, so zero `target` first."""
+        loads = [v for v in self.at if v.op == "load" and v.detail.buffer == whole.detail.buffer]
+        is_split = any(value is not whole for value in loads)
+        return [Store(value.detail._replace(buffer=target), self.of(value), is_split) for value in loads or [whole]]
 
     def _add(self, value: Value, gradient: Value, result_width: int) -> None:
         if value.width == SCALAR:

@@ -78,10 +78,10 @@ class Workspace:
         self._memory: dict[Hashable, Matrix] = {}
 
     def matrix(self, name: Hashable, rows: int, columns: int) -> Matrix:
-        memory = self._memory.get(name)
+        memory = self._memory.get((name, columns))
         if memory is None or len(memory) < rows:
             headroom = 0 if memory is None else rows // 4
-            memory = self._memory[name] = self.device.zeros(rows + headroom, columns)
+            memory = self._memory[name, columns] = self.device.zeros(rows + headroom, columns)
         return memory[:rows]
 
     def zeros(self, name: Hashable, rows: int, columns: int) -> Matrix:
@@ -100,9 +100,11 @@ def to_host(matrix: Matrix) -> Matrix:
     return matrix if isinstance(matrix, np.ndarray) else array_module(matrix).asnumpy(matrix)
 
 
-def takes_kernels(*matrices: Matrix) -> bool:
+def takes_kernels(*matrices: Matrix, any_strides: bool = False) -> bool:
     for matrix in matrices:
         if not isinstance(matrix, np.ndarray) or matrix.dtype != FLOAT32:
+            return False
+        if not any_strides and matrix.strides[1] != FLOAT32.itemsize and matrix.shape[1] > 1:
             return False
     return kernels_allowed.get()
 

@@ -32,7 +32,7 @@ def equal(a: Operand, b: Operand) -> Value:
 
 
 def where(condition: Value, a: Operand, b: Operand) -> Value:
-    """`a` where the comparison holds, else `b`."""
+    """`a` where the comparison holds or the value is not zero, else `b`."""
     return elementwise("where", condition, a, b)
 
 
@@ -45,11 +45,11 @@ def clamp(x: Value, limit: Operand) -> Value:
 
 
 def row_sum(x: Value) -> Value:
-    return x if x.width == SCALAR else node("row_sum", (x,), SCALAR)
+    return as_value(x) if x.width == SCALAR else node("row_sum", (as_value(x),), SCALAR)
 
 
 def row_max(x: Value) -> Value:
-    return x if x.width == SCALAR else node("row_max", (x,), SCALAR)
+    return as_value(x) if x.width == SCALAR else node("row_max", (as_value(x),), SCALAR)
 
 
 def row_mean(x: Value) -> Value:

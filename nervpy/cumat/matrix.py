@@ -21,7 +21,7 @@ def mul(out: Matrix, a: Matrix, b: Matrix, plus: Matrix | None = None) -> None:
     results = (out,) if plus is None else (out, plus)
     if plus is not None and plus.shape not in (out.shape, (1, out.shape[1])):
         raise ValueError(f"cannot add {plus.shape} to a product of {out.shape}")
-    if a.size and b.size and takes_kernels(a, b, *results) and out.strides[1] == results[-1].strides[1] == out.itemsize:
+    if a.size and b.size and takes_kernels(a, b, any_strides=True) and takes_kernels(*results) and out.flags.writeable:
         _kernels("product").multiply(a, b, plus, out)
     elif plus is None:
         array_module(out).matmul(a, b, out=out)
@@ -81,6 +81,8 @@ def ctc(
 
     `scores` and `labels` are time-major, and their lengths are on the host. The recursion runs on the CPU.
     """
+    if len(lengths) != len(counts) or any(k.max() * len(k) > len(m) for k, m in ((lengths, scores), (counts, labels))):
+        raise ValueError(f"the lengths {lengths} and {counts} do not fit {len(scores)} scores and {len(labels)} labels")
     xp, host, numbers = array_module(scores), to_host(scores), to_host(labels)[:, 0]
     is_label = (np.arange(len(numbers) // len(counts))[:, None] < counts).reshape(-1)
     if not ((numbers[is_label] >= 1) & (numbers[is_label] < host.shape[1])).all():

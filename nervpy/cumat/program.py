@@ -17,7 +17,7 @@ class Store(NamedTuple):
     accumulate: bool = False
 
 
-# What one step writes. Its loads see the matrices as they were before the step.
+# What one step writes. It may overwrite what it loads only if it is a single loop, with no product or reduction.
 Program = tuple[Store, ...]
 
 

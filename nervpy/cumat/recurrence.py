@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from nervpy.cumat import threads
-from nervpy.cumat.cell import TracedCell
+from nervpy.cumat.cell import TracedCell, state_matrix
 from nervpy.cumat.derive import transposed
 from nervpy.cumat.device import Device, Matrix, Workspace, takes_kernels
 from nervpy.cumat.matrix import mul
 from nervpy.cumat.program import Runner
 from nervpy.cumat.runners import make_runner
+from nervpy.errors import NervpyError
 
 # The products outside the time loop take this many rows at once: enough to run at full speed, and few enough
 # that their results are still in the cache when the loop reads them.
@@ -26,7 +27,7 @@ class Recurrence:
         self.range_rows = RANGE_ROWS
         self.state: dict[str, Matrix] = {}
         self.state_error: dict[str, Matrix] = {}
-        self._shapes = shapes
+        self._shapes, self._has_kept = shapes, False
         self._work = Workspace(device)
         self._runners: dict[tuple[str, bool], Runner] = {}
         self._frames: dict[str, Matrix] = {}
@@ -37,27 +38,28 @@ class Recurrence:
         """Each parameter's gradient from the last `backward`."""
         return {name: self.device.zeros(*shape) for name, shape in self._shapes.items()}
 
+    def twin(self) -> "Recurrence":
+        """The same cell, with a state and buffers of its own."""
+        return Recurrence(self.cell, self._shapes, self.device, self.reverse)
+
     def start(self, streams: int, keep: Matrix | None = None) -> None:
         """Zero the state, except for the streams that have a 1 in the column `keep`."""
         for name, width in self.cell.states.items():
             if keep is None:
-                self.state[name] = self._work.zeros(f"{name}.state", streams, width)
+                self.state[name] = self._work.zeros(state_matrix(name, "carried"), streams, width)
             else:
                 self.state[name][...] = self.device.xp.where(keep > 0, self.state[name], 0)
 
     def forward(self, x: Matrix, y: Matrix, live: Matrix, constants: Mapping[str, Matrix], keep: bool) -> None:
         """`constants` are the parameters and whatever else the step loads. Only with `keep` can `backward` follow."""
         streams, rows = self.streams, len(x)
-        self._constants, self._frames = constants, {"x": x, "live": live}
+        self._constants, self._frames, self._has_kept = constants, {"x": x, "live": live}, keep
         for name, width in self.cell.kept.items():
             self._frames[name] = self._work.matrix(name, rows if keep else streams, width)
-        before, after = (slice(0, rows), slice(streams, rows + streams))[:: -1 if self.reverse else 1]
-        first, last = (slice(0, streams), slice(rows, rows + streams))[:: -1 if self.reverse else 1]
-        histories = {name: self._work.matrix(name, rows + streams, width) for name, width in self.cell.states.items()}
-        for name, history in histories.items():
-            history[first] = self.state[name]
-            self._frames |= {f"{name}.old": history[before], f"{name}.new": history[after]}
-        runner = self._runner("forward", x)
+        histories = {name: self._history(name, "", rows, self._frames) for name in self.cell.states}
+        for name, (first, _) in histories.items():
+            first[...] = self.state[name]
+        runner = self._runner("forward", x, y)
         runner.set_weights(constants)
         for part in self._ranges(self.reverse):
             buffers = self._buffers(part, y=y)
@@ -65,34 +67,55 @@ class Recurrence:
                 product = buffers[f"x@{name}"] = self._work.matrix(f"x@{name}", len(x[part]), self._shapes[name][1])
                 mul(product, x[part], constants[name])
             runner.run(buffers, len(x[part]) // streams, streams, self.reverse)
-        for name, history in histories.items():
-            self.state[name][...] = history[last]
+        for name, (_, last) in histories.items():
+            self.state[name][...] = last
 
     def backward(
         self, dy: Matrix, dx: Matrix | None, add_to_dx: bool = False, final_error: Mapping[str, Matrix] | None = None
     ) -> None:
         """`final_error` is the gradient at the final state, if later steps have sent one back."""
-        streams, cell = self.streams, self.cell
+        if not self._has_kept:
+            raise NervpyError("back_propagate needs a propagate in training before it")
         for gradient in self.gradients.values():
             gradient.fill(0)
-        self.state_error = {name: self._work.matrix(f"d{name}", streams, width) for name, width in cell.states.items()}
-        for name, carried in self.state_error.items():
-            carried[...] = (final_error or {}).get(name, 0)
-        runner = self._runner("backward", dy)
+        for name, width in self.cell.states.items():
+            self.state_error[name] = self._work.matrix(state_matrix(name, "error"), self.streams, width)
+            self.state_error[name][...] = (final_error or {}).get(name, 0)
+        runner = self._runner("backward", dy, self._frames["x"])
         runner.set_weights({transposed(name): self._constants[name].T for name in self._shapes})
         for part in self._ranges(not self.reverse):
-            buffers, rows = self._buffers(part, dy=dy), part.stop - part.start
-            buffers |= {f"d{name}": matrix for name, matrix in (self.gradients | self.state_error).items()}
-            buffers |= {name: self._work.matrix(name, rows, width) for name, width in cell.errors.items()}
-            runner.run(buffers, rows // streams, streams, not self.reverse)
+            buffers = self._backward_range(runner, part, dy)
             started = add_to_dx
-            for weights, operand, error in cell.weight_uses:
+            for weights, operand, error in self.cell.weight_uses:
                 mul(self.gradients[weights], buffers[operand].T, buffers[error], plus=self.gradients[weights])
                 if operand == "x" and dx is not None:
                     mul(dx[part], buffers[error], self._constants[weights].T, plus=dx[part] if started else None)
                     started = True
-            if dx is not None and "dx" in buffers:
-                dx[part] = dx[part] + buffers["dx"] if started else buffers["dx"]
+            if dx is not None and ("dx" in buffers or not started):
+                dx[part] = (dx[part] if started else 0) + buffers.get("dx", 0)
+
+    def _backward_range(self, runner: Runner, part: slice, dy: Matrix) -> dict[str, Matrix]:
+        buffers, rows = self._buffers(part, dy=dy), part.stop - part.start
+        buffers |= {f"d{name}": gradient for name, gradient in self.gradients.items()}
+        buffers |= {name: self._work.matrix(name, rows, width) for name, width in self.cell.errors.items()}
+        histories = {name: self._history(name, "error.", rows, buffers) for name in self.cell.states}
+        for name in self.cell.summed:
+            buffers[name].fill(0)
+        for name, (_, last) in histories.items():
+            last[...] = self.state_error[name]
+        runner.run(buffers, rows // self.streams, self.streams, not self.reverse)
+        for name, (first, _) in histories.items():
+            self.state_error[name][...] = first
+        return buffers
+
+    def _history(self, name: str, role: str, rows: int, buffers: dict[str, Matrix]) -> tuple[Matrix, Matrix]:
+        """Add a state's `old` and `new` to `buffers`, as views a step apart. Returns the first old and the last new."""
+        streams, order = self.streams, -1 if self.reverse else 1
+        history = self._work.matrix(state_matrix(name, f"{role}history"), rows + streams, self.cell.states[name])
+        old, new = (history[:rows], history[streams:])[::order]
+        buffers |= {state_matrix(name, f"{role}old"): old, state_matrix(name, f"{role}new"): new}
+        first, last = (history[:streams], history[rows:])[::order]
+        return first, last
 
     def recorded(self) -> dict[str, Matrix]:
         """The values that the step asked to have recorded, with a row for each frame of the last `forward`."""
@@ -102,8 +125,8 @@ class Recurrence:
     def streams(self) -> int:
         return len(next(iter(self.state.values())))
 
-    def _runner(self, program: str, like: Matrix) -> Runner:
-        key = program, self.cell.is_fusable and takes_kernels(like)
+    def _runner(self, program: str, *given: Matrix) -> Runner:
+        key = program, self.cell.is_fusable and takes_kernels(*given)
         if key not in self._runners:
             self._runners[key] = make_runner(getattr(self.cell, program), fused=key[1])
         return self._runners[key]

@@ -9,11 +9,11 @@ import numpy as np
 from nervpy.cumat import threads
 from nervpy.cumat.derive import Gradients
 from nervpy.cumat.device import Matrix, array_module, takes_kernels
-from nervpy.cumat.program import Runner, Store
+from nervpy.cumat.program import Program, Runner, Store
 from nervpy.cumat.runners import make_runner
-from nervpy.cumat.trace import SCALAR, Slot, Value, load, spread
+from nervpy.cumat.trace import SCALAR, Slot, Value, as_value, load, spread
 
-Formula = Callable[..., Value | tuple[Value, ...]]
+Formula = Callable[..., Value | tuple[Value, ...] | Program]
 Matrices = Matrix | tuple[Matrix, ...]
 
 NUMBERS = int, float, np.number
@@ -31,7 +31,7 @@ class rowwise:
     def __init__(self, formula: Formula) -> None:
         functools.update_wrapper(self, formula)
         self.formula = formula
-        self._runners: dict[Hashable, Runner] = {}
+        self._runners: dict[Hashable, tuple[Runner, list[int]]] = {}
 
     def __call__(self, *args: Matrix | float, out: Matrices = (), add_to: Matrices = (), **options: Hashable) -> None:
         outputs, totals = _as_tuple(out), _as_tuple(add_to)
@@ -49,8 +49,15 @@ class rowwise:
             buffers["numbers"] = array_module(like).asarray([numbers], like.dtype)
         fused = takes_kernels(*buffers.values())
         shapes = tuple(widths), tuple(m.shape[1] for m in outputs + totals), len(outputs)
-        if (runner := self._runners.get(key := (shapes, fused, *options.items()))) is None:
-            runner = self._runners[key] = make_runner(self._trace(*shapes, options), fused)
+        if (key := (shapes, fused, *options.items())) not in self._runners:
+            program = self._trace(*shapes, options)
+            summed = [
+                k for k in range(len(outputs)) if any(s.accumulate and s.slot.buffer == f"out{k}" for s in program)
+            ]
+            self._runners[key] = make_runner(program, fused), summed
+        runner, summed = self._runners[key]
+        for k in summed:
+            outputs[k].fill(0)
         heights = list(map(len, buffers.values()))
         rows = min(heights) and max(heights)
         if not fused:
@@ -64,17 +71,20 @@ class rowwise:
 
             threads.parallel_map(run_part, threads.cut(rows, threads.available()))
 
-    def gradient(self, *positions: int) -> "rowwise":
-        """The function from (gradient at the result, arguments) to the gradients at the arguments in `positions`."""
+    def gradient(self, *positions: int, masked: bool = False) -> "rowwise":
+        """The function from (gradient at the result, arguments) to the gradients at the arguments in `positions`.
 
-        def backward(error: Value, *args: Value, **options: Hashable) -> tuple[Value, ...]:
-            (result,) = _as_tuple(self.formula(*args, **options))
-            gradients = Gradients([(result, error)])
-            return tuple(gradients.of(args[position]) for position in positions)
+        If `masked`, a last argument is a column, and rows where it is 0 give no gradient.
+        """
+
+        def backward(error: Value, *args: Value, **options: Hashable) -> Program:
+            (result,) = _as_tuple(self.formula(*args[: len(args) - masked], **options))
+            gradients = Gradients([(as_value(result), error)], args[-1] > 0 if masked else None)
+            return tuple(store for k, at in enumerate(positions) for store in gradients.stores(args[at], f"out{k}"))
 
         return rowwise(backward)
 
-    def _trace(self, inputs: tuple[int, ...], outputs: tuple[int, ...], kept: int, options: Any) -> tuple[Store, ...]:
+    def _trace(self, inputs: tuple[int, ...], outputs: tuple[int, ...], kept: int, options: Any) -> Program:
         def traced_width(columns: int) -> int:
             return SCALAR if columns == 1 else columns
 
@@ -84,11 +94,17 @@ class rowwise:
             else load(Slot("numbers", inputs[:k].count(0), inputs.count(0)), SCALAR)
             for k, columns in enumerate(inputs)
         ]
-        stores = []
-        for k, (value, columns) in enumerate(zip(_as_tuple(self.formula(*args, **options)), outputs, strict=True)):
-            if value.width not in (SCALAR, traced_width(columns)):
-                raise ValueError(f"a result of width {value.width} does not fit a matrix of {columns} columns")
-            stores.append(Store(Slot(f"out{k}"), spread(value, traced_width(columns)), accumulate=k >= kept))
+        results, stores = _as_tuple(self.formula(*args, **options)), []
+        if not isinstance(results[0], Store):
+            results = tuple(
+                Store(Slot(f"out{k}"), value) for k, value in zip(range(len(outputs)), results, strict=True)
+            )
+        for slot, value, accumulate in results:
+            k = int(slot.buffer.removeprefix("out"))
+            width = traced_width(outputs[k]) // slot.blocks
+            if value.width not in (SCALAR, width):
+                raise ValueError(f"a result of width {value.width} does not fit a matrix of {outputs[k]} columns")
+            stores.append(Store(slot, spread(value, width), accumulate or k >= kept))
         return tuple(stores)
 
 

@@ -38,12 +38,14 @@ class Schedule:
         slots |= {slot: value.width for value, slot in self._homes.items()}
         slots |= {store.slot: store.value.width for store in program}
         self.columns = {slot.buffer: max(width, 1) * slot.blocks for slot, width in slots.items()}
+        for value in (value for value in values if value.op == "load"):
+            if max(value.width, 1) * value.detail.blocks != self.columns[value.detail.buffer]:
+                raise ValueError(f"{value.detail.buffer} is used at two different widths")
+        self.written = {store.slot.buffer for store in program}
         self._extents = {width: slot for slot, width in slots.items()}
 
         stages = {store: self._stage[store.value] for store in program}
         stages |= {store: self._stage[store.value] - 1 for store in reductions}
-        while self._delay_overwrites(stages):
-            pass
         self.phases: list[Product | Loop] = []
         for stage in range(max(stages.values()) + 1):
             self.phases += [product for product, at in products.items() if at == stage]
@@ -86,17 +88,6 @@ class Schedule:
         known |= {value: slot for value, slot in self._homes.items() if self._stage[value] <= stage}
         loads = {value: load(slot, value.width) for value, slot in known.items() if value.args}
         return store._replace(value=substitute([store.value], loads)[0])
-
-    def _delay_overwrites(self, stages: dict[Store, int]) -> bool:
-        """Move a store to the last stage that still wants the old value of its matrix, if there is such a store."""
-        for reader, stage in stages.items():
-            needed = in_order([self._rewritten(reader, stage, stages).value])
-            old = {value.detail.buffer for value in needed if value.op == "load" and value in self._stage}
-            for writer, at in stages.items():
-                if at < stage and writer.slot.buffer in old:
-                    stages[writer] = stage
-                    return True
-        return False
 
     def _loops(self, stage: int, stages: dict[Store, int]) -> list[Loop]:
         by_width: dict[int, list[Store]] = {}

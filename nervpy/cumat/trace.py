@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from nervpy.errors import NervpyError
 
 SCALAR = 0  # the width of a value that is one number a row, which spreads over any other width
+COMPARISONS = ("less", "equal")
 REDUCTIONS = ("row_sum", "row_max")
 Operand: TypeAlias = "Value | float"
 
@@ -47,13 +48,29 @@ class Value:
     __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
     __lt__, __gt__ = _operator("less"), _operator("less", swapped=True)
 
+    __array_ufunc__ = None  # so that NumPy's scalars defer to these operators, and its functions refuse
+
+    def __ge__(self, other: Operand) -> Value:
+        return elementwise("where", self < other, 0, 1)
+
+    def __le__(self, other: Operand) -> Value:
+        return elementwise("where", self > other, 0, 1)
+
+    def __abs__(self) -> Value:
+        return elementwise("where", self < 0, -self, self)
+
+    def __pow__(self, power: int) -> Value:
+        if not isinstance(power, int) or power < 1:
+            raise TypeError("a traced value takes whole powers from 1; use cumat.sqrt, or exp and log")
+        return self if power == 1 else self * self ** (power - 1)
+
     def __neg__(self) -> Value:
         return 0.0 - self
 
     def __matmul__(self, weights: Weights) -> Value:
         if weights.rows != self.width:
             raise NervpyError(f"cannot multiply {self.width} values by {weights.name}, which has {weights.rows} rows")
-        return node("product", (self,), weights.columns, Slot(weights.name))
+        return node("product", (as_value(self),), weights.columns, Slot(weights.name))
 
     def __bool__(self) -> bool:
         raise TypeError("a traced value has no truth value; choose with cumat.where(condition, a, b)")
@@ -79,11 +96,19 @@ def load(slot: Slot, width: int) -> Value:
 
 
 def as_value(operand: Operand) -> Value:
-    return operand if isinstance(operand, Value) else node("constant", (), SCALAR, float(operand))
+    """The operand as numbers. A comparison becomes 1 or 0."""
+    if not isinstance(operand, Value):
+        return node("constant", (), SCALAR, float(operand))
+    return elementwise("where", operand, 1, 0) if operand.op in COMPARISONS else operand
 
 
 def elementwise(op: str, *operands: Operand) -> Value:
-    args = tuple(as_value(operand) for operand in operands)
+    if op != "where":
+        args = tuple(map(as_value, operands))
+    elif isinstance(condition := operands[0], Value) and condition.op in COMPARISONS:
+        args = (condition, *map(as_value, operands[1:]))
+    else:
+        return elementwise(op, elementwise("equal", condition, 0), operands[2], operands[1])
     widths = {arg.width for arg in args} - {SCALAR}
     if len(widths) > 1:
         raise NervpyError(f"cannot {op} values of widths {' and '.join(map(str, sorted(widths)))}")

@@ -14,7 +14,23 @@ from nervpy.cumat import Matrix
 from nervpy.errors import NervpyError, located
 from nervpy.files import accessing, write_atomically
 
-SUFFIXES = (".wav", ".flac", ".sph", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64")
+# libsndfile cannot read the second kind, but such a file must be reported and not passed over.
+UNREADABLE = (".m4a", ".aac", ".mp4", ".webm", ".wma", ".amr", ".3gp")
+SUFFIXES = (
+    ".wav",
+    ".flac",
+    ".sph",
+    ".ogg",
+    ".oga",
+    ".opus",
+    ".mp3",
+    ".aif",
+    ".aiff",
+    ".au",
+    ".caf",
+    ".w64",
+    *UNREADABLE,
+)
 UNKNOWN_SIZES = (0, 0xFFFFFFFF, 0x7FFFF000, 0x7FFFFFFF)  # what programs put in a WAV header when writing to a pipe
 MAX_SAMPLES = 2**31
 RATE_ADVICE = "resample it, or set resample = true under [data] (for predict, pass --resample)"
@@ -72,6 +88,8 @@ def read_audio(path: Path) -> tuple[Matrix, int]:
                 _check_complete(sound, start, len(samples))
                 return samples, sound.samplerate
         except soundfile.LibsndfileError as error:
+            if path.suffix.lower() in UNREADABLE:
+                raise NervpyError("is in a format that cannot be read; convert it to WAV or FLAC") from None
             raise NervpyError(f"cannot be read as audio: {error.error_string if start else 'it is empty'}") from None
 
 

@@ -7,16 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from nervpy.core.randomness import digest
 from nervpy.cumat import Matrix
 from nervpy.data.audio import SUFFIXES, AudioFormat
 from nervpy.data.cache import RecordingStore
 from nervpy.data.utterance import AudioFile, Recording
-from nervpy.errors import NervpyError
+from nervpy.errors import NervpyError, abridge
 from nervpy.files import accessing
+
+NOT_CLASSES = ("_background_noise_", "__MACOSX")
+HELD_OUT = {"train": (0.0, 0.8), "valid": (0.8, 0.9), "test": (0.9, 1.0)}
 
 
 def find_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[str]:
-    """Relative paths, sorted. Hidden files, and folders that begin with `.` or `_`, are passed over."""
+    """Relative paths, sorted. Hidden files and folders are passed over."""
     if not folder.is_dir():
         raise NervpyError(f"{folder}: {'not a folder' if folder.exists() else 'no such folder'}")
     found = []
@@ -27,12 +31,16 @@ def find_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[str]:
                 if not entry.is_dir():
                     if entry.name[0] != "." and entry.name.lower().endswith(tuple(suffixes)):
                         found.append(prefix + entry.name)
-                elif entry.name[0] not in "._" and (real := Path(entry.path).resolve()) not in above:
+                elif (
+                    entry.name[0] != "."
+                    and entry.name not in NOT_CLASSES
+                    and (real := Path(entry.path).resolve()) not in above
+                ):
                     visit(Path(entry.path), f"{prefix}{entry.name}/", (*above, real))
 
     visit(folder, "", (folder.resolve(),))
     if not found:
-        raise NervpyError(f"{folder}: holds no files that end in {', '.join(suffixes)}")
+        raise NervpyError(f"{folder}: holds no files such as {abridge(suffixes, 3)}")
     return sorted(found)
 
 
@@ -48,14 +56,25 @@ def read_all(recordings: Sequence[Recording], form: AudioFormat) -> list[Matrix 
 
 
 class Clips:
-    """Such collections come at any rate and in any number of channels, so they are resampled and the first is used."""
+    """Such collections come at any rate and in any number of channels, so they are resampled and the first is used.
 
-    def __init__(self, folder: Path, form: AudioFormat) -> None:
-        form = replace(form, resample=True, channel=0)
-        self.files = [AudioFile(folder / name) for name in find_files(folder)]
+    With `split`, only that split's share is drawn from: of the files, or of each file if there are under ten.
+    """
+
+    def __init__(self, folder: Path, form: AudioFormat, split: str | None = None) -> None:
+        form, names = replace(form, resample=True, channel=0), sorted(find_files(folder), key=digest)
+        self.share = HELD_OUT.get(split or "", (0.0, 1.0))
+        if len(names) >= 10:
+            names, self.share = names[self._part(len(names))], (0.0, 1.0)
+        self.files = [AudioFile(folder / name) for name in names]
         self.store = RecordingStore(lambda recordings: read_all(recordings, form))
         for error in self.store.prepare(self.files).values():
             raise error
 
     def draw(self, rng: np.random.Generator) -> Matrix:
-        return self.store[self.files[rng.integers(len(self.files))]]
+        samples = self.store[self.files[rng.integers(len(self.files))]]
+        return samples[self._part(len(samples))]
+
+    def _part(self, size: int) -> slice:
+        first = int(size * self.share[0])
+        return slice(first, max(first + 1, int(size * self.share[1])))

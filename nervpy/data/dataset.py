@@ -71,7 +71,7 @@ class Dataset:
             self.form = AudioFormat(next(iter(self._audio.values())).sample_rate, settings.resample, settings.channel)
             self._waveforms = RecordingStore(partial(read_all, form=self.form))
             if settings.mix:
-                self._mix = Noise(settings.mix, self.form, randomness.generator("mix", split, settings.mix.seed))
+                self._mix = Noise(settings.mix, self.form, randomness.generator("mix", split, settings.mix.seed), split)
             if augment and augment.changes_waveform:
                 self._augment_waveform = WaveformAugmenter(augment, self.form, randomness.generator("augment"))
             self._prepare_audio()

@@ -42,9 +42,11 @@ class NoiseSettings:
 class Noise:
     """Each draw blends a random choice of the sources (each colour, and the folder) in random proportions."""
 
-    def __init__(self, settings: NoiseSettings, form: AudioFormat, rng: np.random.Generator) -> None:
+    def __init__(
+        self, settings: NoiseSettings, form: AudioFormat, rng: np.random.Generator, split: str | None = None
+    ) -> None:
         self.settings, self.rate = settings, form.sample_rate
-        self.clips = Clips(settings.path, form) if settings.path else None
+        self.clips = Clips(settings.path, form, split) if settings.path else None
         self.banks: dict[str, Matrix] = {
             color: self._colored(SLOPES[color], rng) for color in settings.colors if color in SLOPES
         }

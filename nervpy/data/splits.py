@@ -36,16 +36,15 @@ Split = str | Fraction | SplitTable | Literal[False]
 def divide(
     utterances: Sequence[Utterance], train: Split | None, valid: Split, test: Split
 ) -> dict[str, list[Utterance]]:
-    """Shares are drawn from what the other rules leave. Without a rule of its own, training takes the rest."""
+    """Test comes before validation, and rules before shares. Without a rule of its own, training takes the rest."""
     rules = {"test": test, "valid": valid} | ({} if train is None else {"train": train})
     tables = {k: SplitTable(fraction=rule) if isinstance(rule, float) else rule for k, rule in rules.items() if rule}
     owners: dict[Utterance, str] = {}
     for name, rule in sorted(tables.items(), key=lambda item: (item[0] == "train", _is_share(item[1]))):
         with located(f"data.{name}"):
             free = [utterance for utterance in utterances if utterance not in owners]
-            for utterance in _select(free if _is_share(rule) or name == "train" else utterances, rule, name):
-                if owners.setdefault(utterance, name) != name:
-                    raise NervpyError(f"takes {utterance.key}, which is in the {owners[utterance]} set too")
+            for utterance in _select(free if _is_share(rule) else utterances, rule, name):
+                owners.setdefault(utterance, name)
     rest = "train" if train is None else None
     return {
         name: [u for u in utterances if owners.get(u, rest) == name] for name in SPLITS if name in ("train", *tables)
@@ -87,7 +86,8 @@ def _holds(rule: str, utterance: Utterance) -> bool:
 def _share(utterances: Sequence[Utterance], fraction: float, by: str, name: str) -> list[Utterance]:
     """Chosen by a hash, so adding files never moves an old training file into the share.
 
-    The lowest hash of each class is always taken, so that a small corpus still fills the set.
+    So that a small corpus fills every set, each class's lowest hash is always taken and its highest never is. Only in a
+    class of a few files can that move one.
     """
     draws = {u: digest(name, field_of(u, by)) / 2**128 for u in utterances}
     classes: dict[object, set[float]] = {}

@@ -19,6 +19,12 @@ class Definition:
     members: "Definitions" = field(default_factory=dict)  # the names that a table defines for its connections
     is_member: bool = False
 
+    @property
+    def text(self) -> str:
+        """Its body and those of its members."""
+        body = ast.unparse(self.body) if isinstance(self.body, ast.expr) else str(self.body)
+        return " ".join([body, *(member.text for member in self.members.values())])
+
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
         parameters = self.parameters or {}
         values = name_arguments(list(parameters), args, keywords)
@@ -42,7 +48,7 @@ def read_definitions(table: Mapping[str, Any], place: Callable[[Key], str], abov
         members = {}
         if isinstance(value, dict) and "type" not in value:
             members = {name: member for name, member in value.items() if name != "connections"}
-        with located(place(key)):
+        with located(place(key), once=True):
             (name, parameters), body = _heading(heading), _body(value)
             if name in definitions:
                 raise NervpyError(f"{name} is defined twice")

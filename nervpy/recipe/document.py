@@ -2,7 +2,9 @@
 
 import contextlib
 import copy
+import difflib
 import importlib.resources
+import json
 import os
 import re
 import tomllib
@@ -13,6 +15,7 @@ from typing import Any, NamedTuple
 from nervpy.errors import NervpyError, located, unknown
 from nervpy.files import PathLike, accessing, read_text
 from nervpy.recipe.schema import dotted_keys
+from nervpy.validation import as_json
 
 SECTIONS = ("vars", "gconf", "data", "augment", "inputs", "layers", "model")
 MAX_BYTES, MAX_FILES = 1 << 20, 100
@@ -52,13 +55,14 @@ class Document:
     def __init__(self, table: Mapping[str, Any], origin: Origin) -> None:
         self.table: dict[str, Any] = {section: {} for section in SECTIONS}
         self._origins: dict[Key, Origin] = {(): origin}
-        self._files_read = 0
+        self._files_read, self._text_read = 0, ""
         self._merge(self.table, table, (), origin)
 
     @staticmethod
     def read(path: Path) -> "Document":
         document = Document({}, Origin(str(path), path.absolute().parent))
         document._include(path, ())
+        document._refuse_stray_variables()
         return document
 
     def origin(self, key: Key) -> Origin:
@@ -80,11 +84,14 @@ class Document:
             with located(f"--set {name}"):
                 self._check_override(key)
             current = self.get(key)
-            replaces_text = key[0] == "vars" and isinstance(current, str) and not re.fullmatch(r"\$\{[^}]*\}", current)
+            replaces_text = key[-1] == "path" or (
+                key[0] == "vars" and isinstance(current, str) and not re.fullmatch(r"\$\{[^}]*\}", current)
+            )
             if isinstance(value, Typed):
                 value = _parse(value, replaces_text)
+            value = json.loads(json.dumps(False if value is None else value, default=as_json))
             for part in reversed(key):
-                value = {part: os.fspath(value) if isinstance(value, os.PathLike) else value}
+                value = {part: value}
             self._merge(self.table, value, (), Origin("--set", Path.cwd()))
 
     def _check_override(self, key: Key) -> None:
@@ -93,8 +100,14 @@ class Document:
         if key[0] in ("vars", "inputs", "layers") and _bare(key[1]) not in map(_bare, self.table[key[0]]):
             if key[0] != "vars":
                 raise unknown(f"name in [{key[0]}]", key[1], self.table[key[0]])
-            elsewhere = [dotted for dotted in dotted_keys() if dotted.endswith(f".{key[1]}")]
-            raise unknown("variable", key[1], elsewhere or self.table["vars"])
+            raise unknown("variable", key[1], _keys_named(key[1]) or self.table["vars"])
+
+    def _refuse_stray_variables(self) -> None:
+        """One that nothing uses is harmless, unless it was meant for a key or for another variable."""
+        used = set(re.findall(r"\w+", self._text_read))
+        for name in self.table["vars"].keys() - used:
+            if meant := _keys_named(name) or difflib.get_close_matches(name, self.table["vars"].keys() & used, 1):
+                raise NervpyError(f"{self.place(('vars', name))}: nothing uses it; did you mean {meant[0]!r}?")
 
     def _include(self, path: Path, chain: tuple[Path, ...]) -> None:
         self._files_read += 1
@@ -119,6 +132,7 @@ class Document:
                 if not isinstance(content, dict):
                     raise NervpyError(f"{section} must be a table: [{section}]")
         self._merge(self.table, table, (), Origin(str(path), path.absolute().parent))
+        self._text_read += " ".join(strings(table))
 
     def _merge(self, target: dict[str, Any], source: Mapping[str, Any], above: Key, origin: Origin) -> None:
         for name, value in source.items():
@@ -140,6 +154,21 @@ class Document:
             yield key, value
         for name in value if isinstance(value, dict) else ():
             yield from self.texts((*key, name))
+
+
+def _keys_named(name: str) -> list[str]:
+    return [dotted for dotted in dotted_keys() if dotted.endswith(f".{name}")]
+
+
+def strings(value: Any) -> Iterator[str]:
+    """Every value that is text, and every heading of a function, whose defaults may use variables."""
+    if isinstance(value, dict):
+        value = [*value.values(), *(name for name in value if "(" in name)]
+    if isinstance(value, list):
+        for item in value:
+            yield from strings(item)
+    elif isinstance(value, str):
+        yield f"{value} "
 
 
 def _bare(name: str) -> str:

@@ -16,7 +16,7 @@ from nervpy.data.settings import DataSettings
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
 from nervpy.recipe.definitions import read_definitions
-from nervpy.recipe.document import Document, Key, Origin, find_recipe
+from nervpy.recipe.document import Document, Key, Origin, find_recipe, strings
 from nervpy.recipe.schema import ModelSettings, RunSettings
 from nervpy.recipe.variables import Variables
 from nervpy.recipe.wiring import Wiring
@@ -41,7 +41,10 @@ class Recipe:
     @staticmethod
     def load(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> "Recipe":
         path = find_recipe(recipe)
-        return Recipe(path.stem, Document.read(path), overrides)
+        # A run folder's recipe goes by the folder's name.
+        return Recipe(
+            path.resolve().parent.name if path.name == "recipe.toml" else path.stem, Document.read(path), overrides
+        )
 
     @staticmethod
     def restore(
@@ -70,7 +73,7 @@ class Recipe:
 
     @contextmanager
     def in_graph(self, name: str) -> Iterator[None]:
-        with located(self.document.place(("model", name))):
+        with located(self.document.place(("model", name)), once=True):
             yield
 
     def path_advice(self) -> str:
@@ -94,6 +97,8 @@ class Recipe:
                 for part in key[:-1]:
                     parent = parent[part]
                 parent[key[-1]] = str(path).replace("${", "$${")
+        used = set(re.findall(r"\w+", " ".join(strings(table))))
+        table["vars"] = {name: value for name, value in table["vars"].items() if name in used}
         return {section: content for section, content in table.items() if content}
 
     def toml(self) -> str:

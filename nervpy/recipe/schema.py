@@ -11,7 +11,7 @@ from nervpy.cumat import Device
 from nervpy.data.augment import AugmentSettings
 from nervpy.data.batching import BatchSettings
 from nervpy.data.settings import DataSettings
-from nervpy.validation import Count, NotNegative, Whole
+from nervpy.validation import Count, NotNegative, SettingError, Whole
 
 Factor = Annotated[float, Gt(0), Le(1)]
 
@@ -36,6 +36,11 @@ class RunSettings(StepSettings, BatchSettings):
     start_from: Path | None = None
     freeze: tuple[str, ...] = ()  # patterns of parameter ids
     threads: Annotated[int, Gt(0), Le(64)] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if bool(self.step_epochs) != (self.schedule == "steps"):
+            raise SettingError("step_epochs", 'step_epochs and schedule = "steps" go together; set both or neither')
 
     def gconf(self, device: Device) -> GConf:
         return GConf(device=device, **{field.name: getattr(self, field.name) for field in fields(StepSettings)})

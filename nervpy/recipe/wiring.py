@@ -2,6 +2,7 @@
 
 import ast
 import itertools
+import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -148,9 +149,11 @@ class Wiring:
         outer = scope.definitions if definition.is_member else self._definitions
         names = ChainMap(values, scope.names if definition.is_member else self._names)  # type: ignore[arg-type]
         scope = replace(scope, definitions={**outer, **definition.members}, names=names, calls=(*scope.calls, name))
-        with located(definition.place):
+        with located(definition.place, once=True):
             body = definition.body
             if not isinstance(body, ast.expr):
+                for spare in definition.members.keys() - set(re.findall(r"\w+", definition.text)):
+                    raise NervpyError(f"{spare} is defined, but nothing connects it")
                 return self._wire(body, given, scope)
             if id and isinstance(body, ast.Call) and all(keyword.arg != "id" for keyword in body.keywords):
                 body = ast.Call(body.func, body.args, [*body.keywords, ast.keyword("id", ast.Constant(id))])

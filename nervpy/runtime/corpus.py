@@ -1,5 +1,6 @@
 """Opens the data that a recipe names."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,8 @@ def list_corpus(
     """Each split's utterances. No audio is read."""
     settings, arrays = recipe.data, data if isinstance(data, Mapping) else None
     if data is not None and not isinstance(data, Mapping):
+        if not isinstance(data, str | os.PathLike):
+            raise NervpyError(f"data is a path, or a dict of arrays by input name, not a {type(data).__name__}")
         settings = replace(settings, path=Path(data).expanduser().resolve())
     if arrays is None and settings.path and not settings.path.exists():
         advice = "" if data else f"; point the recipe at your data with {recipe.path_advice()}"
@@ -36,6 +39,8 @@ def require_utterances(recipe: Recipe, splits: readers.Splits, *names: str) -> N
     for name in names:
         if not splits.get(name):
             sizes = ", ".join(f"{len(utterances)} in {split}" for split, utterances in splits.items())
+            if name not in splits and name == "test":
+                raise NervpyError(f"{recipe.name} has no test set; score its validation set with --split valid")
             place = recipe.document.origin(("data", name)).name
             raise NervpyError(
                 f"{place}: the {name} set is empty ({sizes}); change data.valid and data.test, or add data"

@@ -19,6 +19,8 @@ from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
 
+LOUDEST = 16  # mixing may pass 1, but this is a 16-bit sample held as a float
+
 Source = PathLike | Matrix | Mapping[str, Any]
 
 
@@ -71,6 +73,8 @@ class Frontend:
                 raise NervpyError(f"samples are floats in [-1, 1] or int16, not {given.dtype} of shape {given.shape}")
             scaled = given / np.float32(32768) if given.dtype == np.int16 else given
             with located("the audio"):
+                if (peak := np.abs(scaled).max(initial=0)) > LOUDEST:
+                    raise NervpyError(f"reaches {peak:g}; floats must be within [-1, 1], so divide them by 32768")
                 samples = form.conform(scaled[:, None] if given.ndim == 1 else scaled, rate or form.sample_rate)
         with located(path or "the audio"):
             for each in self.audio.values():

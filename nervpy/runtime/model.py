@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nervpy.core import GConf, ParamRepo, tensor_file
+from nervpy.core.connections import INPUT, OUTPUT
 from nervpy.core.graph import Graph
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.cumat import Device, Matrix
@@ -54,10 +55,19 @@ class Model:
     @cached_property
     def task(self) -> Task:
         dag = self.network("decode").dag
-        task = task_for(self.inputs.get(self.target or ""), dag.dim_out[0], dag.gives_probabilities)
+        task = task_for(
+            self.inputs.get(self.target or ""), dag.dim_out[0], dag.gives_probabilities, self._gives_a_mask()
+        )
         if isinstance(task, Transcription):
             task.beam = self.recipe.model.beam
         return task
+
+    def _gives_a_mask(self) -> bool:
+        """Whether training's last layer joins an input, the noisy magnitudes, to something, and decoding's does not."""
+        train, decode = self.graphs["train"].sources(), self.graphs["decode"].sources()
+        last = train.get(train[train[OUTPUT][0].layer][0].layer, []), decode.get(decode[OUTPUT][0].layer, [])
+        applies = [len(ports) > 1 and any(port.layer == INPUT for port in ports) for ports in last]
+        return applies == [True, False]
 
     def network(self, graph: str) -> Network:
         """This thread's instance of the train or decode graph, out of training."""
@@ -78,7 +88,9 @@ class Model:
         if len(inputs) != len(names):
             raise NervpyError(f"the model takes {len(names)} array(s), for {', '.join(names)}, not {len(inputs)}")
         for name, values in zip(names, inputs):
-            frames, width = np.asarray(values, np.float32), self.inputs[name].width
+            frames, width = np.asarray(values), self.inputs[name].width
+            if frames.dtype.kind not in "biuf":
+                raise NervpyError(f"run takes arrays of numbers, not {type(values).__name__}; predict takes files")
             frames = frames[:, None] if frames.ndim == 1 == width else frames
             if frames.ndim != 2 or frames.shape[1] != width:
                 raise NervpyError(f"{name} must be frames x {width}, not {frames.shape}")

@@ -29,10 +29,8 @@ class Shard:
         layouts, self.inputs = [], []
         for name in self.names:
             values, lengths = batch.inputs[name]
-            # Only a target of one step may be taken for a label of the whole stream.
-            steps = max(*lengths[streams].tolist(), min(len(values), 2))
-            layouts.append(Layout(steps, lengths[streams], resets, ids))
-            self.inputs.append(dag.device.from_host(values[:steps, streams]).reshape(-1, values.shape[2]))
+            layouts.append(Layout(len(values), lengths[streams], resets, ids))
+            self.inputs.append(dag.device.from_host(values[:, streams]).reshape(-1, values.shape[2]))
         self.layouts = dag.set_layout(*layouts)
         shapes = [(layout.rows, width) for layout, width in zip(self.layouts, dag.dim_out)]
         self.outputs = [dag.work.matrix(("result", k), *shape) for k, shape in enumerate(shapes)]
@@ -87,13 +85,12 @@ class Network:
         return totals
 
     def scores(self) -> dict[str, float]:
-        """The weighted mean loss, with each criterion's if there are several, and the first accuracy."""
+        """The weighted mean loss, with each criterion's if there are several, and the first one's accuracy."""
         totals, weights = self.totals(), {criterion.id: criterion.weight for criterion in self._criteria()}
         losses = {id: total["loss"] / max(total["frames"], 1) for id, total in totals.items()}
         scores = {"loss": sum(weights[id] * loss for id, loss in losses.items())}
-        for total in totals.values():
-            if "correct" in total:
-                scores.setdefault("accuracy", total["correct"] / max(total["frames"], 1))
+        if "correct" in (first := next(iter(totals.values()))):
+            scores["accuracy"] = first["correct"] / max(first["frames"], 1)
         if skipped := sum(total.get("skipped", 0) for total in totals.values()):
             scores["skipped"] = round(skipped)
         return scores | ({f"{id}_loss": loss for id, loss in losses.items()} if len(losses) > 1 else {})
@@ -103,4 +100,6 @@ class Network:
             criterion.reset_statistics()
 
     def _criteria(self) -> list[Criterion]:
-        return [layer for shard in self.shards for layer in shard.dag.leaves() if isinstance(layer, Criterion)]
+        """Those of each shard, in the order that the recipe gives them."""
+        nodes = [shard.dag.node(port) for shard in self.shards for port in shard.dag.output_sources]
+        return [node.layer for node in nodes if node and isinstance(node.layer, Criterion)]

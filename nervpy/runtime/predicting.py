@@ -23,12 +23,16 @@ BYTES_AT_ONCE, FILES_AT_ONCE = 64 << 20, 1024
 PLAIN_FRAMES = 1000
 
 
-def predict(model: PathLike | Model, *files: PathLike, out: PathLike | None = None) -> list[dict[str, Any]]:
+def predict(
+    model: PathLike | Model, *files: PathLike | Sequence[PathLike], out: PathLike | None = None, overwrite: bool = False
+) -> list[dict[str, Any]]:
     """A result for each file, as `Model.predict` gives; a folder stands for the files in it.
 
     With `out`, enhanced audio or the output frames are written to that file or, for several, into that folder.
+    Files that the folder already has are replaced only with `overwrite`.
     """
-    results = list(predictions(model if isinstance(model, Model) else load(model), files, out))
+    paths = [path for each in files for path in ([each] if isinstance(each, str | os.PathLike) else each)]
+    results = list(predictions(model if isinstance(model, Model) else load(model), paths, out, overwrite=overwrite))
     for result in results:
         if "error" in result:
             raise NervpyError(result["error"])
@@ -36,14 +40,19 @@ def predict(model: PathLike | Model, *files: PathLike, out: PathLike | None = No
 
 
 def predictions(
-    model: Model, files: Sequence[PathLike], out: PathLike | None = None, only_job: bool = False
+    model: Model,
+    files: Sequence[PathLike],
+    out: PathLike | None = None,
+    *,
+    overwrite: bool = False,
+    only_job: bool = False,
 ) -> Iterator[dict[str, Any]]:
     """In order. A file that cannot be read gives an `error`, and the rest go on.
 
     If this is the process's `only_job` and a small one, no kernel is loaded for it.
     """
     paths = _expand(files, SUFFIXES if model.frontend.audio else (".npy", ".npz"))
-    targets = _targets(paths, out, ".wav" if isinstance(model.task, Enhancement) else ".npy")
+    targets = _targets(paths, out, ".wav" if isinstance(model.task, Enhancement) else ".npy", overwrite)
     for part in _parts(paths):
         items = [_read(model, path) for path in paths[part]]
         frames = sum(item.size for item in items if isinstance(item, Item))
@@ -94,7 +103,7 @@ def _parts(paths: Sequence[str]) -> Iterator[slice]:
             first, size = k, 0
 
 
-def _targets(paths: Sequence[str], out: PathLike | None, suffix: str) -> Sequence[Path | None]:
+def _targets(paths: Sequence[str], out: PathLike | None, suffix: str, overwrite: bool) -> Sequence[Path | None]:
     """Where each result goes. Files in a folder keep their places relative to each other."""
     if out is None:
         return [None] * len(paths)
@@ -102,7 +111,7 @@ def _targets(paths: Sequence[str], out: PathLike | None, suffix: str) -> Sequenc
     if len(paths) == 1 and Path(out).suffix and not Path(out).is_dir():
         if Path(out).suffix.lower() != suffix:
             raise NervpyError(f"{out}: this model's output is written as {suffix}")
-        targets = [Path(out)]
+        targets, overwrite = [Path(out)], True
     elif Path(out).suffix.lower() == suffix:
         raise NervpyError(f"{out}: several files need a folder to write into")
     else:
@@ -112,6 +121,8 @@ def _targets(paths: Sequence[str], out: PathLike | None, suffix: str) -> Sequenc
     for source, target in zip(sources, targets):
         if target.resolve() in inputs or claimed.setdefault(target, source) != source:
             raise NervpyError(f"{target}: would overwrite an input file or another result; choose another place")
+        if target.exists() and not overwrite:
+            raise NervpyError(f"{target}: exists already; choose another folder, or pass --overwrite")
     return targets
 
 

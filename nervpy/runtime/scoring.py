@@ -26,6 +26,8 @@ def eval(
     """Score a split of the recipe's corpus or, with `data`, all of another corpus."""
     if isinstance(model, Model) and set:
         raise NervpyError("pass `set` to nervpy.load, or give eval the model's path")
+    if data is not None and split != "test":
+        raise NervpyError("--data scores all of a corpus; to score one split of it, use --set root=PATH")
     model = model if isinstance(model, Model) else load(model, device=device, set=set)
     with terminal.showing_progress(progress), threads.own_the_cores(model.recipe.run.threads):
         splits = list_corpus(model.recipe, model.inputs, data, all_as_test=data is not None)

@@ -17,6 +17,10 @@ class Targets:
             node = dag.node(port)
             if node is None or not isinstance(node.layer, Criterion):
                 raise NervpyError("must end in a criterion, as in (feats >> main, label) >> softmax_ce()")
+            if node.layer.takes_logits and (before := dag.node(node.sources[0])) and before.layer.gives_probabilities:
+                raise NervpyError(
+                    f"{node.layer.id} makes probabilities itself, so put {before.layer.id} in decode only"
+                )
             self.criteria.append((node.layer, node.sources))
         for node in dag.nodes:
             if isinstance(node.layer, Criterion) and (not node.outputs or node.outputs[0] not in dag.output_sources):

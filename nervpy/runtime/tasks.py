@@ -91,19 +91,18 @@ class LanguageModel(SymbolTask):
 
 
 class Enhancement(Task):
-    """The output is a mask for the noisy spectrum, whose phase is kept."""
+    """The output is a mask for the noisy spectrum, or the clean magnitudes. The noisy phase is kept."""
 
-    def __init__(self, target: MagnitudeInput) -> None:
-        self.target = target
+    def __init__(self, target: MagnitudeInput, is_mask: bool) -> None:
+        self.target, self.is_mask = target, is_mask
 
     def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
         if samples is None:
             return super().interpret(output, samples)
         stft = self.target.analyzer
-        return {
-            "audio": stft.inverse(stft.forward(samples) * output, len(samples)),
-            "sample_rate": self.target.sample_rate,
-        }
+        noisy = stft.forward(samples)
+        clean = output * noisy if self.is_mask else np.maximum(output, 0) * np.exp(1j * np.angle(noisy))
+        return {"audio": stft.inverse(clean, len(samples)), "sample_rate": self.target.sample_rate}
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         before, after = [], []
@@ -114,10 +113,11 @@ class Enhancement(Task):
         return {"si_sdr": float(np.mean(after)), "si_sdr_gain": float(np.mean(after) - np.mean(before))}
 
 
-def task_for(target: Input | None, width: int, gives_probabilities: bool) -> Task:
+def task_for(target: Input | None, width: int, gives_probabilities: bool, is_mask: bool) -> Task:
     """`width` is that of the decode graph's output. One that does not suit the target just gives frames."""
     if isinstance(target, MagnitudeInput) and target.source == "clean" and width == target.columns:
-        return Enhancement(target)
+        in_own_units = (target.settings.features, target.settings.normalize) == ("magnitude", "none")
+        return Enhancement(target, is_mask) if is_mask or in_own_units else Task()
     if isinstance(target, SymbolInput) and max(width, 2) == len(target.classes):
         kind = {"label": Classification, "transcript": Transcription}.get(target.source, LanguageModel)
         return kind(target, gives_probabilities)

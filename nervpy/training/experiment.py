@@ -1,12 +1,15 @@
 """From a recipe to a model with fresh parameters and its data, failing as early as possible."""
 
+import difflib
+from collections import Counter
+
 from nervpy.core import DAGLayer, ParamRepo
 from nervpy.cumat import Device
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset, corpus_sample_rate
 from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
 from nervpy.data.inputs.symbols import SymbolInput
-from nervpy.errors import NervpyError, abridge, located
+from nervpy.errors import NervpyError, abridge, located, unknown
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data, list_corpus, require_utterances
 from nervpy.runtime.model import Model
@@ -37,9 +40,10 @@ class Experiment:
         graphs = recipe.graphs(guesses | {name: each.attributes() for name, each in self.inputs.items()})
         self.model = Model(recipe, self.inputs, graphs, ParamRepo(), recipe.run.gconf(device))
         self._check_graphs()
-        self._restored = start_from(self.model, recipe.run.start_from) if recipe.run.start_from else set()
+        start = recipe.run.start_from
+        loaded, self._restored = start_from(self.model, start) if start else (None, set())
         with located(recipe.document.place(("gconf", "freeze"))):
-            freeze(self.model.params, recipe.run.freeze)
+            freeze(self.model, recipe.run.freeze, loaded)
 
     def open_data(self) -> dict[str, Dataset]:
         """Every split, read and checked. Look at their `problems` before going on."""
@@ -80,6 +84,8 @@ class Experiment:
         train = model.network("train").dag
         with self.recipe.in_graph("train"):
             model.target = Targets(train, model.graphs["train"].inputs).first_target()
+            if not run.start_from:
+                self._check_ties(train)
             self._check_classes(train, model.graphs["train"].inputs)
             for layer in (layer for layer in train.leaves() if layer.has_memory):
                 if run.buffer_size:
@@ -94,6 +100,16 @@ class Experiment:
                 raise NervpyError(f"training would never reach {abridge(untrained)}: {advice}")
             if len(decode.dim_out) != 1:
                 raise NervpyError(f"must have one output, not {len(decode.dim_out)}; join them with concat()")
+
+    def _check_ties(self, dag: DAGLayer) -> None:
+        """A mistyped id in `params=` would just make a new parameter."""
+        chosen = Counter(
+            id for spec in self.model.graphs["train"].layers.values() for id in spec.get("params", {}).values()
+        )
+        usual = {param.id for k in dag.leaves() for param in k.get_params() if param.id.startswith(f"{k.id}_")}
+        for id in (id for id, uses in chosen.items() if uses == 1 and id not in usual):
+            if difflib.get_close_matches(id, usual, cutoff=0.9):
+                raise unknown("parameter", id, usual)
 
     def _check_classes(self, dag: DAGLayer, names: list[str]) -> None:
         for node in dag.nodes:

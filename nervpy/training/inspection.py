@@ -28,7 +28,7 @@ def check(
         {"split": k, "key": key, "cause": cause} for k, d in datasets.items() for key, cause in d.problems.items()
     ]
     splits = {name: {"utterances": len(each), "frames": int(each.frames.sum())} for name, each in datasets.items()}
-    return {"ok": not problems, "splits": splits, "classes": len(experiment.model.labels), "problems": problems}
+    return {"ok": not problems, "splits": splits, "labels": experiment.model.labels, "problems": problems}
 
 
 def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -46,6 +46,7 @@ def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dic
         "parameters": sum(param.trans.size for param in model.params),
         "multiply_adds_per_frame": dag.multiply_adds(),
         "look_ahead_frames": _bounded(look_ahead),
+        "pools": math.isinf(dag.stride),
         "labels": model.labels,
     }
 

@@ -3,7 +3,8 @@
 import dataclasses
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,24 @@ class RunFolder:
             terminal.say(f"{Path('runs', name)} is taken, so this run goes to {self.path}")
         self.best = self.path / BEST_CHECKPOINT
         write_atomically(self.path / "recipe.toml", model.recipe.toml().encode(errors="backslashreplace"))
+
+    def kept(self) -> str:
+        return f"the last good checkpoint is {self.best}" if self.best.exists() else "no checkpoint was saved yet"
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """If the run fails before its first checkpoint, free the folder for another try."""
+        try:
+            yield
+        except BaseException as error:
+            if isinstance(error, KeyboardInterrupt):
+                terminal.say(f"interrupted; {self.kept()}")
+            if not self.best.exists():
+                with suppress(OSError):
+                    (self.path / "recipe.toml").unlink()
+                    (self.path / "metrics.jsonl").unlink()
+                    self.path.rmdir()
+            raise
 
     def save(self, progress: Progress, is_best: bool) -> None:
         if is_best:

@@ -10,7 +10,8 @@ from nervpy.core import ParamRepo
 from nervpy.cumat import Device, array_module, threads
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
-from nervpy.errors import NervpyError
+from nervpy.data.inputs.symbols import LabelInput
+from nervpy.errors import NervpyError, abridge
 from nervpy.files import PathLike
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data, refuse_problems
@@ -37,7 +38,10 @@ def train(
 
     `set` overrides variables and dotted keys. `data` replaces the recipe's corpus with a path or with arrays.
     """
-    started, loaded = time.perf_counter(), Recipe.load(recipe, set)
+    started = time.perf_counter()
+    loaded = Recipe.load(
+        recipe, {**(set or {}), **({"data.format": "arrays", "data.path": False} if isinstance(data, Mapping) else {})}
+    )
     refuse_used(out)
     with terminal.showing_progress(progress), threads.own_the_cores(loaded.run.threads):
         experiment = Experiment(loaded, Device.choose(device), data)
@@ -46,7 +50,8 @@ def train(
         experiment.fit_inputs(datasets["train"])
         trainer = Trainer(model, RunFolder(model, out))
         trainer.announce(datasets)
-        trainer.run(datasets.pop("train"), datasets["valid"])
+        with trainer.folder.guarded():
+            trainer.run(datasets.pop("train"), datasets["valid"])
         scores = {split: score(model, dataset, in_detail=True) for split, dataset in datasets.items()}
     progress_made = trainer.schedule.progress
     counts = {"epochs": progress_made.epoch, "best_epoch": progress_made.best_epoch}
@@ -77,6 +82,8 @@ class Trainer:
         sizes = ", ".join(f"{len(data):,} {split}" for split, data in datasets.items())
         weights = sum(param.trans.size for param in self.model.params)
         terminal.say(f"{self.model.recipe.name}: {weights:,} parameters; utterances: {sizes}")
+        if isinstance(target := self.model.inputs[str(self.model.target)], LabelInput):
+            terminal.say(f"classes: {abridge((f'{k} ({n:,})' for k, n in zip(target.classes, target.counts)), 20)}")
         for layer in self.learner.network.dag.leaves():
             if layer.plain_reason:
                 terminal.say(f"layer {layer.id} leaves the fused path: {layer.plain_reason}")
@@ -125,6 +132,7 @@ class Trainer:
 
     def _require_finite(self, loss: float, epoch: int) -> None:
         if not math.isfinite(loss):
-            kept = f"the last good checkpoint is {self.folder.best}" if epoch else "no checkpoint was saved yet"
-            advice = f"lower gconf.lrate (now {self.settings.lrate:g}) or set gconf.clip_norm"
-            raise NervpyError(f"the loss became NaN or infinite in epoch {epoch + 1}; {advice}; {kept}")
+            advice = f"lower gconf.lrate (now {self.settings.lrate:g})" + " or set clip_norm" * (
+                not self.settings.clip_norm
+            )
+            raise NervpyError(f"the loss became NaN or infinite in epoch {epoch + 1}; {advice}; {self.folder.kept()}")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import soundfile
 from click.testing import CliRunner
-from helpers import tone
+from helpers import ROOT, tone
 
 import nervpy
 from nervpy.cli import main
@@ -93,3 +93,21 @@ def test_quick_commands_leave_heavy_modules_alone(trained):
 
     assert "numpy" not in imports("--help")
     assert "numba" not in imports("predict", trained / "run", trained / "tones/low/a_0.wav")
+
+
+def test_a_fault_in_a_plug_in_is_shown_at_its_line(tones):
+    source = (ROOT / "examples/prelu.py").read_text().replace("prelu", "rebinding")
+    Path("bad.py").write_text(source.replace("output[0][...] =", "output[0] ="))
+    command = [
+        sys.executable,
+        "-m",
+        "nervpy",
+        "train",
+        tones,
+        "--plugin",
+        "bad.py",
+        "--set",
+        "layers.main=rebinding() >> affine(3)",
+    ]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 2 and "bad.py, line 16: TypeError" in result.stderr and "Traceback" not in result.stderr

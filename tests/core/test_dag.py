@@ -105,3 +105,15 @@ def test_a_stored_parameter_of_the_wrong_shape_is_named():
 def test_a_built_in_name_cannot_be_taken():
     with pytest.raises(NervpyError, match="already"):
         register_layer("affine")(Tangle)
+
+
+def test_freezing_takes_effect_between_steps():
+    net, x = chain(("a", AFFINE), dim_in=4), rng.standard_normal((3, 4), np.float32)
+    weights, moved = net.get_params()["a_ltp"], []
+    for frozen in (False, True, False):
+        weights.frozen = frozen
+        before, y = weights.trans.copy(), forward(net, x)
+        net.back_propagate([x], [], [x], y)
+        net.update([x], [x], y)
+        moved.append((weights.trans != before).any())
+    assert moved == [True, False, True]

@@ -55,7 +55,7 @@ def test_wrong_shapes_are_refused_before_a_kernel_runs():
     ("name", "exact", "values", "relative"),
     [
         ("tanh", np.tanh, np.linspace(-20, 20, 20001), False),
-        ("sigmoid", lambda x: 1 / (1 + np.exp(-x)), np.linspace(-40, 40, 20001), False),
+        ("sigmoid", lambda x: 1 / (1 + np.exp(-x)), np.linspace(-80, 80, 20001), True),
         ("exp", np.exp, np.linspace(-86, 88, 20001), True),
         ("log", np.log, np.geomspace(1e-37, 1e38, 20001), True),
     ],

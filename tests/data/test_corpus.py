@@ -11,7 +11,10 @@ import nervpy
 from nervpy import NervpyError
 from nervpy.cumat import Device
 from nervpy.data import cache
+from nervpy.data.audio import AudioFormat
+from nervpy.data.clips import Clips
 from nervpy.data.mel import MelAnalyzer
+from nervpy.data.utterance import SPLITS
 from nervpy.recipe.recipe import Recipe
 from nervpy.training.experiment import Experiment
 
@@ -50,7 +53,6 @@ def test_a_list_as_people_save_it(tones, text):
         ({"test": "take > 99"}, "the test set is empty"),
         ({"valid": "take > 0"}, "the train set is empty"),
         ({"valid": False}, "the valid set is empty"),
-        ({"valid": "take < 2"}, "in the test set too"),
         ({"test": "takes == 0"}, "did you mean 'take'"),
         ({"test": "take == '0'"}, "not both text or both numbers"),
         ({"test": "take"}, "a rule is a comparison"),
@@ -125,3 +127,29 @@ def test_joined_strings_use_one_speaker_and_their_own_split():
     for utterance in splits["test"]:
         digits, voices, _ = zip(*(part.path.stem.split("_") for part in utterance.audio.parts))
         assert 3 <= len(digits) <= 7 and " ".join(digits) == utterance.fields["text"] and len(set(voices)) == 1
+
+
+def test_the_test_set_comes_first(tones):
+    splits = keys(tones, test={"speakers": ["b"]})
+    assert len(splits["test"]) == 18 and len(splits["valid"]) == 3
+
+
+def test_no_class_vanishes_in_silence(tones):
+    shutil.copytree("tones/low", "tones/_unknown_")
+    Path("tones/mid/a_7.m4a").write_bytes(b"ftyp" * 99)
+    result = nervpy.check(tones)
+    assert "_unknown_" in result["labels"] and "convert it to WAV" in result["problems"][0]["cause"]
+    for split in ("train", "test"):
+        shutil.copytree("tones", f"both/{split}")
+    with pytest.raises(NervpyError, match="splits, not classes"):
+        nervpy.check(tones, data="both")
+
+
+@pytest.mark.parametrize("files", [1, 20])
+def test_mixed_noise_is_held_out_like_speech(files):
+    Path("noise").mkdir()
+    for k, samples in enumerate(np.split(np.arange(2000) / 2000, files)):
+        soundfile.write(f"noise/{k}.wav", samples, RATE, "FLOAT")
+    clips, rng = [Clips(Path("noise"), AudioFormat(RATE), split) for split in SPLITS], np.random.default_rng(0)
+    heard = [{value for _ in range(200) for value in each.draw(rng).tolist()} for each in clips]
+    assert list(map(len, heard)) == [1600, 200, 200] and len(set.union(*heard)) == 2000

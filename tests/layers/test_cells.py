@@ -120,3 +120,62 @@ def test_a_cell_may_use_its_input_directly_and_reduce_over_it():
             return gate * cumat.row_softmax(h + x) + (1 - gate) * x
 
     check_layer(Odd, [5], size=5, direction="both")
+
+
+def rnn(p, x, h):
+    return cumat.tanh(p.product("w", x, 4) + p.recurrent("r", h, 4))
+
+
+def swapped(value):
+    a, b = cumat.split(value, 2)
+    return a * cumat.tanh(b)
+
+
+@pytest.mark.parametrize(
+    ("step", "states"),
+    [
+        (lambda p, x, h: rnn(p, x, h) + p.product("u", swapped(h), 4), {"h": 4}),
+        (lambda p, x, h: cumat.tanh(p.product("u", swapped(x), 4) + h), {"h": 4}),
+        (lambda p, x, h: p.product("u", swapped(p.product("w", x, 4) + x + h), 4), {"h": 4}),
+        (lambda p, x, h: cumat.tanh(p.recurrent("r", h, 4) + p.vector("b", 4)), {"h": 4}),
+        (lambda p, x, h: rnn(p, x / cumat.sqrt(cumat.row_sum(x**2)), h), {"h": 4}),
+        (lambda p, x, h: rnn(p, x, h) * (x > 0) + abs(x) * (x <= 0), {"h": 4}),
+        (lambda p, x, y, c: (rnn(p, x, y + c), 0.5 * c + y), {"y": 4, "x": 4}),
+        (
+            lambda p, x, h, c: (rnn(p, x, h) + p.recurrent("u", c, 4), cumat.tanh(p.product("v", h, 40))),
+            {"h": 4, "c": 40},
+        ),
+    ],
+    ids=[
+        "split state",
+        "split input",
+        "split sum",
+        "no input",
+        "NaN at zero",
+        "comparisons",
+        "odd names",
+        "two widths",
+    ],
+)
+def test_unusual_cells(step, states):
+    cell = type("Cell", (layers.RecurrentLayer,), {"step": staticmethod(step), "state_widths": lambda _: states})
+    check_layer(cell, [4], size=4, direction="both", recurrent_dropout=0.2)
+
+
+def test_single_steps_leave_the_carried_state_alone_and_inference_keeps_nothing():
+    layer, _ = scrambled("lstm")
+    (y,) = forward(layer, X, layouts=[FULL])
+    state = layer.directions[0].loop.state["c"].copy()
+    layer.forward_step(X[:STREAMS])
+    assert np.array_equal(layer.directions[0].loop.state["c"], state)
+    layer.set_training(False)
+    with pytest.raises(NervpyError, match="in training"):
+        both_passes(layer, [X], y, [FULL])
+
+
+def test_a_frozen_bn_lstm_keeps_its_statistics():
+    layer, before = scrambled("bn_lstm")
+    for param in layer.get_params():
+        param.frozen = True
+    both_passes(layer, [X], np.ones((len(X), SIZE)), [FULL])
+    close(layer.get_params()["k_w_variance"].trans, before["w_variance"], 0)

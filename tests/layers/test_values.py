@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from helpers import both_passes, chain, close, forward, make_layer
 
-from nervpy import Layout, NervpyError
+from nervpy import FormulaLayer, Layout, NervpyError, cumat
 from nervpy.core.randomness import generator, initial_weights
+from nervpy.testing import check_layer
 
 rng = np.random.default_rng(0)
 TWO = Layout.of([4, 2])
@@ -120,3 +121,47 @@ def test_ctc_does_not_underflow_on_a_long_utterance():
 def test_ctc_refuses_the_blank_as_a_target():
     with pytest.raises(NervpyError, match="blank"):
         ctc(3, [0])
+
+
+class Gated(FormulaLayer):
+    def setup(self):
+        self.dim_out = [self.dim_in[0] // 2]
+        self.param("gain", (1, self.dim_in[0]), 1.0)
+
+    def formula(self, x, gain):
+        a, b = cumat.split(gain * cumat.log(x * x), 2)  # infinite on padding
+        return a * cumat.sigmoid(b)
+
+
+class Level(FormulaLayer):
+    def formula(self, x):
+        return cumat.row_mean(x)
+
+
+@pytest.mark.parametrize("layer", [Gated, Level])
+def test_unusual_formulas(layer):
+    check_layer(layer, [6])
+
+
+def test_a_class_ruled_out_by_minus_infinity():
+    close(forward(make_layer("softmax_ce", [3, 1]), [[0, 0, -np.inf]], [[1]])[0], np.log([[0.5]]))
+
+
+def test_kernels_never_run_on_matrices_that_do_not_fit():
+    with pytest.raises(IndexError):
+        forward(make_layer("embedding", [1], classes=3, size=2), [[-1]])
+    with pytest.raises(ValueError, match="do not fit"):
+        forward(
+            make_layer("ctc", [3, 1]),
+            np.ones((12, 3)),
+            np.ones((4, 1)),
+            layouts=[Layout.of([4] * 3), Layout.of([2] * 2)],
+        )
+    fixed = np.ones((4, 4), np.float32)
+    fixed.flags.writeable = False
+    for layer in (make_layer("tanh", [4]), make_layer("affine", [4], size=4)):
+        with pytest.raises(ValueError, match="read-only"):
+            layer.propagate([fixed], [fixed])
+    x, y = rng.standard_normal((3, 4), np.float32).T, np.empty((4, 3))
+    make_layer("tanh", [3]).propagate([x], [y])
+    close(y, np.tanh(x))

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import TONES_RECIPE
 
@@ -73,9 +74,14 @@ def test_a_recipe_saved_on_windows():
         ("label.classes", "7", {}, "has 7 classes, but label has 3"),
         ("main >> softmax()", "lstm(4) >> softmax()", {}, "model.decode: training would never reach lstm1_w"),
         ("(feats >> main, label) >> softmax_ce()", "feats >> main", {}, "must end in a criterion"),
+        ("hidden = 16", "hidden = 16\nhiden_size = 3", {}, "vars.hiden_size: nothing uses it; did you mean 'hidden'"),
+        ("hidden = 16", "hidden = 16\nlrate = 3", {}, "did you mean 'gconf.lrate'"),
+        ("", "", {"gconf.step_epochs": [1]}, "go together"),
+        ("label.classes)", "label.classes) >> softmax()", {}, "makes probabilities itself"),
+        ("dropout(0.1)", "affine(16) >> affine(16, params={'ltp': 'afine0_ltp'})", {}, "did you mean 'affine0_ltp'"),
         ("", "", {"gconf.buffer_size": 100}, "lstm0 needs neighbouring frames"),
         ("", "", {"gconf.chunk_steps": 10}, "mean_pool0 needs whole utterances"),
-        ("", "", {"gconf.freeze": ["lstm9"]}, "unknown parameter 'lstm9'"),
+        ("", "", {"gconf.freeze": ["lstm9"]}, "unknown parameter 'lstm9'; did you mean 'lstm0'"),
     ],
 )
 def test_mistakes_are_refused_before_any_audio_is_read(tones, old, new, changes, message, monkeypatch):
@@ -104,3 +110,13 @@ def test_new_from_another_folder_keeps_its_paths(tmp_path):
 def test_a_function_replaces_one_of_its_name_with_other_parameters():
     shown = nervpy.show("digits", set={"layers.block(k, share=0.5)": "gru(int(k * share))"})
     assert [layer["outputs"] for layer in shown["layers"] if layer["type"] in ("gru", "lstm")] == [[64], [64]]
+
+
+def test_overrides_take_numpy_numbers_and_turn_keys_off():
+    recipe = Recipe.load("enhance", {"gconf.epochs": np.int64(8), "gconf.clip_norm": None, "data.mix": Typed("false")})
+    again = Recipe.load(write("again.toml", recipe.toml()))
+    assert (again.run.epochs, again.run.clip_norm, again.data.mix) == (8, None, None)
+
+
+def test_new_takes_a_corpus(tones):
+    assert nervpy.check(nervpy.new("recipes/mine", data="tones"))["labels"] == ["high", "low", "mid"]

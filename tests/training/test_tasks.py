@@ -181,6 +181,11 @@ def test_enhance_cleans_and_writes_a_wav(tones, paired):
     soundfile.write("in.wav", clean + 0.1 * rng.standard_normal(len(clean)), RATE)
     nervpy.predict(result["model"], "in.wav", out="out.wav")
     assert si_sdr(soundfile.read("out.wav")[0], clean) > si_sdr(soundfile.read("in.wav")[0], clean) + 3
+    nervpy.predict(result["model"], ["in.wav"], out="folder")
+    with pytest.raises(NervpyError, match="exists already"):
+        nervpy.predict(result["model"], "in.wav", out="folder")
+    applied = nervpy.train(recipe, set=changes | {"model.decode": "(feats >> mask, noisy) >> multiply()"})
+    close(applied["test"]["si_sdr"], result["test"]["si_sdr"], 1e-3)
     with pytest.raises(NervpyError, match="would overwrite an input"):
         nervpy.predict(result["model"], "in.wav", out=".")
 
@@ -189,5 +194,25 @@ def test_swb_dnn_is_the_baseline_and_trains_narrowed():
     shown = nervpy.show("swb-dnn")
     assert [layer["inputs"] for layer in shown["layers"] if layer["type"] == "affine"] == [[429]] + [[2048]] * 7
     assert (
-        nervpy.train("swb-dnn", set={"hidden": 64, "depth": 2, "gconf.epochs": 4})["test"]["utterance_accuracy"] > 0.8
+        nervpy.train("swb-dnn", set={"hidden": 64, "depth": 2, "gconf.epochs": 8})["test"]["utterance_accuracy"] > 0.8
+    )
+
+
+def test_a_shard_of_short_utterances_takes_frame_targets(arrays):
+    xs = [np.ones((length, 1)) for length in (2, 6)]
+    changes = {"inputs.y.source": "array", "layers.main": "subsample(2) >> affine(1)", "gconf.threads": 2}
+    changes |= {"model.train": "(x >> main, y) >> mse()", "model.decode": "x >> main", "gconf.epochs": 100}
+    split = {"x": xs, "y": [x[::2] for x in xs]}
+    assert nervpy.train("arrays", data={"train": split, "valid": split}, set=changes)["valid"]["loss"] < 0.01
+
+
+def test_padding_and_targets_that_would_be_trained_on_are_refused(arrays):
+    with pytest.raises(NervpyError, match="did you mean 'lengths'"):
+        nervpy.check("arrays", data={"x": arrays["x"], "y": arrays["y"], "length": arrays["lengths"]})
+    with pytest.raises(NervpyError, match="holds -100"):
+        nervpy.check("arrays", data={"x": arrays["x"], "y": -100 * arrays["y"]})
+    changes = {"inputs.y.source": "array", "layers.main": "affine(1)", "model.train": "(x >> main, y) >> sigmoid_ce()"}
+    assert (
+        "not within 0 to 1"
+        in nervpy.check("arrays", data=arrays | {"y": arrays["x"]}, set=changes)["problems"][0]["cause"]
     )

@@ -133,3 +133,27 @@ def test_workloads_have_the_peers_shapes(name):
     sizes = {"kws": 218_624, "gru": 655_360, "am": 6_942_720, "blstm": 8_427_520, "lstmp": 9_039_872}
     sizes |= {"ln_small": 135_936, "ln_large": 2_766_848, "dnn_small": 1_523_712, "dnn_swb": 32_190_464}
     assert products == sizes[name]
+
+
+def test_accuracy_is_the_first_criterions(tones):
+    blind = "feats >> combiner([0]) >> mean_pool() >> affine(3)"
+    nervpy.train(
+        tones,
+        out="run",
+        set={"model.train": f"((feats >> main, label) >> softmax_ce(), ({blind}, label) >> softmax_ce())"},
+    )
+    assert json.loads(Path("run/metrics.jsonl").read_text().splitlines()[-1])["valid"]["accuracy"] == 1
+
+
+def test_a_start_never_renames_classes_or_freezes_random_weights(trained, capsys):
+    changes = {"gconf.start_from": trained / "run", "inputs.label.classes": ["mid", "low", "high"]}
+    nervpy.train(trained / "tones.toml", set=changes | {"gconf.epochs": 1})
+    assert "newly made: affine0_bp, affine0_ltp\n" in capsys.readouterr().err
+    with pytest.raises(NervpyError, match="would keep affine0_bp, affine0_ltp random"):
+        nervpy.train(trained / "tones.toml", set=changes | {"gconf.freeze": ["affine0"]})
+
+
+def test_a_run_that_fails_at_once_frees_its_folder(tones):
+    with pytest.raises(NervpyError, match="no checkpoint was saved"):
+        nervpy.train(tones, out="run", set={"gconf.lrate": 1e38})
+    assert not Path("run").exists()

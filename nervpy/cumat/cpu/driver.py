@@ -59,6 +59,8 @@ class FusedRunner:
             height, width = matrix.shape
             if width != columns or height not in heights or (matrix.strides[1] != FLOAT_BYTES and width > 1):
                 raise ValueError(f"{name} must have {heights[0]} contiguous rows of {columns}, not {matrix.shape}")
+            if name in self._schedule.written and not matrix.flags.writeable:
+                raise ValueError(f"{name} is read-only")
             matrices.append(matrix)
         for columns in self._schedule.scratch.values():
             matrices.append(Device().zeros(streams, columns))

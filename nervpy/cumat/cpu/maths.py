@@ -1,4 +1,4 @@
-"""Elementary functions on vectors, each good to a few units in the last place of float32."""
+"""Elementary functions on vectors, each good to 5e-7."""
 
 import math
 from collections.abc import Sequence
@@ -35,8 +35,7 @@ def tanh(x: Vector) -> Vector:
 
 
 def sigmoid(x: Vector) -> Vector:
-    y = 0.5 + 0.5 * tanh(0.5 * x)
-    return y.clamp(0, 1)
+    return 1 / (1 + exp(0 - x))
 
 
 def exp(x: Vector) -> Vector:

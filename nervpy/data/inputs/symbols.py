@@ -66,7 +66,9 @@ class SymbolInput(Input):
 class LabelSettings:
     source: str
     field: str = "label"
-    classes: Annotated[int, Gt(1), Le(MAX_CLASSES)] | list[str] | None = None  # by default, those seen in training
+    classes: Annotated[int, Gt(1), Le(MAX_CLASSES)] | list[str | int] | None = (
+        None  # by default, those seen in training
+    )
 
 
 class LabelInput(SymbolInput):
@@ -97,7 +99,7 @@ class LabelInput(SymbolInput):
     def choose_classes(self, seen: Iterable[str]) -> list[str]:
         if isinstance(stated := self.settings.classes, int):
             return [str(number) for number in range(stated)]
-        if len(set(classes := stated or super().choose_classes(seen))) < max(2, len(classes)):
+        if len(set(classes := [*map(str, stated or ())] or super().choose_classes(seen))) < max(2, len(classes)):
             raise NervpyError(f"inputs.{self.name} needs two or more different classes, but has {classes}")
         return classes
 
@@ -162,4 +164,6 @@ def _from_array(utterance: Utterance, name: str) -> list[str]:
         raise NervpyError(
             f"{utterance.key}: {name} must hold whole numbers or names, not {values.dtype} {values.shape}"
         )
+    if is_whole and values.min(initial=0) < -1:  # -1 is a common class, and -100 a common filler
+        raise NervpyError(f"{utterance.key}: {name} holds {values.min()}; trim padding with `lengths`")
     return list((values.astype(np.int64) if is_whole else values).astype(str).reshape(-1).tolist())

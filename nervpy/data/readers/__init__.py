@@ -26,7 +26,7 @@ class Request:
     @property
     def path(self) -> Path:
         if self.settings.path is None:
-            raise NervpyError("the key data.path is missing")
+            raise NervpyError("the recipe has no data.path; set one, or pass the data with --data or data=")
         return self.settings.path
 
     def divide(self, utterances: Sequence[Utterance]) -> Splits:

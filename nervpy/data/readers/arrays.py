@@ -15,8 +15,9 @@ import numpy as np
 from nervpy.cumat import Matrix
 from nervpy.data.clips import find_files
 from nervpy.data.readers import Request, Splits
+from nervpy.data.splits import divide
 from nervpy.data.utterance import SPLITS, Utterance
-from nervpy.errors import NervpyError, abridge, located
+from nervpy.errors import NervpyError, abridge, located, unknown
 from nervpy.files import accessing
 
 
@@ -24,7 +25,10 @@ def read(request: Request) -> Splits:
     request.offer(("array", "label", "transcript"))
     if request.arrays is not None:
         if request.arrays.keys() <= set(SPLITS):
-            return {name: _utterances(arrays, request, f"{name}/") for name, arrays in request.arrays.items()}
+            given = {name: _utterances(arrays, request, f"{name}/") for name, arrays in request.arrays.items()}
+            if "train" in given and "valid" not in given:
+                given |= divide(given["train"], None, request.settings.valid, False)
+            return given
         return request.divide(_utterances(request.arrays, request))
     path = request.path
     names = find_files(path, (".npy", ".npz")) if path.is_dir() else []
@@ -70,6 +74,9 @@ def _utterance(key: str, fields: dict[str, Any], arrays: Mapping[str, Matrix]) -
 def _utterances(arrays: Mapping[str, Any], request: Request, prefix: str = "") -> list[Utterance]:
     """`NAME_lengths` trims the array NAME. `lengths` trims every other input that has frames."""
     _require(arrays, request)
+    for name in arrays.keys() - request.sources.keys() - {"lengths", *(f"{k}_lengths" for k in request.sources)}:
+        if name.lower().endswith(("len", "lens", "length", "lengths")):  # else padding would be trained on
+            raise unknown("array", name, ["lengths", *(f"{k}_lengths" for k in request.sources)])
     counts = {name: operator.length_hint(array) for name, array in arrays.items()}
     if len(set(counts.values())) > 1:
         raise NervpyError(f"the arrays must hold equally many utterances, but they hold {counts}")

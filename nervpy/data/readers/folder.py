@@ -12,6 +12,7 @@ from nervpy.data.utterance import AudioFile, Utterance
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import read_text
 
+SPLIT_FOLDERS = {"train", "training", "valid", "validation", "val", "dev", "test", "testing", "eval"}
 FIELD = re.compile(r"\{(\w*)(:d)?\}")
 
 
@@ -25,6 +26,11 @@ def read(request: Request) -> Splits:
             found["text"] = found.get("text") or read_text((root / key).with_suffix(".txt"))
     if "clean" in wanted and not (settings.clean or settings.mix):
         raise NervpyError("an input with the source clean needs a folder data.clean, or noise from [data.mix]")
+    if settings.clean and settings.join:
+        raise NervpyError("data.join cannot be used with data.clean; mix noise in with [data.mix] instead")
+    if "label" in wanted and {str(found.get("label")).lower() for found in fields} <= SPLIT_FOLDERS:
+        advice = 'set data.name = "{set}/{label}/{}", and split by rules on set'
+        raise NervpyError(f"{root}: its top folders are splits, not classes; {advice}")
     twins = _twins(keys, settings.clean) if settings.clean else [None] * len(keys)
     splits = request.divide([Utterance(k, f, AudioFile(root / k), twin) for k, f, twin in zip(keys, fields, twins)])
     if settings.join:

@@ -1,5 +1,7 @@
 """Plain text, from a file or a folder of .txt files. Validation and then test take their shares from its end."""
 
+import unicodedata
+
 from nervpy.cumat import threads
 from nervpy.data.clips import find_files
 from nervpy.data.readers import Request, Splits
@@ -14,7 +16,7 @@ def read(request: Request) -> Splits:
     request.offer(("text", "next_text"))
     path, settings = request.path, request.settings
     files = [path / name for name in find_files(path, (".txt",))] if path.is_dir() else [path]
-    text = "".join(map(read_text, files))
+    text = unicodedata.normalize("NFC", "".join(map(read_text, files)))
     valid, test = (0.0, 1.0) if request.all_as_test else (settings.valid, settings.test)
     if not isinstance(valid, int | float) or not isinstance(test, int | float) or settings.train is not None:
         raise NervpyError("text is split by shares alone: give data.valid and data.test as numbers, or false")
