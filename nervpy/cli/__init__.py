@@ -1,6 +1,8 @@
 """The command line: thin commands over the Python API. Each imports what it needs, so `--help` is instant."""
 
+import atexit
 import functools
+import gc
 import json
 import sys
 from collections.abc import Callable
@@ -27,6 +29,9 @@ def main() -> None:
 
     Start with: nervpy train digits
     """
+    # Importing Numba makes so many lasting objects that looking for cycles among them takes a noticeable time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
 
 
 def command(function: Command) -> click.Command:

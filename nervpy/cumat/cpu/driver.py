@@ -13,7 +13,7 @@ from nervpy.cumat.cpu.compiler import compile_kernel
 from nervpy.cumat.cpu.emit import Rows, StepEmitter
 from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT64, Address, denormals_flushed
 from nervpy.cumat.cpu.turns import await_python, leave_python
-from nervpy.cumat.device import Device, Matrix
+from nervpy.cumat.device import Device, Matrix, Workspace
 from nervpy.cumat.program import Program
 from nervpy.cumat.schedule import Product, Schedule
 from nervpy.cumat.threads import IN_PYTHON_ADDRESS
@@ -22,6 +22,14 @@ TIME_LOOP: Any = None  # each compiled copy of `_run` gets its own
 
 _kernels: dict[str, Any] = {}
 _compiling = threading.Lock()
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self.work = Workspace(Device())
+
+
+_scratch = _Scratch()
 
 
 def _run(
@@ -62,8 +70,8 @@ class FusedRunner:
             if name in self._schedule.written and not matrix.flags.writeable:
                 raise ValueError(f"{name} is read-only")
             matrices.append(matrix)
-        for columns in self._schedule.scratch.values():
-            matrices.append(Device().zeros(streams, columns))
+        for name, columns in self._schedule.scratch.items():
+            matrices.append(_scratch.work.matrix(name, streams, columns))
         self._kernel(
             (*matrices, *self._packed.values()), steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS
         )

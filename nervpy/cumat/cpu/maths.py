@@ -20,6 +20,7 @@ TANH_ABOVE = (
 TANH_BELOW = (4.89352518554385e-03, 2.26843463243900e-03, 1.18534705686654e-04, 1.19825839466702e-06)
 LN2_HIGH = 355 / 512  # few enough bits that its product with an exponent is exact
 MANTISSA_BITS, EXPONENT_BIAS = 23, 127
+ROUNDER = 1.5 * 2**MANTISSA_BITS + EXPONENT_BIAS  # adding this leaves no bits for a fraction
 
 
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -41,11 +42,11 @@ def sigmoid(x: Vector) -> Vector:
 def exp(x: Vector) -> Vector:
     """2**n * exp(r), where x = n ln 2 + r. Beyond the clamp 2**n is 0 or infinity."""
     builder, x = x.builder, x.clamp(-88.0, 88.8)
-    n = (x * (1 / math.log(2))).apply("rint")
+    shifted = x * (1 / math.log(2)) + ROUNDER  # its lowest bits are now those of the exponent of 2**n
+    n = shifted - ROUNDER
     r = x - n * LN2_HIGH - n * (math.log(2) - LN2_HIGH)
-    whole = builder.fptosi(n.replace(builder.not_(n.compare("==", n)), 0).ir, INTS)
-    power = builder.shl(builder.add(whole, _ints(EXPONENT_BIAS)), _ints(MANTISSA_BITS))
-    return polynomial(r, [1 / math.factorial(k) for k in range(8)]) * Vector(builder, builder.bitcast(power, FLOATS))
+    power = builder.bitcast(builder.shl(builder.bitcast(shifted.ir, INTS), _ints(MANTISSA_BITS)), FLOATS)
+    return polynomial(r, [1 / math.factorial(k) for k in range(7)]) * Vector(builder, power)
 
 
 def log(x: Vector) -> Vector:
