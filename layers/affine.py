@@ -1,7 +1,9 @@
 from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
+from nervpy.core.description import Description
 from nervpy.core.param import BIAS
 from nervpy.core.randomness import Initializer
+from nervpy.cumat import Value
 from nervpy.validation import Count, Positive
 
 
@@ -18,6 +20,10 @@ class AffineLayer(Layer):
         self.dim_out = [size]
         self.ltp = self.weights("ltp", (self.dim_in[0], size), init, init_scale)
         self.bp = self.param("bp", (1, size), kind=BIAS) if bias else None
+
+    def describe(self, d: Description, x: Value) -> Value:
+        y = d.product(x, self.ltp.trans)
+        return y + d.row(self.bp.trans) if self.bp else y
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         cumat.mul(output[0], input[0], self.ltp.trans, plus=self.bp.trans if self.bp else None)

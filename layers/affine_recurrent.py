@@ -1,6 +1,8 @@
 from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
+from nervpy.core.description import Description
 from nervpy.core.param import BIAS
+from nervpy.cumat import Value
 from nervpy.validation import Positive
 
 
@@ -16,6 +18,9 @@ class AffineRecurrentLayer(Layer):
         self.clip = clip
         self.ltp_hh = self.weights("ltp_hh", (self.dim_in[1], self.dim_in[0]))
         self.bp = self.param("bp", (1, self.dim_in[0]), kind=BIAS)
+
+    def describe(self, d: Description, x: Value, h: Value) -> Value:
+        return x + d.product(h, self.ltp_hh.trans) + d.row(self.bp.trans)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         cumat.mul(output[0], input[1], self.ltp_hh.trans, plus=self.bp.trans)

@@ -1,5 +1,6 @@
 from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
+from nervpy.core.description import Description
 from nervpy.core.param import BIAS
 from nervpy.cumat import Matrix, Value
 from nervpy.validation import Fraction
@@ -26,6 +27,10 @@ class BatchNormLayer(Layer):
         self.rolling = self.param("mean", row), self.param("variance", row, 1.0)
         for param in self.rolling:
             param.frozen = True
+
+    def describe(self, d: Description, x: Value) -> Value:
+        mean, variance = (param.trans for param in self.rolling)
+        return (x - d.row(mean)) * d.row((variance + EPSILON) ** -0.5 * self.scale.trans) + d.row(self.bp.trans)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

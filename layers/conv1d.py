@@ -45,7 +45,7 @@ class Conv1DLayer(Layer):
         if depthwise and size != width:
             raise NervpyError(f"a depthwise convolution keeps its input's width, {width}, so size cannot be {size}")
         self.offsets, self.depthwise = range(-left, span - left + 1, dilation), depthwise
-        self.dim_out, self.stride, self.look_ahead = [size], stride, span - left
+        self.dim_out, self.stride, self.look_back, self.look_ahead = [size], stride, left, span - left
         self.ltp = self.weights("ltp", (kernel if depthwise else kernel * width, size), init)
         self.bp = self.param("bp", (1, size), kind=BIAS) if bias else None
         self._filter_gradient = _filter.gradient(*range(2 * kernel))

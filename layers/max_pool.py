@@ -1,12 +1,19 @@
 import math
 
 from nervpy.core import Matrices, register_layer
+from nervpy.core.description import Description
 from nervpy.core.pooling import PoolingLayer
+from nervpy.cumat import Value, where
 
 
 @register_layer("max_pool")
 class MaxPoolLayer(PoolingLayer):
     """One frame for each utterance: the largest value of each column. Frames that tie share the gradient."""
+
+    def describe(self, d: Description, x: Value) -> Value:
+        """The largest so far."""
+        largest = d.state(x.width, -math.inf)
+        return d.carry(largest, where(x < largest, largest, x))
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

@@ -1,13 +1,19 @@
 import numpy as np
 
 from nervpy.core import Layout, Matrices, register_layer
+from nervpy.core.description import Description
 from nervpy.core.pooling import PoolingLayer
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, Value
 
 
 @register_layer("mean_pool")
 class MeanPoolLayer(PoolingLayer):
     """One frame for each utterance: the mean of its frames."""
+
+    def describe(self, d: Description, x: Value) -> Value:
+        """The mean so far."""
+        frames, mean = d.state(0), d.state(x.width)
+        return d.carry(mean, mean + (x - mean) / d.carry(frames, frames + 1))
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

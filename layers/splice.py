@@ -22,7 +22,8 @@ class SpliceLayer(Layer):
 
     def setup(self, left: Whole, right: Whole | None = None, *, stride: Count = 1) -> None:
         self.offsets = range(-left, (left if right is None else right) + 1)
-        self.look_ahead, self.stride, self.dim_out = self.offsets[-1], stride, [self.dim_in[0] * len(self.offsets)]
+        self.look_back, self.look_ahead, self.stride = left, self.offsets[-1], stride
+        self.dim_out = [self.dim_in[0] * len(self.offsets)]
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [layouts[0].subsampled(self.stride)]

@@ -12,6 +12,7 @@ from nervpy.core import Criterion, DAGLayer, GConf, Layer, Layout, ParamRepo
 from nervpy.core.gradients import GradientSet
 from nervpy.core.registry import layer_type
 from nervpy.cumat import Device, Matrix, to_host
+from nervpy.runtime.streaming.plan import Pipeline, plan, why_not_streamable
 
 LENGTHS = (5, 11, 1, 11, 8, 2, 3)  # more streams than a tile of the product has rows
 STEPS = 12
@@ -27,7 +28,8 @@ def check_layer(
     """Raise AssertionError unless the layer passes, with the given widths and options or else all of its `examples`.
 
     It checks gradients against central differences in float64; float32 on `device` against that; that padding and
-    stale buffers change nothing; that a stream gives the same alone and in chunks; and saving and reloading.
+    stale buffers change nothing; that a stream gives the same alone, in chunks and streamed;
+    and saving and reloading.
     """
     layer_class = layer_type(layer) if isinstance(layer, str) else layer
     given = [(dim_in or layer_class.examples[0][0], options)] if dim_in or options else layer_class.examples
@@ -66,6 +68,7 @@ class _Battery:
             self.check_streams_alone(device)
             self.check_chunks(device)
         self.check_reload()
+        self.check_stream()
 
     def build(self, device: Device, repo: ParamRepo) -> DAGLayer:
         gconf = GConf(device=device)
@@ -153,6 +156,18 @@ class _Battery:
             rows = slice(first * len(LENGTHS), last * len(LENGTHS))
             pieces.append(self.forward(graph, [x[rows] for x in self.inputs], [layout]))
         _compare("in chunks", _numbered([np.concatenate(ys) for ys in zip(*pieces)]), _numbered(whole), 1e-5)
+
+    def check_stream(self) -> None:
+        """Whatever lets the layer stream, be it `describe`, its state or `look_back`, agrees with `propagate`."""
+        if isinstance(self.layer, Criterion) or why_not_streamable(self.layer):
+            return
+        graph = self.copy(Device(), training=False)
+        inputs = [_stream(x, layout, 1) for x, layout in zip(self.inputs, self.layouts)]
+        whole = self.forward(graph, inputs, [Layout.of([len(x)]) for x in inputs])[0]
+        pipeline, parts = Pipeline(plan(graph), graph), (slice(0, 1), slice(1, 1), slice(1, 7), slice(7, None))
+        streamed = np.concatenate([pipeline.push([x[part] for x in inputs], part.stop is None) for part in parts])
+        pools = self.layer.stride == np.inf
+        _compare("as a stream", _numbered([streamed[-1:] if pools else streamed]), _numbered([whole]), 1e-5)
 
     def check_reload(self) -> None:
         saved = self.copy(self.device, training=False)

@@ -24,7 +24,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["python.md", "extending.md", "cells.md"])
+@pytest.mark.parametrize("page", ["python.md", "extending.md", "cells.md", "streaming.md"])
 def test_python_examples(page):
     exec("\n".join(blocks(page, "python")), {"__name__": "example"})
 

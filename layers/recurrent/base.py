@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from nervpy import cumat
-from nervpy.core import Examples, Layer, Layout, Matrices, Param
-from nervpy.core.layer import Start
-from nervpy.core.param import BIAS
+from nervpy.core import Examples, Layer, Layout, Matrices
+from nervpy.core.description import Description
 from nervpy.core.randomness import Initializer
 from nervpy.cumat import Matrix, Value
-from nervpy.cumat.cell import LIVE, Step, TracedCell
+from nervpy.cumat.cell import Step, TracedCell
 from nervpy.cumat.recurrence import Recurrence
-from nervpy.cumat.trace import Slot, Weights, as_value, load
+from nervpy.cumat.trace import as_value
 from nervpy.errors import NervpyError
+from nervpy.layers.recurrent.params import CellParams, DescribedParams
 from nervpy.validation import Count, Fraction, Positive
 
 Activation = Literal["sigmoid", "tanh", "relu", "linear"]
@@ -25,46 +25,8 @@ class StepGradients(NamedTuple):
     params: dict[str, Matrix]  # by id, summed over the streams
 
 
-class CellParams:
-    """What `step` gets its parameters from. Each is made, under the layer's id and `name`, where it is first used."""
-
-    def __init__(self, layer: "RecurrentLayer", prefix: str) -> None:
-        self._layer, self._prefix = layer, prefix
-        self.params: dict[str, Param] = {}
-        self.vectors: list[str] = []
-        self.records: dict[str, Value] = {}
-        self.masks: dict[int, str] = {}  # of recurrent dropout, by width
-        self.live = LIVE  # 1 for a frame, and 0 for padding
-
-    def product(self, name: str, x: Value, width: int, init: Initializer | None = None) -> Value:
-        """x @ W, for weights W with `width` columns."""
-        layer = self._layer
-        kind = init or layer.initializer
-        scale = layer.init_scale or (layer.size**-0.5 if kind == "uniform" else None)
-        self.params[_key(name)] = layer.weights(self._prefix + name, (x.width, width), kind, scale)
-        if x.op != "load":  # the weights' gradient sums over padding too, where x could be NaN
-            x = cumat.where(LIVE > 0, x, 0)
-        return x @ Weights(_key(name), x.width, width)
-
-    def recurrent(self, name: str, h: Value, width: int) -> Value:
-        """h @ W, with the layer's recurrent dropout and recurrent initialiser."""
-        if self._layer.recurrent_dropout:
-            h = h * load(Slot(self.masks.setdefault(h.width, f"mask{len(self.masks)}")), h.width)
-        return self.product(name, h, width, self._layer.recurrent_init)
-
-    def vector(self, name: str, width: int, start: Start = 0.0) -> Value:
-        """A row of `width` values, such as a bias."""
-        self.params[_key(name)] = self._layer.param(self._prefix + name, (1, width), start, BIAS)
-        self.vectors.append(_key(name))
-        return load(Slot(_key(name)), width)
-
-    def record(self, name: str, value: Value) -> None:
-        """Keep `value` for every frame of a training batch; `Recurrence.recorded` gives it."""
-        self.records[name] = value
-
-
-def _key(name: str) -> str:
-    return f"param.{name}"  # apart from the names of the driver's own matrices
+def _as_state(result: Value | tuple[Value, ...]) -> tuple[Value, ...]:
+    return tuple(map(as_value, result if isinstance(result, tuple) else (result,)))
 
 
 class Direction:
@@ -74,8 +36,7 @@ class Direction:
         p = CellParams(layer, prefix)
 
         def step(x: Value, state: Sequence[Value]) -> Step:
-            new = layer.step(p, x, *state)
-            new = tuple(map(as_value, new if isinstance(new, tuple) else (new,)))
+            new = _as_state(layer.step(p, x, *state))
             return Step(new[0], new, p.vectors, p.records)
 
         cell = TracedCell(step, layer.dim_in[0], layer.state_widths())
@@ -128,6 +89,13 @@ class RecurrentLayer(Layer):
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [layouts[0].pooled() if self.last_only else layouts[0]]
+
+    def describe(self, d: Description, x: Value) -> Value:
+        """The forward pass. With `output` "last", it is the result so far."""
+        p = DescribedParams(d, self.constants(self.directions[0], Layout.of_frames(1)))
+        old = [d.state(width) for width in self.state_widths().values()]
+        output, *_ = map(d.carry, old, _as_state(self.step(p, x, *old)))
+        return output
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

@@ -6,8 +6,9 @@ from nervpy.core import Layout, Matrices, register_layer
 from nervpy.cumat import Matrix, Value, sqrt, stream_sum, where
 from nervpy.errors import NervpyError
 from nervpy.layers.batch_norm import EPSILON
-from nervpy.layers.recurrent.base import CellParams, Direction
+from nervpy.layers.recurrent.base import Direction
 from nervpy.layers.recurrent.lstm import LSTMLayer
+from nervpy.layers.recurrent.params import CellParams
 from nervpy.validation import Count, Fraction
 
 PRODUCTS = ("w", "r")
@@ -51,6 +52,8 @@ class BatchNormLSTMLayer(LSTMLayer):
     def propagate(self, input: Matrices, output: Matrices) -> None:
         self._choose_path()
         super().propagate(input, output)
+
+    describe = LSTMLayer.describe  # of the folded layer
 
     def _choose_path(self) -> None:
         self._unfolded = self.training and not all(param.frozen for param in self._params.values())

@@ -6,7 +6,8 @@ import numpy as np
 from nervpy.core import Examples, register_layer
 from nervpy.cumat import ACTIVATIONS, Value, clamp, split, standardize
 from nervpy.errors import NervpyError
-from nervpy.layers.recurrent.base import Activation, CellParams, RecurrentLayer
+from nervpy.layers.recurrent.base import Activation, RecurrentLayer
+from nervpy.layers.recurrent.params import CellParams
 from nervpy.validation import Count, Positive
 
 

@@ -2,7 +2,8 @@ from typing import Any
 
 from nervpy.core import register_layer
 from nervpy.cumat import ACTIVATIONS, Value
-from nervpy.layers.recurrent.base import Activation, CellParams, RecurrentLayer
+from nervpy.layers.recurrent.base import Activation, RecurrentLayer
+from nervpy.layers.recurrent.params import CellParams
 from nervpy.validation import Count
 
 

@@ -140,6 +140,7 @@ def eval(model: str, as_json: bool, **options: Any) -> None:
 @click.option("--data", metavar="PATH", help="A folder of files; the same as naming it as a FILE.")
 @click.option("-o", "--out", metavar="PATH", help="Where to write audio or output frames: a file, or a folder.")
 @click.option("--overwrite", is_flag=True, help="Replace files that the output folder already has.")
+@click.option("--rate", type=click.IntRange(1), help="The sample rate of raw PCM.  [default: the model's]")
 @click.option("--resample", is_flag=True, help="Convert audio to the model's sample rate.")
 @click.option("--channel", type=click.IntRange(0), help="The channel to use, from 0.")
 @set_option
@@ -147,7 +148,11 @@ def eval(model: str, as_json: bool, **options: Any) -> None:
 def predict(
     model: str, files: tuple[str, ...], data: str | None, out: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Label, transcribe or enhance each FILE, or all in a folder."""
+    """Label, transcribe or enhance each FILE, or all in a folder.
+
+    The FILE - is a stream on standard input: WAV, or raw 16-bit mono PCM. Results are printed as they change, and an
+    enhancer writes raw 16-bit PCM.
+    """
     from nervpy.runtime.predicting import predictions
     from nervpy.runtime.tasks import Enhancement
 
@@ -156,6 +161,10 @@ def predict(
     reading = {"data.resample": options["resample"] or None, "data.channel": options["channel"]}
     changes = options["set"] | {key: value for key, value in reading.items() if value is not None}
     loaded = nervpy.load(model, device=options["device"], set=changes)
+    if "-" in files:
+        if len(files) > 1 or out:
+            raise click.UsageError("- goes alone, and writes to standard output")
+        return _follow(loaded, options["rate"], as_json)
     failed, out = False, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)
     for result in predictions(loaded, files, out, overwrite=options["overwrite"], only_job=True):
         if "error" in result:
@@ -165,6 +174,20 @@ def predict(
             emit(result, as_json, reports.prediction)
     if failed:
         sys.exit(Mistake.exit_code)
+
+
+def _follow(model: Any, rate: int | None, as_json: bool) -> None:
+    from nervpy.runtime.streaming.pipe import follow_pipe
+
+    if sys.stdin.isatty():
+        raise click.UsageError("pipe audio in, as in: arecord -f S16_LE | nervpy predict MODEL -")
+    for result in follow_pipe(model, sys.stdin.buffer, rate):  # type: ignore[arg-type]
+        if "audio" not in result or as_json:
+            emit(result, as_json, lambda result: reports.prediction(result | {"file": f"{result['seconds']:.2f} s"}))
+        elif sys.stdout.isatty():
+            raise click.UsageError("an enhancer writes raw PCM; pipe it to a player, or redirect it to a file")
+        else:
+            click.echo((result["audio"] * 32768).round().clip(-32768, 32767).astype("<i2").tobytes(), nl=False)
 
 
 @command
@@ -184,7 +207,8 @@ def sample(model: str, prompt: str, as_json: bool, **options: Any) -> None:
 def bench(workloads: tuple[str, ...], device: str, as_json: bool) -> None:
     """Time a training step, and print a JSON line for each workload.
 
-    kws, gru, am, blstm, lstmp, ln_small, ln_large, dnn_small, dnn_swb; all by default.
+    kws, gru, am, blstm, lstmp, ln_small, ln_large, dnn_small, dnn_swb; all by default. stream_kws, stream_256 and
+    stream_am time one frame of a stream instead.
     """
     from nervpy.training.workloads import timings
 

@@ -84,6 +84,7 @@ def layers(result: Result) -> str:
     frames = result["look_ahead_frames"]
     reach = "the whole utterance" if frames is None else f"{frames} frame(s)"
     reach += ", then pooling over the utterance" * (result["pools"] and frames is not None)
+    reach += f"; latency: {result['latency_ms']:g} ms" if result["latency_ms"] else ""
     cost = f"{result['multiply_adds_per_frame']:,} multiply-adds an input frame"
     return "\n".join([*lines, f"{result['parameters']:,} parameters; {cost}; look-ahead: {reach}"])
 

@@ -67,7 +67,7 @@ class DAGLayer(Layer):
         """Derive the graph's own traits from its layers'."""
         layers = [node.layer for node in self.nodes]
         self.has_memory = any(layer.has_memory for layer in layers)
-        self.carries_state = True  # each layer refuses for itself
+        self.carries_state = all(layer.carries_state for layer in layers if layer.has_memory)
         self.whole_batch = any(layer.whole_batch for layer in layers)
         last = self.node(self.output_sources[0]) if self.output_sources else None
         self.gives_probabilities = bool(last and last.layer.gives_probabilities)

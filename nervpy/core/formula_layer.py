@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from nervpy import cumat
+from nervpy.core.description import Description
 from nervpy.core.layer import Layer, Matrices
 from nervpy.core.param import Param
 from nervpy.cumat import Matrix, Value
@@ -21,6 +22,14 @@ class FormulaLayer(Layer):
     def extras(self, input: Matrices) -> Sequence[Matrix | float]:
         """Further arguments for this batch, which get no gradient."""
         return ()
+
+    def describe(self, d: Description, /, *inputs: Any, **_: Any) -> Value:
+        return self.formula(*inputs, *(d.row(param.trans) for param in self._rows))
+
+    @property
+    def is_described(self) -> bool:
+        has_extras = type(self).extras is not FormulaLayer.extras
+        return super().is_described and not (has_extras and type(self).describe is FormulaLayer.describe)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         self._extras = self.extras(input)

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nervpy.core import randomness
+from nervpy.core.description import Description
 from nervpy.core.gconf import GConf
 from nervpy.core.layout import Layout
 from nervpy.core.options import checked_options
 from nervpy.core.param import LINEAR, MATRIX, Param
 from nervpy.core.param_repo import ParamRepo
-from nervpy.cumat import Matrix, Workspace, colsum, to_host
+from nervpy.cumat import Matrix, Value, Workspace, colsum, to_host
 from nervpy.errors import NervpyError, located, unknown
 
 Matrices = Sequence[Matrix]
@@ -36,6 +37,7 @@ class Layer:
     has_memory = False  # whether a frame's output depends on other frames
     carries_state = False  # whether that memory can go on from one batch to the next
     look_ahead: float = 0  # input frames; infinite if it needs the whole utterance
+    look_back: int | None = None  # input frames, if its memory is a bounded window; it can then stream
     stride: float = 1  # input frames for each output frame; infinite if it gives one for the utterance
     gives_probabilities = False  # decoders put a softmax on any other output
     kernel = "plain"  # "fused" where the work is in traced formulas and products; `nervpy show` prints it
@@ -159,6 +161,16 @@ class Layer:
         if self.layouts[port].rows != len(input[port]):
             raise ValueError(f"layer {self.id} has a layout of {self.layouts[port].rows} rows, not {len(input[port])}")
         return self.layouts[port]
+
+    def describe(self, d: Description, /, *inputs: Any, **_: Any) -> Value:
+        """Optional: an output frame outside training, from a frame of each input. Streams then compile the layer."""
+        raise NotImplementedError
+
+    @property
+    def is_described(self) -> bool:
+        """A subclass that has a `propagate` of its own does not inherit its base's description."""
+        owner = next(base for base in type(self).__mro__ if {"describe", "propagate"} & vars(base).keys())
+        return owner is not Layer and "describe" in vars(owner)
 
     def class_counts(self) -> dict[int, int]:
         """For each input that holds class numbers, how many classes the layer has."""

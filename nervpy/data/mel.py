@@ -44,6 +44,8 @@ class CepstrumSettings:
 class MelAnalyzer:
     """Gives each frame's log mel energies, and after them its log energy."""
 
+    lead = 0
+
     def __init__(self, settings: MelSettings, rate: int) -> None:
         self.settings, self.rate = settings, rate
         self.size, self.shift = int(rate * settings.window_ms / 1000), int(rate * settings.shift_ms / 1000)
@@ -58,6 +60,12 @@ class MelAnalyzer:
 
     def count(self, samples: int) -> int:
         return max(0, 1 + (samples - self.size) // self.shift)
+
+    def tail(self, samples: int) -> int:
+        return 0
+
+    def unpadded(self, samples: Matrix) -> Matrix:
+        return self([samples])[0] if self.count(len(samples)) else np.empty((0, self.settings.bins + 1), np.float32)
 
     def check(self, samples: Matrix) -> None:
         if len(samples) < self.size:

@@ -27,6 +27,8 @@ class Normalizer:
     prior_frames: float
     mean: Matrix | None = None
     deviation: Matrix | None = None
+    _frames = 0  # that `go_on` has seen, and their sum
+    _sum = np.zeros((1, 1), np.float32)
 
     def fit(self, batches: Iterable[Sequences]) -> None:
         if self.kind == "none":
@@ -48,14 +50,26 @@ class Normalizer:
     def __call__(self, batch: Sequences) -> Sequences:
         return batch if self.deviation is None else batch._replace(values=self._centred(batch) / self.deviation)
 
+    def go_on(self, frames: Matrix) -> Matrix:
+        """The next frames of one utterance that comes in pieces. Use a copy of the normaliser for each."""
+        if self.kind != "running" or not len(frames):
+            return self(Sequences(frames[:, None], np.array([len(frames)]))).values[:, 0]
+        centred = frames - self.mean
+        sums = np.concatenate([np.broadcast_to(self._sum, centred[:1].shape), centred]).cumsum(0)[1:]
+        means = sums / self._counts(self._frames, len(frames))[:, None]
+        self._frames, self._sum = self._frames + len(frames), sums[-1:]
+        return np.asarray((centred - means) / self.deviation)
+
+    def _counts(self, before: int, frames: int) -> Matrix:
+        return (np.arange(before + 1, before + frames + 1) + self.prior_frames).astype(np.float32)
+
     def _centred(self, batch: Sequences) -> Matrix:
         if self.kind == "utterance":
             totals = batch.values.sum(0, np.float64, where=batch.live()[..., None])
             return np.asarray(batch.values - np.float32(totals / np.maximum(batch.lengths, 1)[:, None]))
         centred: Matrix = batch.values - self.mean
         if self.kind == "running":
-            counts = np.arange(1, len(centred) + 1, dtype=np.float32) + np.float32(self.prior_frames)
-            centred -= _running_sum(centred) / counts[:, None, None]
+            centred -= _running_sum(centred) / self._counts(0, len(centred))[:, None, None]
         return centred
 
 

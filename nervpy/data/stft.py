@@ -15,7 +15,7 @@ class STFT:
     def __init__(self, size: int, shift: int) -> None:
         if not 0 < shift <= size // 2:
             raise NervpyError(f"the shift ({shift} samples) must be at most half of the window ({size} samples)")
-        self.size, self.shift, self.bins = size, shift, size // 2 + 1
+        self.size, self.shift, self.bins, self.lead = size, shift, size // 2 + 1, size - shift
         self.window = np.sin(np.pi * (np.arange(size) + 0.5) / size).astype(np.float32)
         phase = np.arange(size) % shift
         self.synthesis_window = (self.window / np.bincount(phase, self.window**2)[phase]).astype(np.float32)
@@ -28,22 +28,37 @@ class STFT:
         if not len(samples):
             raise NervpyError("has no samples")
 
+    def tail(self, samples: int) -> int:
+        return self.count(samples) * self.shift - samples
+
     def forward(self, samples: Matrix) -> Matrix:
         """Complex frames x bins."""
-        before = self.size - self.shift
-        padded = np.zeros(before + self.count(len(samples)) * self.shift, np.float32)
-        padded[before : before + len(samples)] = samples
-        frames = np.lib.stride_tricks.sliding_window_view(padded, self.size)[:: self.shift]
-        return scaled_rfft(frames * (self.size * self.window), self.size)
+        padded = np.zeros(self.lead + len(samples) + self.tail(len(samples)), np.float32)
+        padded[self.lead : self.lead + len(samples)] = samples
+        return self.spectra(padded)
 
     def inverse(self, spectrum: Matrix, samples: int) -> Matrix:
-        frames = np.fft.irfft(spectrum, self.size) * self.synthesis_window
+        return self.overlap_add(spectrum)[self.lead :][:samples]
+
+    def spectra(self, samples: Matrix) -> Matrix:
+        """Of each window that fits."""
+        if len(samples) < self.size:
+            return np.empty((0, self.bins), np.complex64)
+        frames = np.lib.stride_tricks.sliding_window_view(samples, self.size)[:: self.shift]
+        return scaled_rfft(frames * (self.size * self.window), self.size)
+
+    def overlap_add(self, spectra: Matrix) -> Matrix:
+        """The last `lead` samples lack the windows that would follow."""
+        frames = np.fft.irfft(spectra, self.size) * self.synthesis_window
         overlaps = -(-self.size // self.shift)
         blocks = np.zeros((len(frames) + overlaps, self.shift), np.float32)
         for k in range(overlaps):
             part = frames[:, k * self.shift : (k + 1) * self.shift]
             blocks[k : k + len(frames), : part.shape[1]] += part
-        return blocks.reshape(-1)[self.size - self.shift :][:samples]
+        return blocks.reshape(-1)[: len(frames) * self.shift + self.lead]
+
+    def unpadded(self, samples: Matrix) -> Matrix:
+        return np.asarray(np.abs(self.spectra(samples)))
 
     def __call__(self, signals: Sequence[Matrix]) -> list[Matrix]:
         """Each signal's magnitudes."""

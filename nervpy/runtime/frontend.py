@@ -63,19 +63,23 @@ class Frontend:
         encoded |= {name: [item.encoded[name] for item in items] for name in items[0].encoded}
         return Batch({name: each.finish(Sequences.pad(encoded[name])) for name, each in self.inputs.items()})
 
+    @property
+    def form(self) -> AudioFormat:
+        return AudioFormat(next(iter(self.audio.values())).sample_rate, self.settings.resample, self.settings.channel)
+
+    def conformed(self, samples: Any, rate: int | None = None) -> Matrix:
+        """Samples from Python, as a file's would be read."""
+        given = np.asarray(samples)
+        if given.ndim not in (1, 2) or not (given.dtype.kind == "f" or given.dtype == np.int16):
+            raise NervpyError(f"samples are floats in [-1, 1] or int16, not {given.dtype} of shape {given.shape}")
+        scaled = given / np.float32(32768) if given.dtype == np.int16 else given
+        with located("the audio"):
+            if (peak := np.abs(scaled).max(initial=0)) > LOUDEST:
+                raise NervpyError(f"reaches {peak:g}; floats must be within [-1, 1], so divide them by 32768")
+            return self.form.conform(scaled[:, None] if given.ndim == 1 else scaled, rate or self.form.sample_rate)
+
     def _samples(self, path: Path | None, source: Source, rate: int | None) -> Matrix:
-        form = AudioFormat(next(iter(self.audio.values())).sample_rate, self.settings.resample, self.settings.channel)
-        if path:
-            samples = form.read(path)
-        else:
-            given = np.asarray(source)
-            if given.ndim not in (1, 2) or not (given.dtype.kind == "f" or given.dtype == np.int16):
-                raise NervpyError(f"samples are floats in [-1, 1] or int16, not {given.dtype} of shape {given.shape}")
-            scaled = given / np.float32(32768) if given.dtype == np.int16 else given
-            with located("the audio"):
-                if (peak := np.abs(scaled).max(initial=0)) > LOUDEST:
-                    raise NervpyError(f"reaches {peak:g}; floats must be within [-1, 1], so divide them by 32768")
-                samples = form.conform(scaled[:, None] if given.ndim == 1 else scaled, rate or form.sample_rate)
+        samples = self.form.read(path) if path else self.conformed(source, rate)
         with located(path or "the audio"):
             for each in self.audio.values():
                 each.analyzer.check(samples)

@@ -1,12 +1,13 @@
 """A trained model: its parameters, graphs and inputs, which is all that a checkpoint holds."""
 
 import dataclasses
+import math
 import os
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,13 +18,17 @@ from nervpy.core.graph import Graph
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.cumat import Device, Matrix
 from nervpy.data.inputs import Input, make_input
+from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.frontend import Frontend, Item, Source
 from nervpy.runtime.network import Network
-from nervpy.runtime.tasks import Task, Transcription, task_for
+from nervpy.runtime.tasks import Classification, Task, Transcription, task_for
+
+if TYPE_CHECKING:
+    from nervpy.runtime.streaming.stream import Stream, Streamable
 
 
 class Model:
@@ -42,6 +47,7 @@ class Model:
         self.target = target  # the input that the first criterion is trained towards
         self.frontend = Frontend({name: inputs[name] for name in graphs["decode"].inputs}, recipe.data)
         self._networks = threading.local()
+        self._streamable: Streamable | None = None
 
     @property
     def widths(self) -> dict[str, int]:
@@ -60,6 +66,8 @@ class Model:
         )
         if isinstance(task, Transcription):
             task.beam = self.recipe.model.beam
+        if isinstance(task, Classification):
+            task.pools = math.isinf(dag.stride)
         return task
 
     def _gives_a_mask(self) -> bool:
@@ -84,21 +92,31 @@ class Model:
 
     def run(self, *inputs: ArrayLike) -> Matrix:
         """Frames x inputs -> frames x outputs, from the zero state. Give one array for each input of the graph."""
-        names, sequences = self.graphs["decode"].inputs, {}
-        if len(inputs) != len(names):
-            raise NervpyError(f"the model takes {len(names)} array(s), for {', '.join(names)}, not {len(inputs)}")
-        for name, values in zip(names, inputs):
-            frames, width = np.asarray(values), self.inputs[name].width
+        frames = dict(zip(self.graphs["decode"].inputs, self.checked_frames(inputs)))
+        return self.network("decode").run(Batch({name: Sequences.pad([x]) for name, x in frames.items()}))[0]
+
+    def stream(self) -> "Stream":
+        """A new stream, for frames or audio as they come. It runs on the CPU."""
+        from nervpy.runtime.streaming.stream import Stream, Streamable  # these load Numba
+
+        self._streamable = self._streamable or Streamable(self)
+        return Stream(self, self._streamable)
+
+    def checked_frames(self, inputs: Sequence[ArrayLike]) -> list[Matrix]:
+        wanted, checked = self.frontend.inputs, []
+        if len(inputs) != len(wanted):
+            raise NervpyError(f"the model takes {len(wanted)} array(s), for {', '.join(wanted)}, not {len(inputs)}")
+        for each, values in zip(wanted.values(), inputs):
+            frames = np.asarray(values)
             if frames.dtype.kind not in "biuf":
-                raise NervpyError(f"run takes arrays of numbers, not {type(values).__name__}; predict takes files")
-            frames = frames[:, None] if frames.ndim == 1 == width else frames
-            if frames.ndim != 2 or frames.shape[1] != width:
-                raise NervpyError(f"{name} must be frames x {width}, not {frames.shape}")
-            classes = getattr(self.inputs[name], "classes", None)
-            if classes and not np.isin(frames, np.arange(len(classes))).all():
-                raise NervpyError(f"{name} must hold class numbers from 0 to {len(classes) - 1}")
-            sequences[name] = Sequences.pad([frames])
-        return self.network("decode").run(Batch(sequences))[0]
+                raise NervpyError(f"frames are arrays of numbers, not {type(values).__name__}; predict takes files")
+            frames = frames[:, None] if frames.ndim == 1 == each.width else frames
+            if frames.ndim != 2 or frames.shape[1] != each.width:
+                raise NervpyError(f"{each.name} must be frames x {each.width}, not {frames.shape}")
+            if isinstance(each, SymbolInput) and not np.isin(frames, np.arange(len(each.classes))).all():
+                raise NervpyError(f"{each.name} must hold class numbers from 0 to {len(each.classes) - 1}")
+            checked.append(frames.astype(np.float32, copy=False))
+        return checked
 
     def predict(self, source: Source, sample_rate: int | None = None) -> dict[str, Any]:
         """A `label` with its `probability`, a `text`, enhanced `audio`, or `frames`. Features are included."""

@@ -11,7 +11,8 @@ from nervpy.data.dataset import Dataset
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import MagnitudeInput
 from nervpy.data.inputs.symbols import LabelInput, SymbolInput, TranscriptInput
-from nervpy.runtime import decoders, metrics
+from nervpy.runtime import metrics
+from nervpy.runtime.readings import LabelReading, Reading, TextReading
 
 Outputs = Iterable[tuple[int, Matrix]]  # an utterance's index in its data set, and the decode graph's frames
 
@@ -22,7 +23,12 @@ class Task:
     """Frames that stand for themselves, as in regression."""
 
     def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
-        return {"frames": output}
+        reading = self.reading()
+        reading.push(output)
+        return reading.result() or {"frames": output}
+
+    def reading(self) -> Reading:
+        return Reading()
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         """Figures beyond the criteria's. `outputs` is lazy, so a task that does not read it costs nothing."""
@@ -47,12 +53,16 @@ class Classification(SymbolTask):
     """If the graph gives several frames, the utterance's label is the one with the highest mean probability."""
 
     target: LabelInput
+    pools = False
+
+    def reading(self) -> Reading:
+        return LabelReading(self.target.classes, self.probabilities, self.pools)
 
     def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
-        frames = self.probabilities(output)
-        mean, classes = frames.mean(0), self.target.classes
-        result = {"label": classes[mean.argmax()], "probability": round(float(mean.max()), 4)}
-        return result | ({"labels": [classes[k] for k in frames.argmax(1)]} if self.target.per_frame else {})
+        result, classes = super().interpret(output, samples), self.target.classes
+        if self.target.per_frame:
+            result["labels"] = [classes[k] for k in self.probabilities(output).argmax(1)]
+        return result
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         if not in_detail:
@@ -74,10 +84,8 @@ class Transcription(SymbolTask):
     target: TranscriptInput
     beam = 1
 
-    def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
-        frames = self.probabilities(output)
-        numbers = decoders.greedy(frames) if self.beam == 1 else decoders.beam_search(frames, self.beam)
-        return {"text": self.target.text(self.target.classes[k] for k in numbers)}
+    def reading(self) -> Reading:
+        return TextReading(self.target, self.probabilities, self.beam)
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         target = self.target
@@ -100,9 +108,11 @@ class Enhancement(Task):
         if samples is None:
             return super().interpret(output, samples)
         stft = self.target.analyzer
-        noisy = stft.forward(samples)
-        clean = output * noisy if self.is_mask else np.maximum(output, 0) * np.exp(1j * np.angle(noisy))
-        return {"audio": stft.inverse(clean, len(samples)), "sample_rate": self.target.sample_rate}
+        audio = stft.inverse(self.cleaned(output, stft.forward(samples)), len(samples))
+        return {"audio": audio, "sample_rate": self.target.sample_rate}
+
+    def cleaned(self, output: Matrix, noisy: Matrix) -> Matrix:
+        return np.asarray(output * noisy if self.is_mask else np.maximum(output, 0) * np.exp(1j * np.angle(noisy)))
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         before, after = [], []

@@ -8,6 +8,7 @@ from typing import Any
 from nervpy import terminal
 from nervpy.core import Layer
 from nervpy.cumat import Device, threads
+from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.files import PathLike
 from nervpy.recipe.recipe import Recipe
@@ -46,6 +47,7 @@ def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dic
         "parameters": sum(param.trans.size for param in model.params),
         "multiply_adds_per_frame": dag.multiply_adds(),
         "look_ahead_frames": _bounded(look_ahead),
+        "latency_ms": _latency_ms(first, look_ahead),
         "pools": math.isinf(dag.stride),
         "labels": model.labels,
     }
@@ -70,6 +72,13 @@ def _describe(layer: Layer) -> dict[str, Any]:
         "look_ahead": _bounded(layer.look_ahead),
         "path": "plain in training" if layer.plain_reason else layer.kernel,
     }
+
+
+def _latency_ms(first: Input, look_ahead: float) -> float | None:
+    """From the first sample of a window until its output can be had, leaving out the time to compute."""
+    if not isinstance(first, AudioInput) or math.isinf(look_ahead):
+        return None
+    return float(first.settings.window_ms + look_ahead * first.settings.shift_ms)
 
 
 def _bounded(frames: float) -> int | None:

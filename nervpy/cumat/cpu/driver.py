@@ -1,7 +1,8 @@
 """The one time loop that runs every traced program on the CPU."""
 
+import ctypes
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from numba import types
@@ -59,8 +60,20 @@ class FusedRunner:
         self._packed = {name: product.pack(weights[name], packed) for name, packed in self._packed.items()}
 
     def run(self, buffers: Mapping[str, Matrix], steps: int, streams: int, reverse: bool = False) -> None:
-        if not steps * streams:
-            return
+        if steps * streams:
+            matrices = self._arguments(buffers, steps, streams, _scratch.work)
+            self._kernel(matrices, steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS)
+
+    def bind(self, buffers: Mapping[str, Matrix], capacity: int) -> Callable[[int], None]:
+        """A function that runs one stream for its first so many steps. The checks are made once, here."""
+        matrices = self._arguments(buffers, capacity, 1, Workspace(Device()))
+        (compiled,), address = self._kernel.overloads.values(), self._product_address
+        entry, own_turn = compiled.entry_point, ctypes.c_int32()  # a stream has no partner to take turns with
+        return lambda steps: entry(matrices, min(steps, capacity), 1, False, address, ctypes.addressof(own_turn))
+
+    def _arguments(
+        self, buffers: Mapping[str, Matrix], steps: int, streams: int, work: Workspace
+    ) -> tuple[Matrix, ...]:
         matrices, heights = [], (steps * streams, streams, 1)
         for name, columns in self._given:  # the kernel checks no bounds
             matrix = buffers[name]
@@ -71,10 +84,8 @@ class FusedRunner:
                 raise ValueError(f"{name} is read-only")
             matrices.append(matrix)
         for name, columns in self._schedule.scratch.items():
-            matrices.append(_scratch.work.matrix(name, streams, columns))
-        self._kernel(
-            (*matrices, *self._packed.values()), steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS
-        )
+            matrices.append(work.matrix(name, streams, columns))
+        return *matrices, *self._packed.values()
 
 
 def _time_loop(schedule: Schedule, names: list[str]) -> Any:

@@ -25,6 +25,13 @@ class Analyzer(Protocol):
 
     size: int
     shift: int
+    lead: int  # zeros before the first sample
+
+    def tail(self, samples: int) -> int:
+        """Zeros after the last sample."""
+
+    def unpadded(self, samples: Matrix) -> Matrix:
+        """A frame for each window that fits."""
 
     def count(self, samples: int) -> int: ...
 

@@ -87,6 +87,9 @@ class FrameInput(Input):
         batch = self.normalizer(self.derive(batch, augmenter))
         if augmenter and self.bins and self.source == "audio":
             augmenter.mask(batch, self.bins)
+        return self.spliced(batch)
+
+    def spliced(self, batch: Sequences) -> Sequences:
         if reach := self.settings.splice:
             return batch._replace(values=batch.context(range(-reach, reach + 1)).reshape(*batch.values.shape[:2], -1))
         return batch

@@ -1,0 +1,1 @@
+"""Runs a model on frames or audio as they come."""

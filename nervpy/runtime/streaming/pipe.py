@@ -1,0 +1,80 @@
+"""Audio from a pipe: raw 16-bit PCM, or a WAV stream such as `arecord` writes."""
+
+import itertools
+import struct
+from collections.abc import Iterator
+from dataclasses import replace
+from io import BufferedIOBase
+from typing import Any
+
+import numpy as np
+import soxr
+
+from nervpy.cumat import Matrix
+from nervpy.data.audio import AudioFormat
+from nervpy.errors import NervpyError, located
+from nervpy.runtime.model import Model
+from nervpy.runtime.tasks import Enhancement
+
+BYTES_A_READ, MAX_HEADER_CHUNK = 1 << 12, 1 << 20
+PCM, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
+# For each WAV encoding and size: the type of a sample, its zero, and its full scale.
+ENCODINGS = {
+    (PCM, 8): ("u1", 128, 2**7),
+    (PCM, 16): ("<i2", 0, 2**15),
+    (PCM, 32): ("<i4", 0, 2**31),
+    (FLOAT, 32): ("<f4", 0, 1),
+}
+
+
+def follow_pipe(model: Model, pipe: BufferedIOBase, raw_rate: int | None = None) -> Iterator[dict[str, Any]]:
+    """Results as audio comes: each new `label` or `text`, or else each piece of `audio` or `frames`, with the time."""
+    if not model.frontend.audio:
+        raise NervpyError("only a model of audio can read from standard input")
+    stream, form, heard, last = model.stream(), model.frontend.form, 0, ""
+    for samples in itertools.chain(read_pipe(pipe, form, raw_rate), [None]):
+        if samples is None and not heard:
+            raise NervpyError("standard input: held no audio")
+        output = stream.finish() if samples is None else stream.push_audio(samples)
+        heard += 0 if samples is None else len(samples)
+        stamp = {"file": "-", "seconds": round(heard / form.sample_rate, 3), "final": samples is None}
+        if result := stream.result():
+            before, last = last, result.get("label", result.get("text", ""))
+            if last != before or samples is None:
+                yield stamp | result
+        elif len(output):
+            yield stamp | {"audio" if isinstance(model.task, Enhancement) else "frames": output}
+
+
+def read_pipe(pipe: BufferedIOBase, form: AudioFormat, raw_rate: int | None = None) -> Iterator[Matrix]:
+    """Mono samples at the model's rate, as soon as they come."""
+    with located("standard input"):
+        pending = pipe.read(4)
+        encoding, channels, rate = (PCM, 16), 1, raw_rate or form.sample_rate
+        if pending == b"RIFF":
+            (encoding, channels, rate), pending = _read_header(pipe), b""
+        form.conform(np.zeros((0, channels), np.float32), rate)  # refuses before any sample has come
+        (dtype, zero, scale), unconverted = ENCODINGS[encoding], replace(form, sample_rate=rate)
+        resampler = soxr.ResampleStream(rate, form.sample_rate, 1) if rate != form.sample_rate else None
+        size, is_last = channels * encoding[1] // 8, False
+        while not is_last:
+            is_last = not (more := pipe.read1(BYTES_A_READ))
+            whole = len(pending := pending + more) // size * size
+            values, pending = np.frombuffer(pending[:whole], dtype).astype(np.float32), pending[whole:]
+            samples = unconverted.conform(((values - zero) / scale).reshape(-1, channels), rate)
+            yield resampler.resample_chunk(samples, is_last) if resampler else samples
+
+
+def _read_header(pipe: BufferedIOBase) -> tuple[tuple[int, int], int, int]:
+    """Up to the samples. The sizes of a piped WAV mean nothing, so it is read to its end."""
+    found = None
+    pipe.read(8)
+    while len(head := pipe.read(8)) == 8 and head[:4] != b"data":
+        size = int.from_bytes(head[4:], "little")
+        content = pipe.read(min(size + size % 2, MAX_HEADER_CHUNK))
+        if head[:4] == b"fmt " and len(content) >= 16:
+            kind, channels, rate, _, _, bits = struct.unpack("<HHIIHH", content[:16])
+            found = (int.from_bytes(content[24:26], "little") if kind == EXTENSIBLE else kind, bits), channels, rate
+    if not found or len(head) < 8 or found[0] not in ENCODINGS or 0 in found:
+        raise NervpyError("its WAV header is damaged, or not for 8, 16 or 32-bit PCM or 32-bit floats")
+    return found

@@ -1,0 +1,99 @@
+"""Cuts a decode graph into stages that can each take frames as they come."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from nervpy.core import DAGLayer, Layer, Layout
+from nervpy.core.connections import INPUT, Port
+from nervpy.core.dag import Node
+from nervpy.cumat import Matrix
+from nervpy.errors import NervpyError
+from nervpy.runtime.streaming.compiled import CompiledLayers, CompiledStage
+from nervpy.runtime.streaming.window import WindowStage
+
+
+class Stage(Protocol):
+    def push(self, inputs: Sequence[Matrix], is_last: bool) -> Sequence[Matrix]:
+        """From equally many frames at each input, the frames that are ready at each output."""
+
+
+class PlannedStage(NamedTuple):
+    sources: list[Port]
+    outputs: list[Port]
+    start: Callable[[DAGLayer], Stage]  # given the stream's own instance of the graph
+    needs_layer: bool
+
+
+def plan(dag: DAGLayer) -> list[PlannedStage]:
+    """Neighbouring layers that describe themselves become one kernel. The others go through `propagate`."""
+    groups: list[list[Node]] = []
+    for node in dag.nodes:
+        if reason := why_not_streamable(node.layer):
+            raise NervpyError(f"cannot stream: layer {node.layer.id} {reason}")
+        last = groups[-1] if groups and node.layer.is_described and groups[-1][0].layer.is_described else []
+        # Frames from elsewhere may come at another rate or later, so they start a new stage.
+        if {port for each in last for port in (*each.sources, *each.outputs)} >= set(node.sources):
+            last.append(node)
+        else:
+            groups.append([node])
+    return [_compiled(dag, group) if group[0].layer.is_described else _propagated(dag, group[0]) for group in groups]
+
+
+def why_not_streamable(layer: Layer) -> str | None:
+    is_bounded = layer.carries_state or layer.look_back is not None or not layer.has_memory
+    if math.isinf(layer.look_ahead):
+        return "looks ahead to the end of the utterance"
+    if not (layer.is_described or (is_bounded and math.isfinite(layer.stride))):
+        return "has memory, but neither carries it nor declares look_back"
+    return None
+
+
+def _compiled(dag: DAGLayer, group: list[Node]) -> PlannedStage:
+    ids = {node.layer.id for node in group}
+    inputs = {port: width for k in group for port, width in zip(k.sources, k.layer.dim_in) if port.layer not in ids}
+    wanted = {*dag.output_sources, *(port for k in dag.nodes if k.layer.id not in ids for port in k.sources)}
+    outputs = [port for node in group for port in node.outputs if port in wanted]
+    layers = CompiledLayers(group, inputs, outputs)
+    return PlannedStage(list(inputs), outputs, lambda _: CompiledStage(layers), False)
+
+
+def _propagated(dag: DAGLayer, node: Node) -> PlannedStage:
+    def start(own: DAGLayer) -> Stage:
+        layer = own.nodes[dag.nodes.index(node)].layer
+        run = partial(_propagate, layer, iter([True]) if layer.carries_state else None)
+        return WindowStage(run, layer.dim_out, layer.look_back or 0, int(layer.look_ahead), int(layer.stride))
+
+    return PlannedStage(node.sources, node.outputs, start, True)
+
+
+def _propagate(layer: Layer, first_call: Iterator[bool] | None, inputs: Sequence[Matrix]) -> Sequence[Matrix]:
+    layout = Layout.of([len(inputs[0])], resets=first_call is None or next(first_call, False))
+    shapes = [(made.rows, width) for made, width in zip(layer.set_layout(layout), layer.dim_out)]
+    outputs = tuple(np.empty(shape, np.float32) for shape in shapes)
+    layer.init(layout.rows)
+    layer.propagate(tuple(inputs), outputs)
+    return outputs
+
+
+class Pipeline:
+    """One stream's way through the stages. Frames wait at a stage until all of its inputs have them."""
+
+    def __init__(self, stages: Sequence[PlannedStage], dag: DAGLayer) -> None:
+        self._planned, self._stages = stages, [each.start(dag) for each in stages]
+        self._waiting: list[Sequence[Matrix]] = [() for _ in stages]
+        self._inputs, self._output = [Port(INPUT, k + 1) for k in range(len(dag.dim_in))], dag.output_sources[0]
+
+    def push(self, inputs: Sequence[Matrix], is_last: bool) -> Matrix:
+        frames = dict(zip(self._inputs, inputs))
+        for k, (sources, outputs, _, _) in enumerate(self._planned):
+            arrived = [frames[port] for port in sources]
+            if len(sources) > 1:
+                arrived = [np.concatenate(parts) for parts in zip(self._waiting[k], arrived)] or arrived
+                ready = min(map(len, arrived))
+                arrived, self._waiting[k] = [x[:ready] for x in arrived], [x[ready:].copy() for x in arrived]
+            frames.update(zip(outputs, self._stages[k].push(arrived, is_last)))
+        return frames[self._output]
