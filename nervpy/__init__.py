@@ -23,7 +23,7 @@ _HOMES = {
     "nervpy.training.inspection": ("check", "show"),
     "nervpy.training.trainer": ("train",),
 }
-_SUBMODULES = ("cumat", "layers", "testing")
+_SUBMODULES = ("cumat", "layers", "quant", "testing")
 
 if TYPE_CHECKING:
     from nervpy.core import *  # noqa: F403

@@ -13,6 +13,8 @@ OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 # A helper that kernels call. It is cached as a part of them.
 helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+# A small one, which must vanish into the loop around it for that to be vectorised.
+inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 
 
 def compile_kernel(function: Callable[..., Any], signature: Any, variant: str = "", **constants: Any) -> Any:

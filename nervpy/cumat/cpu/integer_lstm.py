@@ -1,0 +1,121 @@
+"""The time loop of the integer LSTM."""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import typeof, types
+
+from nervpy.cumat.cpu.compiler import compile_kernel, helper
+from nervpy.cumat.cpu.fixed_point import TABLE_ZERO, layer_norm, rescale, saturate, shift_rounding
+from nervpy.cumat.cpu.integer_product import PANEL, multiply
+from nervpy.cumat.device import Matrix
+
+INPUT, RECURRENT, PEEPHOLE, NORM = range(4)
+
+
+class Cell(NamedTuple):
+    """All that the loop needs. Gates are i, f, g, o, or f, g, o with CIFG; an absent tensor has no rows."""
+
+    w: Matrix  # packed
+    r: Matrix
+    w_p: Matrix
+    bias: Matrix  # [gate, cell]
+    peephole: Matrix
+    gain: Matrix
+    b_p: Matrix
+    multipliers: Matrix  # [gate, INPUT...NORM, (mantissa, exponent)]
+    least_variance: Matrix  # [gate]
+    sigmoid: Matrix
+    tanh_gate: Matrix
+    tanh_cell: Matrix
+    hidden_multiplier: tuple[int, int]
+    projection_multiplier: tuple[int, int]
+    z_x: int
+    z_h: int
+    z_m: int
+    cell_exponent: int
+    cell_limits: tuple[int, int]
+    output_limits: tuple[int, int]
+
+
+@helper
+def _gate(cell: Cell, k: int, from_x: Matrix, from_h: Matrix, c: Matrix, table: Matrix, out: Matrix) -> None:
+    size, bias, factors, is_normalized = len(c), cell.bias[k], cell.multipliers[k], len(cell.gain) > 0
+    x, h, bias_share = from_x[k * size :], from_h[k * size :], 0 if is_normalized else 1
+    x_mantissa, x_exponent, h_mantissa, h_exponent = (
+        factors[INPUT, 0],
+        factors[INPUT, 1],
+        factors[RECURRENT, 0],
+        factors[RECURRENT, 1],
+    )
+    for j in range(size):
+        a = saturate(rescale(x[j] + bias_share * bias[j], x_mantissa, x_exponent), 16)
+        out[j] = saturate(a + rescale(np.int64(h[j]), h_mantissa, h_exponent), 16)
+    if len(cell.peephole) and factors[PEEPHOLE, 0]:
+        peephole, mantissa, exponent = cell.peephole[k], factors[PEEPHOLE, 0], factors[PEEPHOLE, 1]
+        for j in range(size):
+            out[j] = saturate(out[j] + rescale(np.int64(peephole[j]) * c[j], mantissa, exponent), 16)
+    if is_normalized:
+        layer_norm(out, cell.gain[k], bias, factors[NORM, 0], factors[NORM, 1], cell.least_variance[k])
+    for j in range(size):
+        out[j] = table[np.uint16(out[j] + TABLE_ZERO)]
+
+
+def _run(cell: Cell, x: Matrix, h: Matrix, c: Matrix, y: Matrix) -> None:
+    """Fill y from x, and leave the final state in h and c."""
+    gates, size = cell.bias.shape
+    from_x, from_h = (
+        np.empty(len(cell.w) * PANEL, np.int32),
+        np.empty(max(len(cell.r), len(cell.w_p)) * PANEL, np.int32),
+    )
+    centred = np.zeros(max(x.shape[2], h.shape[1], size) + 1, np.int16)
+    values, m = np.empty((4, size), np.int16), np.empty(size, np.int8)
+    i, f, g, o = values[0], values[1], values[2], values[3]
+    for t in range(len(x)):
+        for stream in range(x.shape[1]):
+            state, output = c[stream], h[stream]
+            multiply(from_x, cell.w, x[t, stream], cell.z_x, centred)
+            multiply(from_h, cell.r, output, cell.z_h, centred)
+            _gate(cell, gates - 3, from_x, from_h, state, cell.sigmoid, f)
+            _gate(cell, gates - 2, from_x, from_h, state, cell.tanh_gate, g)
+            if gates == 4:
+                _gate(cell, 0, from_x, from_h, state, cell.sigmoid, i)
+            else:
+                for j in range(size):
+                    i[j] = 32767 - f[j]
+            for j in range(size):
+                kept = shift_rounding(np.int64(f[j]) * state[j], 15)
+                added = shift_rounding(np.int64(i[j]) * g[j], 30 + cell.cell_exponent)
+                state[j] = min(max(kept + added, cell.cell_limits[0]), cell.cell_limits[1])
+            _gate(cell, gates - 1, from_x, from_h, state, cell.sigmoid, o)
+            for j in range(size):
+                g[j] = cell.tanh_cell[np.uint16(state[j] + TABLE_ZERO)]
+            for j in range(size):
+                hidden = rescale(np.int64(o[j]) * g[j], cell.hidden_multiplier[0], cell.hidden_multiplier[1])
+                m[j] = saturate(hidden + cell.z_m, 8)
+            _project(cell, m, output, from_h, centred)
+            for j in range(len(output)):
+                y[t, stream, j] = output[j]
+
+
+@helper
+def _project(cell: Cell, m: Matrix, h: Matrix, sums: Matrix, centred: Matrix) -> None:
+    if not len(cell.w_p):
+        for j in range(len(h)):
+            h[j] = m[j]
+        return
+    multiply(sums, cell.w_p, m, cell.z_m, centred)
+    for j in range(len(h)):
+        value = rescale(np.int64(sums[j]) + cell.b_p[j], cell.projection_multiplier[0], cell.projection_multiplier[1])
+        h[j] = min(max(value + cell.z_h, cell.output_limits[0]), cell.output_limits[1])
+
+
+def kernel_for(cell: Cell) -> Any:
+    return _kernel(typeof(cell))
+
+
+@cache
+def _kernel(cell: Any) -> Any:
+    frames = types.int8[:, :, ::1]
+    return compile_kernel(_run, types.void(cell, frames, types.int8[:, ::1], types.int16[:, ::1], frames))

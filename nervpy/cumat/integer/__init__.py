@@ -1,0 +1,1 @@
+"""Integer inference on the CPU: the LSTM, affine transforms, and their scales."""
