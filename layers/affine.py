@@ -12,6 +12,7 @@ class AffineLayer(Layer):
     """y = x @ ltp + bp, with `ltp` of inputs x size, and `bp` starting at zero."""
 
     kernel = "fused"
+    is_linear = True
     examples = (([5], {"size": 3}), ([70], {"size": 67, "bias": False, "init": "orthogonal"}))
 
     def setup(

@@ -28,9 +28,14 @@ class BatchNormLayer(Layer):
         for param in self.rolling:
             param.frozen = True
 
-    def describe(self, d: Description, x: Value) -> Value:
+    def scale_and_shift(self) -> tuple[Matrix, Matrix]:
         mean, variance = (param.trans for param in self.rolling)
-        return (x - d.row(mean)) * d.row((variance + EPSILON) ** -0.5 * self.scale.trans) + d.row(self.bp.trans)
+        scale = (variance + EPSILON) ** -0.5 * self.scale.trans
+        return scale, self.bp.trans - mean * scale
+
+    def describe(self, d: Description, x: Value) -> Value:
+        scale, shift = map(d.row, self.scale_and_shift())
+        return x * scale + shift
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

@@ -20,6 +20,7 @@ class Conv1DLayer(Layer):
 
     has_memory = True
     kernel = "fused"
+    is_linear = True
     stride: int
     examples = (
         ([4], {"size": 6, "kernel": 3}),

@@ -10,6 +10,8 @@ from nervpy.cumat import Value, where
 class MaxPoolLayer(PoolingLayer):
     """One frame for each utterance: the largest value of each column. Frames that tie share the gradient."""
 
+    keeps_values = True
+
     def describe(self, d: Description, x: Value) -> Value:
         """The largest so far."""
         largest = d.state(x.width, -math.inf)

@@ -12,6 +12,7 @@ class SpliceLayer(Layer):
     `right` defaults to `left`. `splice(0, 2, stride=3)` stacks frames in threes.
     """
 
+    keeps_values = True
     has_memory = True
     stride: int
     examples: Examples = (

@@ -10,8 +10,10 @@ import numpy as np
 
 from nervpy.core import Criterion, DAGLayer, GConf, Layer, Layout, ParamRepo
 from nervpy.core.gradients import GradientSet
-from nervpy.core.registry import layer_type
+from nervpy.core.integer_layer import Calibration, IntegerLayer
+from nervpy.core.registry import integer_form, layer_type
 from nervpy.cumat import Device, Matrix, to_host
+from nervpy.cumat.integer.grid import Grid
 from nervpy.runtime.streaming.plan import Pipeline, plan, why_not_streamable
 
 LENGTHS = (5, 11, 1, 11, 8, 2, 3)  # more streams than a tile of the product has rows
@@ -35,7 +37,8 @@ def check_layer(
     given = [(dim_in or layer_class.examples[0][0], options)] if dim_in or options else layer_class.examples
     for widths, settings in given:
         try:
-            _Battery(layer_class, widths, settings, Device(device)).run()
+            battery = _IntegerBattery if issubclass(layer_class, IntegerLayer) else _Battery
+            battery(layer_class, widths, settings, Device(device)).run()
         except AssertionError as error:
             raise AssertionError(f"{layer_class.__name__} on widths {widths} with {dict(settings)}: {error}") from None
 
@@ -47,7 +50,7 @@ class _Battery:
     options: Mapping[str, Any]
     device: Device
 
-    def run(self) -> None:
+    def prepare(self) -> DAGLayer:
         self.rng, self.repo = np.random.default_rng(0), ParamRepo()
         graph = self.build(REFERENCE, self.repo)
         self.layer = graph.nodes[0].layer
@@ -60,6 +63,10 @@ class _Battery:
         ]
         self.output_layouts = graph.output_layouts(self.layouts)
         self.errors = [self.rng.standard_normal((k.rows, w)) for k, w in zip(self.output_layouts, graph.dim_out)]
+        return graph
+
+    def run(self) -> None:
+        graph = self.prepare()
         reference = self.both_passes(self.copy(REFERENCE))
         self.check_gradients(graph, reference)
         _compare("float32 against float64", self.both_passes(self.copy(self.device)), reference, 2e-4)
@@ -169,17 +176,47 @@ class _Battery:
         pools = self.layer.stride == np.inf
         _compare("as a stream", _numbered([streamed[-1:] if pools else streamed]), _numbered([whole]), 1e-5)
 
+    def has_chunk_form(self) -> bool:
+        return {param.trans.dtype.kind for param in self.repo} == {"f"}
+
     def check_reload(self) -> None:
         saved = self.copy(self.device, training=False)
         wanted = _numbered(self.forward(saved, self.inputs, self.layouts))
         with tempfile.TemporaryDirectory() as folder:
-            for file in (Path(folder, "saved.safetensors"), Path(folder, "saved.nerv"))[: 2 if len(self.repo) else 1]:
+            for file in (Path(folder, "saved.safetensors"), Path(folder, "saved.nerv"))[: 1 + self.has_chunk_form()]:
                 saved.get_params().save(file)
                 graph = self.build(self.device, ParamRepo.load(file))
                 graph.set_training(False)
                 _compare(
                     f"after reloading {file.name}", _numbered(self.forward(graph, self.inputs, self.layouts)), wanted, 0
                 )
+
+
+class _IntegerBattery(_Battery):
+    """Converts the float layer that the options describe. In place of gradients, the two must agree closely."""
+
+    def run(self) -> None:
+        integer_class, spec = self.layer_class, self.options
+        self.layer_class, self.options = layer_type(spec["type"]), {k: v for k, v in spec.items() if k != "type"}
+        self.prepare()
+        graph, grid = self.copy(Device(), training=False), Grid.covering(self.inputs[0])
+        self.inputs = [_padded(grid.values(grid.integers(self.inputs[0])), self.layouts[0], 0)]
+        (wanted,), self.repo = self.forward(graph, self.inputs, self.layouts), ParamRepo()
+        form = integer_form(
+            Calibration(graph.nodes[0].layer, spec, self.inputs[0], self.layouts[0], grid, wanted), self.repo
+        )
+        if not form or form[0].pop("type") != integer_class.type_name:
+            raise AssertionError("the float layer is not converted to this one")
+        self.layer_class, self.options = integer_class, form[0]
+        graph = self.copy(self.device, training=False)
+        self.layer, junk = graph.nodes[0].layer, [_padded(self.inputs[0], self.layouts[0], np.nan)]
+        error = np.linalg.norm(self.forward(graph, junk, self.layouts)[0] - wanted) / np.linalg.norm(wanted)
+        if not error < 0.05:
+            raise AssertionError(f"it is {error:.1%} away from the float layer")
+        self.check_streams_alone(self.device)
+        self.check_chunks(self.device)
+        self.check_reload()
+        self.check_stream()
 
 
 def _padded(matrix: Matrix, layout: Layout, padding: float | None) -> Matrix:

@@ -32,8 +32,8 @@ def _as_state(result: Value | tuple[Value, ...]) -> tuple[Value, ...]:
 class Direction:
     """One pass over time, with its parameters."""
 
-    def __init__(self, layer: "RecurrentLayer", prefix: str, reverse: bool) -> None:
-        p = CellParams(layer, prefix)
+    def __init__(self, layer: "RecurrentLayer", prefix: str, reverse: bool, watching: bool = False) -> None:
+        p = CellParams(layer, prefix, watching)
 
         def step(x: Value, state: Sequence[Value]) -> Step:
             new = _as_state(layer.step(p, x, *state))
@@ -146,6 +146,14 @@ class RecurrentLayer(Layer):
         )
         params = {param.id: loop.gradients[name].copy() for name, param in direction.params.items()}
         return StepGradients(dx, tuple(error.copy() for error in loop.state_error.values()), params)
+
+    def probe(self, direction: Direction, x: Matrix, layout: Layout) -> dict[str, Matrix]:
+        """The output `h` and the values that `step` watches, for each real frame."""
+        loop = Direction(self, direction.prefix, direction.loop.reverse, watching=True).loop
+        y, live = self.device.zeros(len(x), direction.width), layout.live(self.device)
+        loop.start(layout.streams)
+        loop.forward(x, y, live, self.constants(direction, layout), keep=True)
+        return {name: values[live[:, 0] > 0] for name, values in ({"h": y} | loop.recorded()).items()}
 
     def _parts(self, matrix: Matrix) -> list[Matrix]:
         width = self.directions[0].width

@@ -79,18 +79,18 @@ class LSTMLayer(RecurrentLayer):
         bias = by_gate(p.vector("b", width, np.repeat([self.forget_bias * (k == "f") for k in self.gates], self.size)))
 
         def gate(name: str, c: Value) -> Value:
-            a = sums[name]
+            a = p.watch(f"products_{name}", sums[name])
             if self.peephole and name != "g":
                 a = a + p.vector(f"p_{name}", self.size) * c
             if self.layer_norm:
-                a = standardize(a) * by_gate(p.vector("ln", width, 1.0))[name]
+                a = standardize(p.watch(f"sum_{name}", a)) * by_gate(p.vector("ln", width, 1.0))[name]
             return (self.activation if name == "g" else self.gate_activation)(a + bias[name])
 
         f = gate("f", c)
         c = f * c + (gate("i", c) if "i" in self.gates else 1 - f) * gate("g", c)
         if self.cell_clip:
             c = clamp(c, self.cell_clip)
-        h = gate("o", c) * self.activation(c)
+        h = p.watch("m", gate("o", c) * self.activation(p.watch("c", c)))
         if self.projection:
             h = p.product("w_p", h, self.projection)
         if self.projection_bias:

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class CellParams:
     """What `step` gets its parameters from. Each is made, under the layer's id and `name`, where it is first used."""
 
-    def __init__(self, layer: "RecurrentLayer", prefix: str) -> None:
-        self._layer, self._prefix = layer, prefix
+    def __init__(self, layer: "RecurrentLayer", prefix: str, watching: bool = False) -> None:
+        self._layer, self._prefix, self._watching = layer, prefix, watching
         self.params: dict[str, Param] = {}
         self.vectors: list[str] = []
         self.records: dict[str, Value] = {}
@@ -54,13 +54,19 @@ class CellParams:
         """Keep `value` for every frame of a training batch; `Recurrence.recorded` gives it."""
         self.records[name] = value
 
+    def watch(self, name: str, value: Value) -> Value:
+        """Name a value for `RecurrentLayer.probe`. Otherwise this costs nothing."""
+        if self._watching:
+            self.record(name, value)
+        return value
+
 
 class DescribedParams(CellParams):
     """The same calls, answered from a Description. It is outside training, so there is no dropout."""
 
     def __init__(self, description: Description, matrices: Mapping[str, Matrix]) -> None:
         self._description, self._matrices, self.live = description, matrices, as_value(1)
-        self.records = {}
+        self.records, self._watching = {}, False
 
     def product(self, name: str, x: Value, width: int, init: Initializer | None = None) -> Value:
         return self._description.product(x, self._matrices[_key(name)])

@@ -202,6 +202,16 @@ def sample(model: str, prompt: str, as_json: bool, **options: Any) -> None:
 
 
 @command
+@click.argument("model")
+@click.option("-o", "--out", metavar="FILE", required=True, help="The int8 checkpoint, NAME.safetensors.")
+@click.option("--data", metavar="PATH", help="Another corpus to calibrate and score on, split like the recipe's.")
+@set_option
+def quantize(model: str, as_json: bool, **options: Any) -> None:
+    """Make an int8 model, and compare it with the float one."""
+    emit(nervpy.quantize(model, progress=True, **options), as_json, reports.quantizing)
+
+
+@command
 @click.argument("workloads", metavar="[WORKLOAD]...", nargs=-1)
 @device_option
 def bench(workloads: tuple[str, ...], device: str, as_json: bool) -> None:

@@ -89,6 +89,19 @@ def layers(result: Result) -> str:
     return "\n".join([*lines, f"{result['parameters']:,} parameters; {cost}; look-ahead: {reach}"])
 
 
+def quantizing(result: Result) -> str:
+    layers = [(k["id"], k["type"], k["form"], f"{k['error']:.1%}") for k in result["layers"]]
+    sides = [
+        (k, summary(result[k]), f"{result[k]['bytes']:,}", f"{result[k]['us_per_frame']:.1f}")
+        for k in ("float", "int8")
+    ]
+    tables = (
+        _table(("layer", "type", "form", "error"), layers, 3),
+        _table(("", f"{result['split']} set", "bytes", "us a frame"), sides, 2),
+    )
+    return "\n\n".join([*tables, f"Wrote {result['model']}."])
+
+
 def prediction(result: Result) -> str:
     if "labels" in result:
         found = " ".join(result["labels"])

@@ -71,7 +71,8 @@ def _format(param: Param) -> bytes:
     line = (lua_table.dumps(metadata) + "\n").encode(errors="surrogateescape")
     if len(line) > METADATA_BYTES:
         raise NervpyError(f"the id and info of {param.id} take {len(line)} bytes, and Nerv reads {METADATA_BYTES}")
-    matrix = to_host(param.trans)
+    if (matrix := to_host(param.trans)).dtype.kind != "f":
+        raise NervpyError(f"{param.id} holds integers, and chunk files are for floats")
     body = line + f"{len(matrix)} {matrix.shape[1]}\n".encode() + "".join(map(_format_row, matrix)).encode()
     return b"[%013d]\n" % (HEADER_BYTES + len(body)) + body
 

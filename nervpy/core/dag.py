@@ -119,6 +119,10 @@ class DAGLayer(Layer):
             found |= zip(outputs, layer.output_layouts([found[port] for port in sources]))
         return found
 
+    def at(self, port: Port) -> tuple[Matrix, Layout]:
+        """What the last `propagate` left at a port."""
+        return self._values[port], self._layouts[port]
+
     def node(self, port: Port) -> Node | None:
         """The node that a port belongs to, or None for an input of the graph."""
         return next((node for node in self.nodes if node.layer.id == port.layer), None)

@@ -39,6 +39,8 @@ class Layer:
     look_ahead: float = 0  # input frames; infinite if it needs the whole utterance
     look_back: int | None = None  # input frames, if its memory is a bounded window; it can then stream
     stride: float = 1  # input frames for each output frame; infinite if it gives one for the utterance
+    keeps_values = False  # whether each output is an input or zero outside training, so that int8 stays int8
+    is_linear = False  # whether `quantize` may fold a following scale and shift into it
     gives_probabilities = False  # decoders put a softmax on any other output
     kernel = "plain"  # "fused" where the work is in traced formulas and products; `nervpy show` prints it
     plain_reason = ""  # why a layer that has a kernel cannot train on it; the trainer reports this
@@ -94,6 +96,10 @@ class Layer:
 
     def get_params(self) -> ParamRepo:
         return ParamRepo(self._params.values())
+
+    def named_params(self) -> Mapping[str, Param]:
+        """By their short names."""
+        return self._params
 
     def get_dim(self) -> tuple[list[int], list[int]]:
         return self.dim_in, self.dim_out
@@ -171,6 +177,14 @@ class Layer:
         """A subclass that has a `propagate` of its own does not inherit its base's description."""
         owner = next(base for base in type(self).__mro__ if {"describe", "propagate"} & vars(base).keys())
         return owner is not Layer and "describe" in vars(owner)
+
+    def give_running_results(self) -> None:
+        """For a pooling layer with no description: from now on, carry state and give the result so far each frame."""
+        raise NotImplementedError
+
+    def scale_and_shift(self) -> tuple[Matrix, Matrix] | None:
+        """The two rows, if all that the layer does outside training is x * scale + shift."""
+        return None
 
     def class_counts(self) -> dict[int, int]:
         """For each input that holds class numbers, how many classes the layer has."""

@@ -1,6 +1,6 @@
 """Runs a traced cell over the steps of a batch, in one direction, and keeps what its backward pass needs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 from nervpy.cumat import threads
@@ -25,6 +25,7 @@ class Recurrence:
     ) -> None:
         self.cell, self.device, self.reverse = cell, device, reverse
         self.range_rows = RANGE_ROWS
+        self.integer_products = False  # for inference with weights that never change
         self.state: dict[str, Matrix] = {}
         self.state_error: dict[str, Matrix] = {}
         self._shapes, self._has_kept = shapes, False
@@ -59,13 +60,16 @@ class Recurrence:
         histories = {name: self._history(name, "", rows, self._frames) for name in self.cell.states}
         for name, (first, _) in histories.items():
             first[...] = self.state[name]
-        runner = self._runner("forward", x, y)
-        runner.set_weights(constants)
+        if self.integer_products:
+            runner, multiply = self._integer_path
+        else:
+            runner, multiply = self._runner("forward", x, y), lambda out, x, name: mul(out, x, constants[name])
+            runner.set_weights(constants)
         for part in self._ranges(self.reverse):
             buffers = self._buffers(part, y=y)
             for name in self.cell.input_weights:
                 product = buffers[f"x@{name}"] = self._work.matrix(f"x@{name}", len(x[part]), self._shapes[name][1])
-                mul(product, x[part], constants[name])
+                multiply(product, x[part], name)
             runner.run(buffers, len(x[part]) // streams, streams, self.reverse)
         for name, (_, last) in histories.items():
             self.state[name][...] = last
@@ -124,6 +128,18 @@ class Recurrence:
     @property
     def streams(self) -> int:
         return len(next(iter(self.state.values())))
+
+    @cached_property
+    def _integer_path(self) -> tuple[Runner, Callable[[Matrix, Matrix, str], None]]:
+        from nervpy.cumat.cpu import integer_rows  # these load Numba
+        from nervpy.cumat.cpu.driver import FusedRunner
+
+        packed = {
+            use.weights: integer_rows.pack_with_scale(self._constants[use.weights]) for use in self.cell.weight_uses
+        }
+        runner = FusedRunner(self.cell.forward)
+        runner.use_products(integer_rows.step_product().address, packed)
+        return runner, lambda out, x, name: integer_rows.multiply_floats(out, x, packed[name])
 
     def _runner(self, program: str, *given: Matrix) -> Runner:
         key = program, self.cell.is_fusable and takes_kernels(*given)

@@ -7,6 +7,7 @@ from nervpy import terminal
 from nervpy.cumat import Matrix, threads
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
+from nervpy.data.readers import Splits
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.runtime.corpus import Data, list_corpus, refuse_problems, require_utterances
@@ -31,11 +32,16 @@ def eval(
     model = model if isinstance(model, Model) else load(model, device=device, set=set)
     with terminal.showing_progress(progress), threads.own_the_cores(model.recipe.run.threads):
         splits = list_corpus(model.recipe, model.inputs, data, all_as_test=data is not None)
-        require_utterances(model.recipe, splits, name := split if data is None else "test")
-        dataset = Dataset(name, splits[name], model.inputs, model.recipe.data)
-        find_unusable(model, dataset)
-        refuse_problems(dataset)
-        return score(model, dataset, in_detail=True)
+        return score(model, open_split(model, splits, split), in_detail=True)
+
+
+def open_split(model: Model, splits: Splits, name: str) -> Dataset:
+    """Read and checked, with no augmentation."""
+    require_utterances(model.recipe, splits, name)
+    dataset = Dataset(name, splits[name], model.inputs, model.recipe.data)
+    find_unusable(model, dataset)
+    refuse_problems(dataset)
+    return dataset
 
 
 def find_unusable(model: Model, data: Dataset) -> None:

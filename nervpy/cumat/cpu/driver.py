@@ -59,6 +59,10 @@ class FusedRunner:
     def set_weights(self, weights: Mapping[str, Matrix]) -> None:
         self._packed = {name: product.pack(weights[name], packed) for name, packed in self._packed.items()}
 
+    def use_products(self, address: int, packed: Mapping[str, Matrix]) -> None:
+        """Multiply with another routine, such as the int8 one, on weights that are packed for it."""
+        self._product_address, self._packed = address, {name: packed[name] for name in self._packed}
+
     def run(self, buffers: Mapping[str, Matrix], steps: int, streams: int, reverse: bool = False) -> None:
         if steps * streams:
             matrices = self._arguments(buffers, steps, streams, _scratch.work)

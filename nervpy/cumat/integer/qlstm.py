@@ -9,9 +9,9 @@ from nervpy.cumat import Matrix
 from nervpy.cumat.cpu import integer_lstm
 from nervpy.cumat.cpu.fixed_point import SIGMOID, activation_table
 from nervpy.cumat.cpu.integer_product import pack
-from nervpy.errors import NervpyError
 from nervpy.cumat.integer.tensors import Tensors, multiplier
 from nervpy.cumat.integer.validation import validate
+from nervpy.errors import NervpyError
 
 
 class QLSTM:

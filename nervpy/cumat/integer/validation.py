@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.errors import NervpyError
 from nervpy.cumat.integer.tensors import Tensors
+from nervpy.errors import NervpyError
 
 CELL_EXPONENTS = range(-15, -8)
 MAX_NORMALIZED_CELLS = 1 << 20

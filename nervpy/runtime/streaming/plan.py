@@ -47,7 +47,8 @@ def why_not_streamable(layer: Layer) -> str | None:
     is_bounded = layer.carries_state or layer.look_back is not None or not layer.has_memory
     if math.isinf(layer.look_ahead):
         return "looks ahead to the end of the utterance"
-    if not (layer.is_described or (is_bounded and math.isfinite(layer.stride))):
+    runs = type(layer).give_running_results is not Layer.give_running_results
+    if not (layer.is_described or (runs if math.isinf(layer.stride) else is_bounded)):
         return "has memory, but neither carries it nor declares look_back"
     return None
 
@@ -64,6 +65,8 @@ def _compiled(dag: DAGLayer, group: list[Node]) -> PlannedStage:
 def _propagated(dag: DAGLayer, node: Node) -> PlannedStage:
     def start(own: DAGLayer) -> Stage:
         layer = own.nodes[dag.nodes.index(node)].layer
+        if math.isinf(layer.stride):
+            layer.give_running_results()
         run = partial(_propagate, layer, iter([True]) if layer.carries_state else None)
         return WindowStage(run, layer.dim_out, layer.look_back or 0, int(layer.look_ahead), int(layer.stride))
 

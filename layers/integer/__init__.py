@@ -1,0 +1,1 @@
+"""The int8 layers that `nervpy quantize` makes."""

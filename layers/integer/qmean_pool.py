@@ -1,0 +1,37 @@
+import math
+
+import numpy as np
+
+from nervpy.core import Layout, register_layer
+from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
+from nervpy.cumat import Matrix
+from nervpy.cumat.integer.grid import Grid
+from nervpy.layers.mean_pool import MeanPoolLayer
+
+
+@register_layer("qmean_pool")
+class QMeanPoolLayer(IntegerLayer):
+    """`mean_pool` as an integer sum and a division that rounds halves up. The result is on the input's grid."""
+
+    has_memory = True
+    stride = math.inf
+    examples = (([5], {"type": "mean_pool"}),)
+
+    @classmethod
+    def convert(cls, seen: Calibration) -> IntegerForm | None:
+        return IntegerForm({"x": seen.grid}, seen.grid) if type(seen.layer) is MeanPoolLayer else None
+
+    def setup(self, *, x: Grid) -> None:
+        self.x, self._sum, self._frames = x, np.zeros((1, 1), np.int64), 0
+
+    def give_running_results(self) -> None:
+        self.stride, self.carries_state = 1, True
+
+    def compute(self, x: Matrix, layout: Layout) -> Matrix:
+        steps = self.x.integers(x).astype(np.int64) - self.x.zero_point
+        if self.carries_state:
+            sums, counts = self._sum + steps.cumsum(0), self._frames + 1 + np.arange(len(x))
+            self._sum, self._frames = sums[-1:], int(counts[-1])
+        else:
+            sums, counts = layout.by_step(steps).sum(0), np.maximum(layout.lengths, 1)
+        return self.x.values((2 * sums + counts[:, None]) // (2 * counts[:, None]) + self.x.zero_point)

@@ -1,0 +1,82 @@
+"""Products of many rows with int8 weights: all in integers, or between floats for cells whose gates stay float."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import carray, types
+from numba.extending import intrinsic
+
+from nervpy.cumat.cpu.compiler import compile_callback, compile_kernel
+from nervpy.cumat.cpu.fixed_point import rescale, saturate
+from nervpy.cumat.cpu.integer_product import PANEL, multiply, pack
+from nervpy.cumat.device import CACHE_LINE, Device, Matrix
+from nervpy.cumat.integer.grid import symmetric
+
+
+def _affine(
+    y: Matrix, x: Matrix, packed: Matrix, bias: Matrix, z_x: int, z_y: int, mantissa: int, exponent: int
+) -> None:
+    sums, centred = np.empty(len(packed) * PANEL, np.int32), np.zeros(x.shape[1] + 1, np.int16)
+    for row in range(len(x)):
+        multiply(sums, packed, x[row], z_x, centred)
+        for j in range(len(bias)):
+            y[row, j] = saturate(rescale(np.int64(sums[j]) + bias[j], mantissa, exponent) + z_y, 8)
+
+
+@cache
+def affine_kernel() -> Any:
+    rows = types.int8[:, ::1]
+    return compile_kernel(_affine, types.void(rows, rows, types.int8[:, :, ::1], types.int32[::1], *[types.int64] * 4))
+
+
+def pack_with_scale(weights: Matrix) -> Matrix:
+    """Float weights, inputs x outputs, as int8 for `step_product`. Their scale takes the first cache line."""
+    integers, scale = symmetric(weights)
+    panels = pack(integers.T).reshape(-1)
+    packed = Device().zeros(1, (CACHE_LINE + len(panels)) // 4)
+    packed[0, 0], packed.view(np.int8)[0, CACHE_LINE:] = scale, panels
+    return packed
+
+
+@intrinsic
+def _pointer(context: Any, address: Any) -> Any:
+    return types.voidptr(types.int64), lambda context, builder, signature, args: builder.inttoptr(
+        args[0], context.get_value_type(types.voidptr)
+    )
+
+
+def _step_product(a: int, a_row: int, packed: int, c: int, c_row: int, rows: int, columns: int, depth: int) -> None:
+    """c = a @ packed. Each row of `a` is made int8 on a scale of its own, so rows do not affect each other."""
+    panels, pairs = (columns + PANEL - 1) // PANEL, (depth + 1) // 2
+    weights = carray(_pointer(packed + CACHE_LINE), (panels, pairs, 2 * PANEL), np.int8)
+    weight_scale = carray(_pointer(packed), 1, np.float32)[0]
+    sums, centred, integers = (
+        np.empty(panels * PANEL, np.int32),
+        np.zeros(depth + 1, np.int16),
+        np.empty(depth, np.int8),
+    )
+    for row in range(rows):
+        x, y = (
+            carray(_pointer(a + row * a_row), depth, np.float32),
+            carray(_pointer(c + row * c_row), columns, np.float32),
+        )
+        largest = np.float32(1e-20)
+        for k in range(depth):
+            largest = max(largest, abs(x[k]))
+        for k in range(depth):
+            integers[k] = np.rint(x[k] * (np.float32(127) / largest))
+        multiply(sums, weights, integers, 0, centred)
+        for j in range(columns):
+            y[j] = np.float32(sums[j]) * (weight_scale * largest / np.float32(127))
+
+
+@cache
+def step_product() -> Any:
+    return compile_callback(_step_product, types.void(*[types.int64] * 8))
+
+
+def multiply_floats(out: Matrix, x: Matrix, packed: Matrix) -> None:
+    """out = x @ packed, for float32 matrices with contiguous rows, whose shapes the caller has checked."""
+    left, result = (x.ctypes.data, x.strides[0]), (out.ctypes.data, out.strides[0])
+    step_product().ctypes(*left, packed.ctypes.data, *result, *out.shape, x.shape[1])

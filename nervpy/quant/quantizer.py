@@ -1,0 +1,120 @@
+"""`nervpy quantize`."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nervpy import terminal
+from nervpy.core import randomness
+from nervpy.core.integer_layer import IntegerLayer
+from nervpy.core.param_repo import checkpoint_file
+from nervpy.cumat import Matrix, threads
+from nervpy.data.dataset import Dataset
+from nervpy.data.sequences import Batch, Sequences
+from nervpy.errors import NervpyError
+from nervpy.files import PathLike
+from nervpy.quant.conversion import convert, frames_at, observed
+from nervpy.runtime.corpus import Data, list_corpus
+from nervpy.runtime.model import Model, load
+from nervpy.runtime.scoring import open_split, score
+
+CALIBRATION_UTTERANCES, CALIBRATION_ROWS = 500, 100_000
+TIMED_FRAMES = 2000
+
+
+def quantize(
+    model: PathLike,
+    out: PathLike,
+    *,
+    set: Mapping[str, Any] | None = None,
+    data: Data | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Write an int8 checkpoint, with scales from the training set. Returns `float` and `int8` scores and costs.
+
+    The scores are the test set's, or the validation set's if there is none. `data` replaces the recipe's corpus.
+    """
+    floats = load(model, device="cpu", set=set)
+    if Path(out).suffix != ".safetensors" or Path(out).resolve() == checkpoint_file(model).resolve():
+        raise NervpyError(f"{out}: give the int8 model a name of its own that ends in .safetensors")
+    if any(isinstance(layer, IntegerLayer) for layer in floats.network("decode").dag.leaves()):
+        raise NervpyError(f"{model}: is an int8 model already")
+    with terminal.showing_progress(progress), threads.own_the_cores(floats.recipe.run.threads):
+        splits = list_corpus(floats.recipe, floats.inputs, data)
+        training = splits.get("train", [])
+        splits["train"] = [
+            training[k] for k in randomness.generator().permutation(len(training))[:CALIBRATION_UTTERANCES]
+        ]
+        integers = convert(floats, _one_batch(open_split(floats, splits, "train")))
+        held_out = open_split(floats, splits, "test" if "test" in splits else "valid")
+        batch = _one_batch(held_out)
+        sides = {
+            name: score(each, held_out, True) | _costs(each, batch)
+            for name, each in {"float": floats, "int8": integers}.items()
+        }
+        layers = _errors(floats, integers, batch)
+    integers.save(out)
+    return {"model": str(out), "split": held_out.split, **sides, "layers": layers}
+
+
+def _one_batch(data: Dataset) -> Batch:
+    """Utterances from all over the set, within the limit on rows."""
+    count = max(1, min(len(data), CALIBRATION_UTTERANCES, CALIBRATION_ROWS // min(int(data.frames.max()), 1000)))
+    inputs, steps = (
+        data.batch(np.linspace(0, len(data) - 1, count).astype(int).tolist()).inputs,
+        CALIBRATION_ROWS // count,
+    )
+    return Batch(
+        {name: Sequences(values[:steps], np.minimum(lengths, steps)) for name, (values, lengths) in inputs.items()}
+    )
+
+
+def _costs(model: Model, batch: Batch) -> dict[str, Any]:
+    """The weights' size, and the time for each frame of a long utterance."""
+    frames = [
+        np.resize(batch.inputs[k].unpad()[0], (TIMED_FRAMES, model.widths[k])) for k in model.graphs["decode"].inputs
+    ]
+    times = []
+    for _ in range(3):
+        started = time.perf_counter()
+        with threads.limited_to(1):
+            model.run(*frames)
+        times.append(time.perf_counter() - started)
+    size = sum(param.trans.nbytes for param in model.network("decode").dag.get_params())
+    return {"bytes": size, "us_per_frame": round(1e6 * min(times) / TIMED_FRAMES, 2)}
+
+
+def _errors(floats: Model, integers: Model, batch: Batch) -> list[dict[str, Any]]:
+    """How far each layer's output is from the float model's, errors from earlier layers included."""
+    before, after, rows = observed(floats, batch), observed(integers, batch), []
+    folded = {
+        old.sources[0]: old.outputs[0]
+        for old, new in zip(before.nodes, after.nodes)
+        if new.layer.keeps_values > old.layer.keeps_values
+    }
+    for old, (layer, _, _, (port, *_)) in zip(before.nodes, after.nodes):
+        wanted = frames_at(before, folded.get(port, port))
+        error = _rms(frames_at(after, port) - wanted) / (_rms(wanted) or 1)
+        form = (
+            (layer.note or "int8")
+            if isinstance(layer, IntegerLayer)
+            else "unchanged"
+            if layer.keeps_values
+            else "float"
+        )
+        rows.append(
+            {
+                "id": layer.id,
+                "type": old.layer.type_name,
+                "form": "folded" if port in folded.values() else form,
+                "error": error,
+            }
+        )
+    return rows
+
+
+def _rms(values: Matrix) -> float:
+    return float(np.sqrt(np.square(values, dtype=np.float64).mean()))
