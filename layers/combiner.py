@@ -3,6 +3,8 @@ from typing import Any
 
 from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
+from nervpy.core.description import Description
+from nervpy.cumat import Value
 from nervpy.errors import NervpyError
 from nervpy.validation import Count
 
@@ -25,6 +27,10 @@ class CombinerLayer(Layer):
     @classmethod
     def count_outputs(cls, options: Mapping[str, Any]) -> int:
         return int(options.get("outputs", 1))
+
+    def describe(self, d: Description, *inputs: Value) -> Value:
+        first, *rest = (x * factor for x, factor in zip(inputs, self.lambdas))
+        return sum(rest, first)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         for y in output:

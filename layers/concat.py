@@ -1,6 +1,7 @@
 from itertools import accumulate, pairwise
 
 from nervpy.core import Layer, Matrices, register_layer
+from nervpy.core.operations import Join
 
 
 @register_layer("concat")
@@ -13,6 +14,9 @@ class ConcatLayer(Layer):
     def setup(self) -> None:
         self.dim_out = [sum(self.dim_in)]
         self.columns = [slice(*edges) for edges in pairwise([0, *accumulate(self.dim_in)])]
+
+    def operation(self) -> Join:
+        return Join()
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         for x, columns in zip(input, self.columns):

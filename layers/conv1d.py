@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 from nervpy import cumat
 from nervpy.core import Layer, Layout, Matrices, register_layer
+from nervpy.core.operations import Window
 from nervpy.core.param import BIAS
 from nervpy.core.randomness import Initializer
 from nervpy.cumat import Matrix, Value
@@ -53,6 +54,11 @@ class Conv1DLayer(Layer):
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [layouts[0].subsampled(self.stride)]
+
+    def operation(self) -> Window:
+        return Window(
+            self.offsets, self.stride, False, self.ltp.trans, self.bp.trans if self.bp else None, self.depthwise
+        )
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout, windows = self.layout_of(input), self._windows("windows", output)

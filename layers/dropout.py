@@ -11,7 +11,7 @@ from nervpy.validation import Fraction
 class DropoutLayer(FormulaLayer):
     """In training, each value is zeroed with probability `rate` and the rest are divided by 1 - rate."""
 
-    keeps_values = True
+    keeps_values = is_identity = True
     examples = (([21], {"rate": 0.3}),)
 
     def setup(self, rate: Fraction = 0.5) -> None:

@@ -1,5 +1,6 @@
 from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
+from nervpy.core.operations import Lookup
 from nervpy.cumat import Matrix
 from nervpy.errors import NervpyError
 from nervpy.validation import Count, Positive
@@ -22,6 +23,9 @@ class EmbeddingLayer(Layer):
 
     def multiply_adds(self) -> int:
         return 0
+
+    def operation(self) -> Lookup:
+        return Lookup(self.ltp.trans)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         cumat.take_rows(output[0], self.ltp.trans, self._rows(input))

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 from nervpy import cumat
 from nervpy.core import Examples, Layer, Layout, Matrices, register_layer
+from nervpy.core.operations import Window
 from nervpy.validation import Count, Whole
 
 
@@ -28,6 +29,9 @@ class SpliceLayer(Layer):
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [layouts[0].subsampled(self.stride)]
+
+    def operation(self) -> Window:
+        return Window(self.offsets, self.stride, repeats_edges=True)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         cumat.take_rows(output[0], input[0], self.layout_of(input).neighbours(self.offsets, self.stride, self.device))

@@ -14,6 +14,7 @@ _HOMES = {
         *("load_plugin", "register_layer"),
     ),
     "nervpy.errors": ("NervpyError",),
+    "nervpy.formats.exporting": ("export",),
     "nervpy.quant.quantizer": ("quantize",),
     "nervpy.recipe.starter": ("new",),
     "nervpy.runtime.model": ("Model", "load"),
@@ -29,6 +30,7 @@ _SUBMODULES = ("cumat", "layers", "quant", "testing")
 if TYPE_CHECKING:
     from nervpy.core import *  # noqa: F403
     from nervpy.errors import NervpyError as NervpyError
+    from nervpy.formats.exporting import export as export
     from nervpy.quant.quantizer import quantize as quantize
     from nervpy.recipe.starter import new as new
     from nervpy.runtime.model import Model as Model

@@ -5,6 +5,7 @@ import numpy as np
 
 from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
+from nervpy.core.operations import IntegerAffine
 from nervpy.cumat import Device, Matrix
 from nervpy.cumat.integer.grid import Grid, bias_integers, symmetric
 from nervpy.layers.affine import AffineLayer
@@ -58,6 +59,9 @@ class QLinearLayer(IntegerLayer):
 
     def dense_weights(self) -> Matrix:
         return np.concatenate([np.diag(row) for row in self.ltp]) if self.depthwise else self.ltp
+
+    def operation(self) -> IntegerAffine | None:
+        return None if self.has_memory else IntegerAffine(self.dense_weights(), self.bp, self.scale, self.x, self.y)
 
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         integers, window = self.x.integers(x), (self.offsets, int(self.stride), Device())

@@ -6,8 +6,10 @@ import numpy as np
 
 from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
-from nervpy.cumat import ACTIVATIONS, Device, Matrix
+from nervpy.core.operations import IntegerLSTM
+from nervpy.cumat import Device, Matrix
 from nervpy.cumat.integer.grid import SMALLEST_RANGE, Grid, bias_integers, symmetric
+from nervpy.cumat.integer.tensors import Tensors
 from nervpy.layers.recurrent.base import Direction
 from nervpy.layers.recurrent.lstm import LSTMLayer
 
@@ -36,10 +38,7 @@ class QLSTMLayer(IntegerLayer):
 
     @classmethod
     def convert(cls, seen: Calibration) -> IntegerForm | None:
-        layer, usual = seen.layer, (ACTIVATIONS["tanh"], ACTIVATIONS["sigmoid"])
-        if not isinstance(layer, LSTMLayer) or type(layer).step is not LSTMLayer.step:
-            return None
-        if (layer.activation, layer.gate_activation) != usual:
+        if not isinstance(layer := seen.layer, LSTMLayer) or not layer.has_usual_gates:
             return None
         probes = [layer.probe(direction, seen.x, seen.layout) for direction in layer.directions]
         outputs = np.concatenate([probe["h"] for probe in probes])  # the directions share a grid
@@ -72,6 +71,9 @@ class QLSTMLayer(IntegerLayer):
     def give_running_results(self) -> None:
         self.stride = 1
 
+    def operation(self) -> IntegerLSTM | None:
+        return IntegerLSTM(Tensors(self.named[0]), self.x, self.y) if self.carries_state and self.stride == 1 else None
+
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         frames = layout.by_step(self.x.integers(x))
         y = np.zeros(
@@ -96,7 +98,7 @@ class QLSTMLayer(IntegerLayer):
 def _convert_pass(
     layer: LSTMLayer, direction: Direction, probe: dict[str, Matrix], seen: Calibration, h: Grid
 ) -> tuple[dict[str, float], dict[str, Matrix]]:
-    floats = {name.removeprefix("param."): m for name, m in layer.constants(direction, Layout.of_frames(1)).items()}
+    floats = layer.pass_params(direction)
     m = Grid.covering(probe["m"]) if layer.projection else h
     integer_bits = min(max(math.ceil(math.log2(max(float(np.abs(probe["c"]).max()), 1))), 0), 6)
     numbers = {

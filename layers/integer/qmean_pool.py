@@ -4,6 +4,7 @@ import numpy as np
 
 from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
+from nervpy.core.operations import IntegerMean
 from nervpy.cumat import Matrix
 from nervpy.cumat.integer.grid import Grid
 from nervpy.layers.mean_pool import MeanPoolLayer
@@ -26,6 +27,9 @@ class QMeanPoolLayer(IntegerLayer):
 
     def give_running_results(self) -> None:
         self.stride, self.carries_state = 1, True
+
+    def operation(self) -> IntegerMean:
+        return IntegerMean(self.x, self.x)
 
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         steps = self.x.integers(x).astype(np.int64) - self.x.zero_point

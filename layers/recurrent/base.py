@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from nervpy import cumat
-from nervpy.core import Examples, Layer, Layout, Matrices
+from nervpy.core import Examples, Layer, Layout, Matrices, operations
 from nervpy.core.description import Description
 from nervpy.core.randomness import Initializer
 from nervpy.cumat import Matrix, Value
@@ -90,12 +91,28 @@ class RecurrentLayer(Layer):
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [layouts[0].pooled() if self.last_only else layouts[0]]
 
-    def describe(self, d: Description, x: Value) -> Value:
-        """The forward pass. With `output` "last", it is the result so far."""
-        p = DescribedParams(d, self.constants(self.directions[0], Layout.of_frames(1)))
+    def describe(self, d: Description, x: Value, direction: Direction | None = None) -> Value:
+        """One pass, by default the forward one. With `output` "last", it is the result so far."""
+        p = DescribedParams(d, self.constants(direction or self.directions[0], Layout.of_frames(1)))
         old = [d.state(width) for width in self.state_widths().values()]
         output, *_ = map(d.carry, old, _as_state(self.step(p, x, *old)))
         return output
+
+    def stock_kind(self) -> Literal["rnn", "gru", "lstm"] | None:
+        """Which of other runtimes' cells this one is, with its options, if any."""
+        return None
+
+    def operation(self) -> operations.Recurrence:
+        passes, kind = [], self.stock_kind()
+        for each in self.directions:
+            stock = operations.StockCell(kind, self.pass_params(each)) if kind else None
+            passes.append(operations.Pass(each.loop.reverse, partial(self.describe, direction=each), stock))
+        return operations.Recurrence(passes)
+
+    def pass_params(self, direction: Direction) -> dict[str, Matrix]:
+        """The values that a pass runs on, by their short names."""
+        constants = self.constants(direction, Layout.of_frames(1))
+        return {name.removeprefix("param."): constants[name] for name in direction.params}
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

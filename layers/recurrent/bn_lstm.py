@@ -53,7 +53,7 @@ class BatchNormLSTMLayer(LSTMLayer):
         self._choose_path()
         super().propagate(input, output)
 
-    describe = LSTMLayer.describe  # of the folded layer
+    describe, operation = LSTMLayer.describe, LSTMLayer.operation  # of the folded layer
 
     def _choose_path(self) -> None:
         self._unfolded = self.training and not all(param.frozen for param in self._params.values())

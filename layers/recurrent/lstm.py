@@ -1,10 +1,10 @@
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from nervpy.core import Examples, register_layer
-from nervpy.cumat import ACTIVATIONS, Value, clamp, split, standardize
+from nervpy.cumat import ACTIVATIONS, Value, clamp, sigmoid, split, standardize, tanh
 from nervpy.errors import NervpyError
 from nervpy.layers.recurrent.base import Activation, RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
@@ -65,6 +65,14 @@ class LSTMLayer(RecurrentLayer):
 
     def state_widths(self) -> dict[str, int]:
         return {"h": self.projection or self.size, "c": self.size}
+
+    @property
+    def has_usual_gates(self) -> bool:
+        return type(self).step is LSTMLayer.step and (self.activation, self.gate_activation) == (tanh, sigmoid)
+
+    def stock_kind(self) -> Literal["lstm"] | None:
+        has_extras = self.layer_norm or self.projection or self.cell_clip or "i" not in self.gates
+        return "lstm" if self.has_usual_gates and not has_extras else None
 
     def gate_sums(self, p: CellParams, x: Value, h: Value, width: int) -> Value:
         return p.product("w", x, width) + p.recurrent("r", h, width)

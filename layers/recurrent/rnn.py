@@ -1,7 +1,7 @@
-from typing import Any
+from typing import Any, Literal
 
 from nervpy.core import register_layer
-from nervpy.cumat import ACTIVATIONS, Value
+from nervpy.cumat import ACTIVATIONS, Value, tanh
 from nervpy.layers.recurrent.base import Activation, RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
 from nervpy.validation import Count
@@ -20,6 +20,9 @@ class RNNLayer(RecurrentLayer):
     def setup(self, size: Count, *, activation: Activation = "tanh", **options: Any) -> None:
         self.activation = ACTIVATIONS[activation]
         super().setup(size, **options)
+
+    def stock_kind(self) -> Literal["rnn"] | None:
+        return "rnn" if type(self).step is RNNLayer.step and self.activation is tanh else None
 
     def step(self, p: CellParams, x: Value, h: Value) -> Value:
         return self.activation(p.product("w", x, self.size) + p.recurrent("r", h, self.size) + p.vector("b", self.size))

@@ -212,6 +212,14 @@ def quantize(model: str, as_json: bool, **options: Any) -> None:
 
 
 @command
+@click.argument("model")
+@click.option("-o", "--out", metavar="FILE", required=True, help="NAME.onnx, NAME.tflite or NAME.nerv.")
+def export(model: str, out: str, as_json: bool) -> None:
+    """Write MODEL for another runtime, after checking it there."""
+    emit(nervpy.export(model, out), as_json, reports.exporting)
+
+
+@command
 @click.argument("workloads", metavar="[WORKLOAD]...", nargs=-1)
 @device_option
 def bench(workloads: tuple[str, ...], device: str, as_json: bool) -> None:

@@ -102,6 +102,13 @@ def quantizing(result: Result) -> str:
     return "\n\n".join([*tables, f"Wrote {result['model']}."])
 
 
+def exporting(result: Result) -> str:
+    if "notes" not in result:
+        return f"Wrote {result['file']}."
+    proof = f"Run in its own runtime, its largest difference from nervpy was {result['largest_error']:.2g}."
+    return f"Wrote {result['file']} ({result['bytes']:,} bytes) and {result['notes']}.\n{proof}"
+
+
 def prediction(result: Result) -> str:
     if "labels" in result:
         found = " ".join(result["labels"])

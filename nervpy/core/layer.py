@@ -10,6 +10,7 @@ from nervpy.core import randomness
 from nervpy.core.description import Description
 from nervpy.core.gconf import GConf
 from nervpy.core.layout import Layout
+from nervpy.core.operations import Operation
 from nervpy.core.options import checked_options
 from nervpy.core.param import LINEAR, MATRIX, Param
 from nervpy.core.param_repo import ParamRepo
@@ -40,6 +41,7 @@ class Layer:
     look_back: int | None = None  # input frames, if its memory is a bounded window; it can then stream
     stride: float = 1  # input frames for each output frame; infinite if it gives one for the utterance
     keeps_values = False  # whether each output is an input or zero outside training, so that int8 stays int8
+    is_identity = False  # outside training
     is_linear = False  # whether `quantize` may fold a following scale and shift into it
     gives_probabilities = False  # decoders put a softmax on any other output
     kernel = "plain"  # "fused" where the work is in traced formulas and products; `nervpy show` prints it
@@ -169,14 +171,21 @@ class Layer:
         return self.layouts[port]
 
     def describe(self, d: Description, /, *inputs: Any, **_: Any) -> Value:
-        """Optional: an output frame outside training, from a frame of each input. Streams then compile the layer."""
+        """Optional: an output frame outside training, from a frame of each input. It goes to every output."""
         raise NotImplementedError
 
     @property
     def is_described(self) -> bool:
-        """A subclass that has a `propagate` of its own does not inherit its base's description."""
-        owner = next(base for base in type(self).__mro__ if {"describe", "propagate"} & vars(base).keys())
-        return owner is not Layer and "describe" in vars(owner)
+        return self.declares("describe")
+
+    def declares(self, method: str) -> bool:
+        """A subclass that has a `propagate` of its own does not inherit what its base says about itself."""
+        owner = next(base for base in type(self).__mro__ if {method, "propagate"} & vars(base).keys())
+        return owner is not Layer and method in vars(owner)
+
+    def operation(self) -> Operation | None:
+        """Optional: what the layer is outside training, for exporters, if `describe` cannot say it."""
+        return None
 
     def give_running_results(self) -> None:
         """For a pooling layer with no description: from now on, carry state and give the result so far each frame."""

@@ -21,10 +21,9 @@ class CompiledLayers:
     def __init__(self, nodes: Sequence[Node], inputs: Mapping[Port, int], outputs: Sequence[Port]) -> None:
         self.description = description = Description()
         values = {port: load(Slot(f"in{k}"), width) for k, (port, width) in enumerate(inputs.items())}
-        for layer, sources, _, (port,) in nodes:
-            values[port] = spread(
-                layer.describe(description, *(values[source] for source in sources)), layer.dim_out[0]
-            )
+        for layer, sources, _, ports in nodes:
+            y = layer.describe(description, *(values[source] for source in sources))
+            values |= dict.fromkeys(ports, spread(y, layer.dim_out[0]))
         stores = [Store(Slot(f"out{k}"), values[port]) for k, port in enumerate(outputs)]
         stores += [Store(Slot(f"{old.detail.buffer}.new"), new) for old, new in description.updates.items()]
         stored = {store.value for store in stores}

@@ -1,0 +1,51 @@
+"""What a firmware author needs beside the model: features, labels, and a test vector."""
+
+from typing import Any
+
+import numpy as np
+
+from nervpy.cumat import Matrix
+from nervpy.data.inputs import Input
+from nervpy.data.inputs.audio import AudioInput, MFCCInput
+from nervpy.data.inputs.symbols import SymbolInput
+from nervpy.runtime.model import Model
+
+TEST_SECONDS, TEST_FRAMES = 0.3, 30
+
+
+def handover(model: Model) -> dict[str, Any]:
+    inputs = {name: _settings(each) for name, each in model.frontend.inputs.items()}
+    return {"features": inputs, "labels": model.labels, "test_vector": _test_vector(model)}
+
+
+def random_frames(model: Model, frames: int, rng: np.random.Generator) -> list[Matrix]:
+    """Plausible values for each input of the decode graph."""
+    return [
+        rng.integers(len(each.classes), size=(frames, 1)).astype(np.float32)
+        if isinstance(each, SymbolInput)
+        else rng.standard_normal((frames, each.width), np.float32)
+        for each in model.frontend.inputs.values()
+    ]
+
+
+def _settings(each: Input) -> dict[str, Any]:
+    settings = each.table() | each.state()
+    if isinstance(each, AudioInput):
+        names = {"window_samples": "size", "shift_samples": "shift", "window_values": "window"}
+        names |= {"fft_size": "fft_size", "mel_matrix": "mel_matrix"}
+        settings |= {key: getattr(each.analyzer, name) for key, name in names.items() if hasattr(each.analyzer, name)}
+    return settings | ({"cepstrum_matrix": each.matrix} if isinstance(each, MFCCInput) else {})
+
+
+def _test_vector(model: Model) -> dict[str, Any]:
+    rng, vector = np.random.default_rng(0), {}
+    if len(model.frontend.audio) == len(model.frontend.inputs):
+        time = np.linspace(0, 1, int(TEST_SECONDS * model.frontend.form.sample_rate))
+        chirp = 8000 * np.sin(len(time) * time**2) + 200 * rng.standard_normal(len(time))
+        vector["pcm"] = chirp.astype(np.int16)
+        frames = [
+            each.unpad()[0] for each in model.frontend.batch([model.frontend.read(vector["pcm"])]).inputs.values()
+        ]
+    else:
+        frames = random_frames(model, TEST_FRAMES, rng)
+    return vector | {"features": dict(zip(model.frontend.inputs, frames)), "outputs": model.run(*frames)}
