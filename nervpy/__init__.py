@@ -21,13 +21,14 @@ _HOMES = {
     "nervpy.runtime.predicting": ("predict",),
     "nervpy.runtime.sampling": ("sample",),
     "nervpy.runtime.scoring": ("eval",),
-    "nervpy.training.workloads": ("bench",),
+    "nervpy.benchmark": ("bench",),
     "nervpy.training.inspection": ("check", "show"),
     "nervpy.training.trainer": ("train",),
 }
 _SUBMODULES = ("cumat", "layers", "quant", "testing")
 
 if TYPE_CHECKING:
+    from nervpy.benchmark import bench as bench
     from nervpy.core import *  # noqa: F403
     from nervpy.errors import NervpyError as NervpyError
     from nervpy.formats.exporting import export as export
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
     from nervpy.training.inspection import check as check
     from nervpy.training.inspection import show as show
     from nervpy.training.trainer import train as train
-    from nervpy.training.workloads import bench as bench
 
 
 def __getattr__(name: str) -> Any:

@@ -56,6 +56,10 @@ def summary(scores: Mapping[str, Any]) -> str:
         "utterance_accuracy": "by utterance {:.2%}",
         "wer": "word errors {:.2%}",
         "cer": "character errors {:.2%}",
+        "found": "keywords found {:.1%}",
+        "false_alarms": "false alarms {}",
+        "false_alarms_per_hour": "({:.1f} an hour)",
+        "threshold": "at threshold {:.2f}",
         "si_sdr": "SI-SDR {:.2f} dB",
         "si_sdr_gain": "gain {:.2f} dB",
     }

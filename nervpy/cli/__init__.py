@@ -228,7 +228,7 @@ def bench(workloads: tuple[str, ...], device: str, as_json: bool) -> None:
     kws, gru, am, blstm, lstmp, ln_small, ln_large, dnn_small, dnn_swb; all by default. stream_kws, stream_256 and
     stream_am time one frame of a stream instead.
     """
-    from nervpy.training.workloads import timings
+    from nervpy.benchmark import timings
 
     for result in timings(workloads, device):
         click.echo(json.dumps(result))

@@ -12,7 +12,11 @@ Result = Mapping[str, Any]
 
 
 def scores(result: Result) -> str:
-    return "\n".join([f"{summary(result)}  ({result['utterances']:,} utterances)", *_confusions(result)])
+    lines = [f"{summary(result)}  ({result['utterances']:,} utterances)", *_confusions(result)]
+    if points := result.get("curve"):
+        rows = [(f"{k['threshold']:.2f}", str(k["misses"]), f"{k['false_alarms_per_hour']:.1f}") for k in points]
+        lines += ["", _table(("threshold", f"misses of {result['keywords']}", "false alarms an hour"), rows, 0)]
+    return "\n".join(lines)
 
 
 def training(result: Result, plugins: Sequence[str]) -> str:
@@ -110,7 +114,13 @@ def exporting(result: Result) -> str:
 
 
 def prediction(result: Result) -> str:
-    if "labels" in result:
+    if "events" in result:
+        found = (
+            ", ".join(f"{event['keyword']} at {event['seconds']:.2f} s" for event in result["events"]) or "no keyword"
+        )
+    elif "keyword" in result:
+        found = result["keyword"]
+    elif "labels" in result:
         found = " ".join(result["labels"])
     elif "label" in result:
         found = f"{result['label']}\t{result['probability']:.3f}"

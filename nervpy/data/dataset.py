@@ -26,7 +26,7 @@ RATE_VOTERS = 15
 def corpus_sample_rate(utterances: Sequence[Utterance]) -> int:
     """The commonest rate among a spread of files, so that one odd file is the one reported."""
     spread = utterances[:: max(1, len(utterances) // RATE_VOTERS)]
-    files = [u.audio.first_file for u in spread if u.audio]
+    files = [file for u in spread if u.audio and (file := u.audio.first_file)]
     if not (votes := Counter(filter(None, map(sample_rate_of, files)))):
         read_audio(files[0])  # none can be read, and this says why
     return votes.most_common(1)[0][0]

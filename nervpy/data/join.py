@@ -34,22 +34,30 @@ class JoinSettings:
 class JoinedRecording:
     parts: tuple[Recording, ...]
     gaps_ms: tuple[int, ...]  # after each part
+    lead_ms: int = 0  # of gap before the first
+    gap_level: float = GAP_LEVEL
 
     @property
     def name(self) -> str:
-        return " ".join(f"{part.name} +{gap}ms" for part, gap in zip(self.parts, self.gaps_ms))
+        parts = " ".join(f"{part.name} +{gap}ms" for part, gap in zip(self.parts, self.gaps_ms))
+        return f"{self.lead_ms}ms at {self.gap_level} {parts}"
 
     @property
-    def first_file(self) -> Path:
-        return self.parts[0].first_file
+    def first_file(self) -> Path | None:
+        return self.parts[0].first_file if self.parts else None
 
     def stamp(self) -> str:
         return " ".join(part.stamp() for part in self.parts)
 
     def read(self, form: AudioFormat) -> Matrix:
-        rng, pieces = randomness.generator(*self.gaps_ms), []
-        for part, gap in zip(self.parts, self.gaps_ms):
-            pieces += [part.read(form), rng.standard_normal(gap * form.sample_rate // 1000, np.float32) * GAP_LEVEL]
+        rng = randomness.generator(*self.gaps_ms)
+
+        def gap(ms: int) -> Matrix:
+            return rng.standard_normal(ms * form.sample_rate // 1000, np.float32) * np.float32(self.gap_level)
+
+        pieces = [gap(self.lead_ms)]
+        for part, ms in zip(self.parts, self.gaps_ms):
+            pieces += [part.read(form), gap(ms)]
         return np.concatenate(pieces)
 
 

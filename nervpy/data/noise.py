@@ -52,7 +52,8 @@ class Noise:
         }
         self.sources = [*settings.colors, *(["folder"] if self.clips else [])]
 
-    def added_to(self, samples: Matrix, rng: np.random.Generator) -> Matrix:
+    def added_to(self, samples: Matrix, rng: np.random.Generator, level: float | None = None) -> Matrix:
+        """`level` is the signal's RMS, where that is not the samples' own."""
         if rng.random() >= self.settings.probability:
             return samples
         noise = np.zeros(len(samples), np.float32)
@@ -62,7 +63,7 @@ class Noise:
             position = np.arange(len(samples)) / (LEVEL_SECONDS * self.rate) + rng.random()
             levels = 10 ** (rng.uniform(-change, change, int(position[-1]) + 2) / 20)
             noise *= np.interp(position, np.arange(len(levels)), levels)
-        level = _rms(samples) * 10 ** (-rng.uniform(*self.settings.snr) / 20)
+        level = (level or _rms(samples)) * 10 ** (-rng.uniform(*self.settings.snr) / 20)
         return samples + _at_unit_power(noise) * np.float32(level)
 
     def _draw(self, source: str, size: int, rng: np.random.Generator) -> Matrix:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nervpy.data.join import JoinSettings
+from nervpy.data.keywords import KeywordSettings
 from nervpy.data.noise import NoiseSettings
 from nervpy.data.splits import Split
 from nervpy.validation import Count, Whole
@@ -22,4 +23,5 @@ class DataSettings:
     resample: bool = False
     channel: Whole | None = None
     join: JoinSettings | None = None
+    keywords: KeywordSettings | None = None
     mix: NoiseSettings | None = None  # noise for every split; the file itself is then the clean signal

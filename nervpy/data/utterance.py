@@ -18,7 +18,7 @@ class Recording(Protocol):
         """Tells it from every other recording on this machine."""
 
     @property
-    def first_file(self) -> Path: ...
+    def first_file(self) -> Path | None: ...
 
     def stamp(self) -> str:
         """Changes when the audio does."""

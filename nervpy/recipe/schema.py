@@ -53,6 +53,10 @@ class ModelSettings:
     train: str
     decode: str
     beam: Annotated[int, Gt(0), Le(10_000)] = 1  # for transcripts; 1 decodes greedily
+    # For keyword spotters. Without a threshold, training chooses one on the validation set.
+    threshold: Factor | None = None
+    smoothing_ms: NotNegative = 120.0
+    refractory_ms: NotNegative = 800.0
 
 
 TABLES = {"gconf": RunSettings, "data": DataSettings, "augment": AugmentSettings, "model": ModelSettings}

@@ -100,6 +100,7 @@ class Experiment:
                 raise NervpyError(f"training would never reach {abridge(untrained)}: {advice}")
             if len(decode.dim_out) != 1:
                 raise NervpyError(f"must have one output, not {len(decode.dim_out)}; join them with concat()")
+            _ = model.task  # it checks what it needs of the graph
 
     def _check_ties(self, dag: DAGLayer) -> None:
         """A mistyped id in `params=` would just make a new parameter."""

@@ -15,8 +15,9 @@ from nervpy.errors import NervpyError, abridge
 from nervpy.files import PathLike
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data, refuse_problems
-from nervpy.runtime.model import Model
+from nervpy.runtime.model import Model, load
 from nervpy.runtime.scoring import score
+from nervpy.runtime.spotting import Spotting, best_threshold
 from nervpy.training.experiment import Experiment
 from nervpy.training.run_folder import RunFolder, refuse_used
 from nervpy.training.schedule import Schedule, Verdict
@@ -52,6 +53,8 @@ def train(
         trainer.announce(datasets)
         with trainer.folder.guarded():
             trainer.run(datasets.pop("train"), datasets["valid"])
+        if isinstance(model.task, Spotting) and loaded.model.threshold is None:
+            model = trainer.choose_threshold(datasets["valid"])
         scores = {split: score(model, dataset, in_detail=True) for split, dataset in datasets.items()}
     progress_made = trainer.schedule.progress
     counts = {"epochs": progress_made.epoch, "best_epoch": progress_made.best_epoch}
@@ -111,6 +114,13 @@ class Trainer:
                 break
         if best:
             best.restore()
+
+    def choose_threshold(self, valid: Dataset) -> Model:
+        """Put the detector's best threshold on the validation set into the best checkpoint."""
+        threshold = best_threshold(score(self.model, valid, in_detail=True)["curve"])
+        model = load(self.folder.best, device=self.model.gconf.device.name, set={"model.threshold": threshold})
+        model.save(self.folder.best, metadata={"training": {"epoch": self.schedule.progress.best_epoch}})
+        return model
 
     def _epoch(self, data: Dataset, epoch: int) -> dict[str, float]:
         network, gconf, before = self.learner.network, self.model.gconf, 0.0

@@ -1,20 +1,15 @@
-"""`nervpy bench`: times the training step on fixed workloads."""
+"""The training workloads of `nervpy bench`."""
 
 import statistics
 import time
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nervpy.core import GConf, ParamRepo
 from nervpy.cumat import Device, threads, to_host
 from nervpy.data.sequences import Batch, Sequences
-from nervpy.errors import unknown
-from nervpy.recipe.recipe import GRAPHS, Recipe
 from nervpy.recipe.wiring import Wiring
-from nervpy.runtime.model import Model
 from nervpy.training.step import Learner
 
 MIN_STEPS, MIN_SECONDS = 5, 1.0
@@ -42,44 +37,6 @@ WORKLOADS = {
     "dnn_small": Workload("4 * (affine(512) >> sigmoid())", 440, 1000, 1, 256),
     "dnn_swb": Workload("7 * (affine(2048) >> sigmoid())", 429, 3001, 1, 256),
 }
-
-STREAMS = {"stream_kws": ("2 * lstm(128)", 40), "stream_256": ("lstm(256)", 40), "stream_am": ("3 * lstm(512)", 80)}
-
-
-def bench(*names: str, device: str = "auto") -> list[dict[str, Any]]:
-    """The median milliseconds of a step for each named workload, or for all; for a stream, microseconds a frame."""
-    return list(timings(names, device))
-
-
-def timings(names: Sequence[str], device: str) -> Iterator[dict[str, Any]]:
-    known = [*WORKLOADS, *STREAMS]
-    for name in (name for name in names if name not in known):
-        raise unknown("workload", name, known)
-    for name in names or WORKLOADS:
-        if name in STREAMS:
-            yield {"workload": name, "mode": "float32", "us": round(frame_us(*STREAMS[name]), 2)}
-        else:
-            yield {"workload": name, "mode": "float32", "ms": round(step_ms(WORKLOADS[name], Device.choose(device)), 3)}
-
-
-def frame_us(body: str, width: int) -> float:
-    """Microseconds for `Stream.push` of one frame."""
-    table = {
-        "inputs": {"x": {"source": "array"}},
-        "model": dict.fromkeys(GRAPHS, "x >> main"),
-        "layers": {"main": body},
-    }
-    recipe = Recipe.restore("bench", table, Path("bench"))
-    inputs = recipe.make_inputs()
-    inputs["x"].restore({"columns": width})
-    stream, times = Model(recipe, inputs, recipe.graphs({"x": {}}), ParamRepo(), GConf()).stream(), list[float]()
-    frames = list(np.random.default_rng(0).standard_normal((200, 1, width), np.float32))
-    while sum(times) < MIN_SECONDS:
-        started = time.perf_counter()
-        for frame in frames:
-            stream.push(frame)
-        times.append(time.perf_counter() - started)
-    return 1e6 * statistics.median(times) / len(frames)
 
 
 def prepare(workload: Workload, device: Device) -> tuple[Learner, Batch]:

@@ -7,6 +7,7 @@ from helpers import close, tone
 
 import nervpy
 from nervpy import NervpyError
+from nervpy.benchmark import stream_models
 from nervpy.cli import main
 
 HEAD = "mean_pool() >> affine(label.classes)"
@@ -15,7 +16,10 @@ HEAD = "mean_pool() >> affine(label.classes)"
 @pytest.mark.parametrize(
     ("body", "forms"),
     [
-        ("lstm(32, layer_norm=true, projection=16) >> lstm(16, cifg=true)", ["int8"] * 2),
+        (
+            "lstm(32, layer_norm=true, projection=16) >> dropout(0.1) >> lstm(16, cifg=true)",
+            ["int8", "unchanged", "int8"],
+        ),
         (
             "conv1d(16, stride=2) >> batch_norm() >> relu() >> affine(9) >> tanh()",
             ["int8", "folded", "unchanged", "int8", "int8"],
@@ -51,3 +55,13 @@ def test_the_command_reports_both_sides_and_guards_its_input(trained):
     assert "name of its own" in run(trained / "run", "-o", trained / "run/best.safetensors").stderr
     with pytest.raises(NervpyError, match="holds integers"):
         nervpy.ParamRepo.load("a.safetensors").save("a.nerv")
+
+
+def test_an_int8_stream_gives_the_same_integers_in_any_chunks():
+    model = stream_models("lstm(20, peephole=true) >> dropout() >> lstm(9, layer_norm=true) >> affine(3)", 5)["int8"]
+    x = np.random.default_rng(0).standard_normal((10_000, 5), np.float32)
+    for size in (1, 7, 64):
+        stream = model.stream()
+        assert np.array_equal(
+            np.concatenate([stream.push(x[t : t + size]) for t in range(0, len(x), size)]), model.run(x)
+        )

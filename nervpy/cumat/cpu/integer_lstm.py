@@ -111,6 +111,9 @@ def _project(cell: Cell, m: Matrix, h: Matrix, sums: Matrix, centred: Matrix) ->
         h[j] = min(max(value + cell.z_h, cell.output_limits[0]), cell.output_limits[1])
 
 
+run_cell = helper(_run)  # for other kernels
+
+
 def kernel_for(cell: Cell) -> Any:
     return _kernel(typeof(cell))
 

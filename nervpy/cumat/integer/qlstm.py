@@ -1,6 +1,7 @@
 """The integer LSTM: int8 weights and activations, int16 gates and cell. It gives LiteRT's integers, bit for bit."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,12 @@ class QLSTM:
         validate(tensors)
         self.tensors = model = Tensors(tensors)
         (self.cells, self.inputs), self.outputs = model["w_f"].shape, model["r_f"].shape[1]
-        self._cell = self._prepare(model)
-        self._kernel = integer_lstm.kernel_for(self._cell)
+        self.cell = self._prepare(model)
 
     def run(self, x: Matrix, h0: Matrix | None = None, c0: Matrix | None = None) -> tuple[Matrix, Matrix, Matrix]:
         """From int8 [step, stream, input] and a state, by default the zero one: the outputs, and the final h and c."""
         steps, streams = x.shape[:2] if x.ndim == 3 else (0, 0)
-        h = np.full((streams, self.outputs), self._cell.z_h, np.int8) if h0 is None else h0
-        c = np.zeros((streams, self.cells), np.int16) if c0 is None else c0
+        h, c = (zero if given is None else given for zero, given in zip(self.zero_state(streams), (h0, c0)))
         wanted = (
             ("x", "int8", (steps, streams, self.inputs)),
             ("h0", "int8", (streams, self.outputs)),
@@ -38,8 +37,15 @@ class QLSTM:
             if given.dtype != dtype or given.shape != shape:
                 raise NervpyError(f"{name} must be {dtype} of shape {shape}, not {given.dtype} {given.shape}")
         y, h, c = np.empty((steps, streams, self.outputs), np.int8), h.copy(), c.copy()
-        self._kernel(self._cell, x.copy(), h, c, y)
+        self._kernel(self.cell, x.copy(), h, c, y)
         return y, h, c
+
+    @cached_property
+    def _kernel(self) -> Any:
+        return integer_lstm.kernel_for(self.cell)
+
+    def zero_state(self, streams: int) -> tuple[Matrix, Matrix]:
+        return np.full((streams, self.outputs), self.cell.z_h, np.int8), np.zeros((streams, self.cells), np.int16)
 
     def _prepare(self, model: Tensors) -> integer_lstm.Cell:
         def by_gate(kind: str, dtype: type, is_present: bool = True) -> Matrix:

@@ -6,6 +6,7 @@ from typing import Any
 
 from nervpy.data.clips import find_files
 from nervpy.data.join import join
+from nervpy.data.keywords import for_spotting
 from nervpy.data.readers import Request, Splits
 from nervpy.data.splits import stem
 from nervpy.data.utterance import AudioFile, Utterance
@@ -26,6 +27,8 @@ def read(request: Request) -> Splits:
             found["text"] = found.get("text") or read_text((root / key).with_suffix(".txt"))
     if "clean" in wanted and not (settings.clean or settings.mix):
         raise NervpyError("an input with the source clean needs a folder data.clean, or noise from [data.mix]")
+    if settings.keywords and (settings.join or settings.clean):
+        raise NervpyError("data.keywords cannot be used with data.join or data.clean")
     if settings.clean and settings.join:
         raise NervpyError("data.join cannot be used with data.clean; mix noise in with [data.mix] instead")
     if "label" in wanted and {str(found.get("label")).lower() for found in fields} <= SPLIT_FOLDERS:
@@ -37,6 +40,8 @@ def read(request: Request) -> Splits:
         splits = {
             name: join(words, settings.join, name, getattr(settings.join, name)) for name, words in splits.items()
         }
+    if settings.keywords:
+        splits = {name: for_spotting(words, settings.keywords, name) for name, words in splits.items()}
     return splits
 
 

@@ -51,6 +51,8 @@ class CompiledStage:
         for state, end, size in zip(starts, np.cumsum(sizes), sizes):
             columns = self._history[:, end - size : end]
             buffers |= {state.detail.buffer: columns[:-1], f"{state.detail.buffer}.new": columns[1:]}
+        self._first_state = self._history[0]
+        self._views: dict[int, tuple[list[Matrix], list[Matrix], Matrix]] = {}
         self._run: Callable[[int], None] = layers.runner.bind(buffers, FRAMES_A_CALL)
 
     def push(self, inputs: Sequence[Matrix], is_last: bool) -> Sequence[Matrix]:
@@ -59,8 +61,13 @@ class CompiledStage:
             firsts = range(0, frames, FRAMES_A_CALL)
             parts = [self.push([x[first : first + FRAMES_A_CALL] for x in inputs], False) for first in firsts]
             return [np.concatenate(outputs) for outputs in zip(*parts)]
-        for buffer, x in zip(self._inputs, inputs):
-            buffer[:frames] = x
+        if frames not in self._views:  # making views takes as long as copying a frame
+            self._views = {
+                frames: ([x[:frames] for x in self._inputs], [y[:frames] for y in self._outputs], self._history[frames])
+            }
+        buffers, outputs, state = self._views[frames]
+        for k, buffer in enumerate(buffers):
+            buffer[...] = inputs[k]
         self._run(frames)
-        self._history[0] = self._history[frames]
-        return [y[:frames].copy() for y in self._outputs]
+        self._first_state[...] = state
+        return list(map(np.ndarray.copy, outputs))

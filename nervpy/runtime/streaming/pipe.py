@@ -28,17 +28,21 @@ ENCODINGS = {
 
 
 def follow_pipe(model: Model, pipe: BufferedIOBase, raw_rate: int | None = None) -> Iterator[dict[str, Any]]:
-    """Results as audio comes: each new `label` or `text`, or else each piece of `audio` or `frames`, with the time."""
+    """Timed results as audio comes: each `keyword`, each new `label` or `text`, or pieces of `audio` or `frames`."""
     if not model.frontend.audio:
         raise NervpyError("only a model of audio can read from standard input")
     stream, form, heard, last = model.stream(), model.frontend.form, 0, ""
+    reported = 0
     for samples in itertools.chain(read_pipe(pipe, form, raw_rate), [None]):
         if samples is None and not heard:
             raise NervpyError("standard input: held no audio")
         output = stream.finish() if samples is None else stream.push_audio(samples)
         heard += 0 if samples is None else len(samples)
         stamp = {"file": "-", "seconds": round(heard / form.sample_rate, 3), "final": samples is None}
-        if result := stream.result():
+        if "events" in (result := stream.result()):
+            yield from (stamp | event for event in result["events"][reported:])
+            reported = len(result["events"])
+        elif result:
             before, last = last, result.get("label", result.get("text", ""))
             if last != before or samples is None:
                 yield stamp | result

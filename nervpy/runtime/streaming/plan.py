@@ -10,6 +10,7 @@ import numpy as np
 from nervpy.core import DAGLayer, Layer, Layout
 from nervpy.core.connections import INPUT, Port
 from nervpy.core.dag import Node
+from nervpy.core.operations import IntegerLSTM
 from nervpy.cumat import Matrix
 from nervpy.errors import NervpyError
 from nervpy.runtime.streaming.compiled import CompiledLayers, CompiledStage
@@ -29,18 +30,51 @@ class PlannedStage(NamedTuple):
 
 
 def plan(dag: DAGLayer) -> list[PlannedStage]:
-    """Neighbouring layers that describe themselves become one kernel. The others go through `propagate`."""
+    """Neighbouring layers that describe themselves become one kernel, and so do integer LSTMs in a row.
+
+    The others go through `propagate`.
+    """
     groups: list[list[Node]] = []
     for node in dag.nodes:
         if reason := why_not_streamable(node.layer):
             raise NervpyError(f"cannot stream: layer {node.layer.id} {reason}")
-        last = groups[-1] if groups and node.layer.is_described and groups[-1][0].layer.is_described else []
-        # Frames from elsewhere may come at another rate or later, so they start a new stage.
-        if {port for each in last for port in (*each.sources, *each.outputs)} >= set(node.sources):
-            last.append(node)
+        if groups and _can_join(dag, groups[-1], node):
+            groups[-1].append(node)
         else:
             groups.append([node])
-    return [_compiled(dag, group) if group[0].layer.is_described else _propagated(dag, group[0]) for group in groups]
+    return [
+        _compiled(dag, group) if group[0].layer.is_described else _stacked(group) or _propagated(dag, group[0])
+        for group in groups
+    ]
+
+
+def _can_join(dag: DAGLayer, group: list[Node], node: Node) -> bool:
+    if group[0].layer.is_described:
+        # Frames from elsewhere may come at another rate or later, so they start a new stage.
+        at_hand = {port for each in group for port in (*each.sources, *each.outputs)}
+        return node.layer.is_described and at_hand >= set(node.sources)
+    cells = _integer_lstms(group)
+    uses = [*dag.output_sources, *(port for each in dag.nodes for port in each.sources)].count(group[-1].outputs[0])
+    goes_on = node.layer.is_identity or [cell.x for cell in _integer_lstms([node])] == [cell.y for cell in cells[-1:]]
+    return bool(cells) and node.sources == group[-1].outputs and uses == 1 and goes_on
+
+
+def _integer_lstms(group: list[Node]) -> list[IntegerLSTM]:
+    return [found for node in group if isinstance(found := node.layer.operation(), IntegerLSTM)]
+
+
+def _stacked(group: list[Node]) -> PlannedStage | None:
+    if not (found := _integer_lstms(group)):
+        return None
+    from nervpy.cumat.cpu.integer_stack import IntegerStack  # float models need none of this
+    from nervpy.cumat.integer.qlstm import QLSTM
+
+    cells = [QLSTM(each.tensors.named) for each in found]
+
+    def start(_: DAGLayer) -> Stage:
+        return IntegerStack([(each.cell, *each.zero_state(1)) for each in cells], found[0].x, found[-1].y)
+
+    return PlannedStage(group[0].sources, group[-1].outputs, start, False)
 
 
 def why_not_streamable(layer: Layer) -> str | None:
@@ -89,8 +123,14 @@ class Pipeline:
         self._planned, self._stages = stages, [each.start(dag) for each in stages]
         self._waiting: list[Sequence[Matrix]] = [() for _ in stages]
         self._inputs, self._output = [Port(INPUT, k + 1) for k in range(len(dag.dim_in))], dag.output_sources[0]
+        ends = [self._inputs, *(each.outputs for each in stages)]
+        self._is_chain = ends == [*(each.sources for each in stages), [self._output]] and max(map(len, ends)) == 1
 
     def push(self, inputs: Sequence[Matrix], is_last: bool) -> Matrix:
+        if self._is_chain:  # the usual case, in which the bookkeeping below would take as long as a small model
+            for stage in self._stages:
+                inputs = stage.push(inputs, is_last)
+            return inputs[0]
         frames = dict(zip(self._inputs, inputs))
         for k, (sources, outputs, _, _) in enumerate(self._planned):
             arrived = [frames[port] for port in sources]

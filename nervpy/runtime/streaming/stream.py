@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike
 
 from nervpy.core import DAGLayer, GConf, ParamRepo
 from nervpy.cumat import Matrix, to_host
+from nervpy.cumat.device import FLOAT32
+from nervpy.data.inputs.base import FrameInput
 from nervpy.errors import NervpyError
 from nervpy.runtime.streaming.features import FeatureStream, Resynthesis
 from nervpy.runtime.streaming.plan import Pipeline, plan
@@ -48,6 +51,8 @@ class Stream:
     def __init__(self, model: Model, streamable: Streamable) -> None:
         self._model, self._streamable = model, streamable
         self._names = model.graphs["decode"].inputs
+        first, *others = model.frontend.inputs.values()
+        self._plain_row = (first.width,) if isinstance(first, FrameInput) and not others else None
         self.reset()
 
     def reset(self) -> None:
@@ -59,6 +64,9 @@ class Stream:
 
     def push(self, *inputs: ArrayLike) -> Matrix:
         """Frames x inputs, as `Model.run` takes. Returns the output frames that are ready, perhaps none."""
+        x = inputs[0] if len(inputs) == 1 else None
+        if type(x) is np.ndarray and x.dtype is FLOAT32 and x.shape[1:] == self._plain_row:
+            return self._advance((x,), False)  # the full check takes as long as a small model
         return self._advance(self._model.checked_frames(inputs), False)
 
     def push_audio(self, samples: ArrayLike) -> Matrix:
@@ -77,7 +85,7 @@ class Stream:
         """The `label` or the `text` so far, as `Model.predict` gives them. Empty for other models."""
         return self._reading.result()
 
-    def _advance(self, inputs: list[Matrix], is_last: bool) -> Matrix:
+    def _advance(self, inputs: Sequence[Matrix], is_last: bool) -> Matrix:
         if self._is_finished:
             raise NervpyError("the stream is finished; call reset() to begin another utterance")
         self._is_finished = is_last
