@@ -39,5 +39,6 @@ from nervpy.cumat.cpu.simd import LANES
 from nervpy.testing import check_layer
 assert LANES == {lanes}
 check_layer("lstm", [21], size=37, layer_norm=True, projection=18)
+check_layer("qlinear")
 """
     run(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path))

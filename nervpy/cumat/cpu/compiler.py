@@ -11,10 +11,11 @@ import numba
 
 OPTIONS = {"nogil": True, "error_model": "numpy"}
 
-# A helper that kernels call. It is cached as a part of them.
-helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
-# A small one, which must vanish into the loop around it for that to be vectorised.
-inlined = numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+# A helper that kernels call. It is cached as a part of them, and cannot allocate: without Numba's runtime, it is
+# spared an atomic reference count for every array that it touches.
+helper = numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
+# One that must vanish into its caller, for a loop to be vectorised or to save copying large arguments.
+inlined = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)
 
 
 def compile_kernel(function: Callable[..., Any], signature: Any, variant: str = "", **constants: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import typeof, types
 
-from nervpy.cumat.cpu.compiler import compile_kernel, helper
+from nervpy.cumat.cpu.compiler import compile_kernel, inlined
 from nervpy.cumat.cpu.fixed_point import TABLE_ZERO, layer_norm, rescale, saturate, shift_rounding
-from nervpy.cumat.cpu.integer_product import PANEL, multiply
+from nervpy.cumat.cpu.integer_product import OPERAND, PANEL, multiply
 from nervpy.cumat.device import Matrix
 
 INPUT, RECURRENT, PEEPHOLE, NORM = range(4)
@@ -39,7 +39,7 @@ class Cell(NamedTuple):
     output_limits: tuple[int, int]
 
 
-@helper
+@inlined
 def _gate(cell: Cell, k: int, from_x: Matrix, from_h: Matrix, c: Matrix, table: Matrix, out: Matrix) -> None:
     size, bias, factors, is_normalized = len(c), cell.bias[k], cell.multipliers[k], len(cell.gain) > 0
     x, h, bias_share = from_x[k * size :], from_h[k * size :], 0 if is_normalized else 1
@@ -62,21 +62,36 @@ def _gate(cell: Cell, k: int, from_x: Matrix, from_h: Matrix, c: Matrix, table: 
         out[j] = table[np.uint16(out[j] + TABLE_ZERO)]
 
 
-def _run(cell: Cell, x: Matrix, h: Matrix, c: Matrix, y: Matrix) -> None:
+class Scratch(NamedTuple):
+    from_x: Matrix
+    from_h: Matrix
+    operands: Matrix
+    gates: Matrix
+    m: Matrix
+
+    @staticmethod
+    def of(cell: Cell) -> "Scratch":
+        size, longest = cell.bias.shape[1], max(cell.w.shape[1], cell.r.shape[1], cell.w_p.shape[1])
+        sums = np.zeros((2, max(len(cell.w), len(cell.w_p)) * PANEL), np.int32)
+        return Scratch(
+            sums[0],
+            sums[1],
+            np.zeros(longest // PANEL, OPERAND),
+            np.zeros((4, size), np.int16),
+            np.zeros(size, np.int8),
+        )
+
+
+@inlined
+def run_cell(cell: Cell, scratch: Scratch, x: Matrix, h: Matrix, c: Matrix, y: Matrix) -> None:
     """Fill y from x, and leave the final state in h and c."""
-    gates, size = cell.bias.shape
-    from_x, from_h = (
-        np.empty(len(cell.w) * PANEL, np.int32),
-        np.empty(max(len(cell.r), len(cell.w_p)) * PANEL, np.int32),
-    )
-    centred = np.zeros(max(x.shape[2], h.shape[1], size) + 1, np.int16)
-    values, m = np.empty((4, size), np.int16), np.empty(size, np.int8)
+    (gates, size), (from_x, from_h, operands, values, m) = cell.bias.shape, scratch
     i, f, g, o = values[0], values[1], values[2], values[3]
     for t in range(len(x)):
         for stream in range(x.shape[1]):
             state, output = c[stream], h[stream]
-            multiply(from_x, cell.w, x[t, stream], cell.z_x, centred)
-            multiply(from_h, cell.r, output, cell.z_h, centred)
+            multiply(from_x, cell.w, x[t, stream], cell.z_x, operands)
+            multiply(from_h, cell.r, output, cell.z_h, operands)
             _gate(cell, gates - 3, from_x, from_h, state, cell.sigmoid, f)
             _gate(cell, gates - 2, from_x, from_h, state, cell.tanh_gate, g)
             if gates == 4:
@@ -94,31 +109,32 @@ def _run(cell: Cell, x: Matrix, h: Matrix, c: Matrix, y: Matrix) -> None:
             for j in range(size):
                 hidden = rescale(np.int64(o[j]) * g[j], cell.hidden_multiplier[0], cell.hidden_multiplier[1])
                 m[j] = saturate(hidden + cell.z_m, 8)
-            _project(cell, m, output, from_h, centred)
+            _project(cell, m, output, from_h, operands)
             for j in range(len(output)):
                 y[t, stream, j] = output[j]
 
 
-@helper
-def _project(cell: Cell, m: Matrix, h: Matrix, sums: Matrix, centred: Matrix) -> None:
+@inlined
+def _project(cell: Cell, m: Matrix, h: Matrix, sums: Matrix, operands: Matrix) -> None:
     if not len(cell.w_p):
         for j in range(len(h)):
             h[j] = m[j]
         return
-    multiply(sums, cell.w_p, m, cell.z_m, centred)
+    multiply(sums, cell.w_p, m, cell.z_m, operands)
     for j in range(len(h)):
         value = rescale(np.int64(sums[j]) + cell.b_p[j], cell.projection_multiplier[0], cell.projection_multiplier[1])
         h[j] = min(max(value + cell.z_h, cell.output_limits[0]), cell.output_limits[1])
 
 
-run_cell = helper(_run)  # for other kernels
+def _run(cell: Cell, scratch: Scratch, x: Matrix, h: Matrix, c: Matrix, y: Matrix) -> None:
+    run_cell(cell, scratch, x, h, c, y)
 
 
 def kernel_for(cell: Cell) -> Any:
-    return _kernel(typeof(cell))
+    return _kernel(typeof(cell), typeof(Scratch.of(cell)))
 
 
 @cache
-def _kernel(cell: Any) -> Any:
+def _kernel(cell: Any, scratch: Any) -> Any:
     frames = types.int8[:, :, ::1]
-    return compile_kernel(_run, types.void(cell, frames, types.int8[:, ::1], types.int16[:, ::1], frames))
+    return compile_kernel(_run, types.void(cell, scratch, frames, types.int8[:, ::1], types.int16[:, ::1], frames))

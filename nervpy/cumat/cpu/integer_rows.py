@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from nervpy.cumat.cpu.compiler import compile_callback, compile_kernel
 from nervpy.cumat.cpu.fixed_point import rescale, saturate
-from nervpy.cumat.cpu.integer_product import PANEL, multiply, pack
+from nervpy.cumat.cpu.integer_product import GROUP, OPERAND, PANEL, multiply, pack
 from nervpy.cumat.device import CACHE_LINE, Device, Matrix
 from nervpy.cumat.integer.grid import symmetric
 
@@ -17,9 +17,9 @@ from nervpy.cumat.integer.grid import symmetric
 def _affine(
     y: Matrix, x: Matrix, packed: Matrix, bias: Matrix, z_x: int, z_y: int, mantissa: int, exponent: int
 ) -> None:
-    sums, centred = np.empty(len(packed) * PANEL, np.int32), np.zeros(x.shape[1] + 1, np.int16)
+    sums, operands = np.empty(len(packed) * PANEL, np.int32), np.zeros(x.shape[1] + GROUP, OPERAND)
     for row in range(len(x)):
-        multiply(sums, packed, x[row], z_x, centred)
+        multiply(sums, packed, x[row], z_x, operands)
         for j in range(len(bias)):
             y[row, j] = saturate(rescale(np.int64(sums[j]) + bias[j], mantissa, exponent) + z_y, 8)
 
@@ -27,7 +27,7 @@ def _affine(
 @cache
 def affine_kernel() -> Any:
     rows = types.int8[:, ::1]
-    return compile_kernel(_affine, types.void(rows, rows, types.int8[:, :, ::1], types.int32[::1], *[types.int64] * 4))
+    return compile_kernel(_affine, types.void(rows, rows, rows, types.int32[::1], *[types.int64] * 4))
 
 
 def pack_with_scale(weights: Matrix) -> Matrix:
@@ -48,12 +48,12 @@ def _pointer(context: Any, address: Any) -> Any:
 
 def _step_product(a: int, a_row: int, packed: int, c: int, c_row: int, rows: int, columns: int, depth: int) -> None:
     """c = a @ packed. Each row of `a` is made int8 on a scale of its own, so rows do not affect each other."""
-    panels, pairs = (columns + PANEL - 1) // PANEL, (depth + 1) // 2
-    weights = carray(_pointer(packed + CACHE_LINE), (panels, pairs, 2 * PANEL), np.int8)
+    panels, padded_depth = (columns + PANEL - 1) // PANEL, (depth + GROUP - 1) // GROUP * GROUP
+    weights = carray(_pointer(packed + CACHE_LINE), (panels, (4 + padded_depth) * PANEL), np.int8)
     weight_scale = carray(_pointer(packed), 1, np.float32)[0]
-    sums, centred, integers = (
+    sums, operands, integers = (
         np.empty(panels * PANEL, np.int32),
-        np.zeros(depth + 1, np.int16),
+        np.zeros(depth + GROUP, OPERAND),
         np.empty(depth, np.int8),
     )
     for row in range(rows):
@@ -66,7 +66,7 @@ def _step_product(a: int, a_row: int, packed: int, c: int, c_row: int, rows: int
             largest = max(largest, abs(x[k]))
         for k in range(depth):
             integers[k] = np.rint(x[k] * (np.float32(127) / largest))
-        multiply(sums, weights, integers, 0, centred)
+        multiply(sums, weights, integers, 0, operands)
         for j in range(columns):
             y[j] = np.float32(sums[j]) * (weight_scale * largest / np.float32(127))
 

@@ -15,6 +15,7 @@ _FEATURES = (codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is Non
 )
 IS_X86 = binding.get_process_triple().startswith("x86_64")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+HAS_VNNI = {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in _FEATURES
 REGISTERS = 16 if IS_X86 and LANES < 16 else 32
 FLOAT_BYTES = 4
 

@@ -37,7 +37,7 @@ class QLSTM:
             if given.dtype != dtype or given.shape != shape:
                 raise NervpyError(f"{name} must be {dtype} of shape {shape}, not {given.dtype} {given.shape}")
         y, h, c = np.empty((steps, streams, self.outputs), np.int8), h.copy(), c.copy()
-        self._kernel(self.cell, x.copy(), h, c, y)
+        self._kernel(self.cell, integer_lstm.Scratch.of(self.cell), x.copy(), h, c, y)
         return y, h, c
 
     @cached_property

@@ -70,11 +70,7 @@ def _stacked(group: list[Node]) -> PlannedStage | None:
     from nervpy.cumat.integer.qlstm import QLSTM
 
     cells = [QLSTM(each.tensors.named) for each in found]
-
-    def start(_: DAGLayer) -> Stage:
-        return IntegerStack([(each.cell, *each.zero_state(1)) for each in cells], found[0].x, found[-1].y)
-
-    return PlannedStage(group[0].sources, group[-1].outputs, start, False)
+    return PlannedStage(group[0].sources, group[-1].outputs, lambda _: IntegerStack(cells), False)
 
 
 def why_not_streamable(layer: Layer) -> str | None:

@@ -51,8 +51,6 @@ class Stream:
     def __init__(self, model: Model, streamable: Streamable) -> None:
         self._model, self._streamable = model, streamable
         self._names = model.graphs["decode"].inputs
-        first, *others = model.frontend.inputs.values()
-        self._plain_row = (first.width,) if isinstance(first, FrameInput) and not others else None
         self.reset()
 
     def reset(self) -> None:
@@ -60,14 +58,20 @@ class Stream:
         self._pipeline, self._reading = self._streamable.start(), self._model.task.reading()
         self._features: list[FeatureStream] = []
         self._resynthesis: Resynthesis | None = None
-        self._is_finished = False
+        first, *others = self._model.frontend.inputs.values()
+        self._is_finished, self._ready_width = (
+            False,
+            first.width if isinstance(first, FrameInput) and not others else None,
+        )
 
     def push(self, *inputs: ArrayLike) -> Matrix:
         """Frames x inputs, as `Model.run` takes. Returns the output frames that are ready, perhaps none."""
-        x = inputs[0] if len(inputs) == 1 else None
-        if type(x) is np.ndarray and x.dtype is FLOAT32 and x.shape[1:] == self._plain_row:
-            return self._advance((x,), False)  # the full check takes as long as a small model
-        return self._advance(self._model.checked_frames(inputs), False)
+        x: Any = inputs[0] if len(inputs) == 1 else None
+        # The usual case is told at a glance, since the full check takes as long as a small model.
+        is_ready = type(x) is np.ndarray and x.dtype is FLOAT32 and x.ndim == 2 and x.shape[1] == self._ready_width
+        output = self._pipeline.push((x,) if is_ready else self._checked(inputs), False)
+        self._reading.push(output)
+        return output
 
     def push_audio(self, samples: ArrayLike) -> Matrix:
         """Samples at the model's rate. Returns the frames that are ready or, from an enhancer, the audio."""
@@ -79,22 +83,26 @@ class Stream:
         """End the utterance. Returns what was waiting for frames ahead."""
         if self._features:
             return self._advance_audio(np.empty(0, np.float32), True)
-        return self._advance([np.empty((0, self._model.inputs[name].width), np.float32) for name in self._names], True)
+        return self._end([np.empty((0, self._model.inputs[name].width), np.float32) for name in self._names])
 
     def result(self) -> dict[str, Any]:
         """The `label` or the `text` so far, as `Model.predict` gives them. Empty for other models."""
         return self._reading.result()
 
-    def _advance(self, inputs: Sequence[Matrix], is_last: bool) -> Matrix:
+    def _checked(self, inputs: Sequence[ArrayLike]) -> Sequence[Matrix]:
         if self._is_finished:
             raise NervpyError("the stream is finished; call reset() to begin another utterance")
-        self._is_finished = is_last
-        output = self._pipeline.push(inputs, is_last)
+        return self._model.checked_frames(inputs)
+
+    def _end(self, inputs: Sequence[Matrix]) -> Matrix:
+        output = self._pipeline.push(self._checked(inputs), True)
         self._reading.push(output)
+        self._is_finished, self._ready_width = True, None
         return output
 
     def _advance_audio(self, samples: Matrix, is_last: bool) -> Matrix:
-        output = self._advance([each.push(samples, is_last) for each in self._features], is_last)
+        frames = [each.push(samples, is_last) for each in self._features]
+        output = self._end(frames) if is_last else self.push(*frames)
         return self._resynthesis.push(samples, output, is_last) if self._resynthesis else output
 
     def _start_features(self) -> None:
