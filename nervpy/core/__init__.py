@@ -12,7 +12,6 @@ from nervpy.core.param_repo import ParamRepo
 from nervpy.core.registry import layer_types, load_plugin, register_layer
 
 __all__ = [
-    "Criterion", "DAGLayer", "Examples", "FormulaLayer",
-    "GConf", "Layer", "LayerRepo", "Layout", "Matrices", "Param", "ParamRepo",
-    "layer_types", "load_plugin", "register_layer",
+    "Criterion", "DAGLayer", "Examples", "FormulaLayer", "GConf", "Layer", "LayerRepo", "Layout", "Matrices", "Param",
+    "ParamRepo", "layer_types", "load_plugin", "register_layer",
 ]  # fmt: skip

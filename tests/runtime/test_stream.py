@@ -147,3 +147,12 @@ def test_predict_follows_a_pipe(trained, subtype, rate, options):
 def test_a_bad_pipe_says_why(trained, content, options, message):
     result = CliRunner().invoke(main, ["predict", str(trained / "run"), "-", *options], input=content)
     assert result.exit_code == 2 and message in result.stderr
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+def test_a_transcript_streams_to_the_same_text(trained, beam):
+    changes = {"data.join": {"words": [1, 3], "train": 60, "valid": 9, "test": 9}, "inputs.label.source": "transcript"}
+    changes |= {"layers.main": "splice(1, stride=2) >> lstm(16) >> affine(label.classes)", "model.beam": beam}
+    model = train(trained, **changes, **{"model.train": "(feats >> main, label) >> ctc()", "gconf.epochs": 30})
+    streamed(stream := model.stream(), pieces(AUDIO, 333), "push_audio")
+    assert stream.result() == model.predict(AUDIO) and len(stream.result()["text"].split()) > 1
