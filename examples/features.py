@@ -7,7 +7,18 @@ import numpy as np
 
 def features(path, notes):
     (settings,) = notes["features"].values()
-    with wave.open(path) as file:  # 16-bit mono, at settings["sample_rate"]
+    supported = {
+        "features": ["fbank"],
+        "deltas": [0, 1],
+        "splice": [0],
+        "remove_dc": [True],
+        "normalize": ["global", "running"],
+    }
+    if others := [key for key, values in supported.items() if settings.get(key) not in values]:
+        raise SystemExit(f"this example does not cover the model's {others}")
+    with wave.open(path) as file:
+        if (file.getsampwidth(), file.getnchannels(), file.getframerate()) != (2, 1, settings["sample_rate"]):
+            raise SystemExit(f"{path}: must be 16-bit mono at {settings['sample_rate']} Hz")
         samples = np.frombuffer(file.readframes(file.getnframes()), "<i2").astype(float)
     frames = np.lib.stride_tricks.sliding_window_view(samples, settings["window_samples"])[:: settings["shift_samples"]]
     frames = frames - frames.mean(1, keepdims=True)

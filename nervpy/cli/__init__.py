@@ -179,7 +179,7 @@ def predict(
 def _follow(model: Any, rate: int | None, as_json: bool) -> None:
     from nervpy.runtime.streaming.pipe import follow_pipe
 
-    if sys.stdin.isatty():
+    if sys.stdin is None or sys.stdin.isatty():
         raise click.UsageError("pipe audio in, as in: arecord -f S16_LE | nervpy predict MODEL -")
     for result in follow_pipe(model, sys.stdin.buffer, rate):  # type: ignore[arg-type]
         if "audio" not in result or as_json:

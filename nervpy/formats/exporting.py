@@ -28,6 +28,8 @@ def export(model: PathLike | Model, out: PathLike) -> dict[str, Any]:
     """
     model, path = model if isinstance(model, Model) else load(model, device="cpu"), Path(out)
     known = [f".{found.name[3:]}" for found in pkgutil.iter_modules(formats.__path__) if found.name.startswith("to_")]
+    if not path.parent.is_dir():
+        raise NervpyError(f"{path.parent}: no such folder")
     if (suffix := path.suffix.lower()) == ".nerv":
         model.params.save(path)
         return {"file": str(path)}

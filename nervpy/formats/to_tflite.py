@@ -41,7 +41,7 @@ def export(model: Model) -> Exported:
                     interface |= {"frames": grid._asdict(), "after_pooling": []}
                     x, slack = graph.mean(layer.id, x, layer.dim_out[0], grid), STEPS_AFTER_ROUNDING
                 case _:
-                    raise NervpyError("has no LiteRT form; only forward int8 LSTMs, affine layers and mean_pool have")
+                    raise NervpyError("has no LiteRT form; only affine, mean_pool and forward LSTMs of all steps have")
         grid = operation.y
     outputs.insert(0, (x, nodes[-1].outputs[0], grid, slack))
     content = graph.content(start, [tensor for tensor, *_ in outputs])
@@ -67,7 +67,7 @@ def _chain(model: Model) -> tuple[list[Node], dict[str, Any]]:
     for node in nodes[:1]:
         if not isinstance(node.layer.operation(), IntegerLSTM | IntegerAffine):
             raise NervpyError(
-                f"layer {node.layer.id}: has no LiteRT form; the first must be an int8 LSTM or affine layer"
+                f"layer {node.layer.id}: has no LiteRT form; the first must be affine, or a forward LSTM of all steps"
             )
     return nodes, interface
 

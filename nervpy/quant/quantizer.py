@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from nervpy import terminal
-from nervpy.core import randomness
+from nervpy.core import ParamRepo, randomness
 from nervpy.core.integer_layer import IntegerLayer
-from nervpy.core.param_repo import checkpoint_file
 from nervpy.cumat import Matrix, threads
 from nervpy.data.dataset import Dataset
 from nervpy.data.sequences import Batch, Sequences
@@ -38,9 +37,9 @@ def quantize(
     The scores are the test set's, or the validation set's if there is none. `data` replaces the recipe's corpus.
     """
     floats = load(model, device="cpu", set=set)
-    if Path(out).suffix != ".safetensors" or Path(out).resolve() == checkpoint_file(model).resolve():
+    if Path(out).suffix != ".safetensors" or (Path(out).exists() and not _is_int8(ParamRepo.load(out))):
         raise NervpyError(f"{out}: give the int8 model a name of its own that ends in .safetensors")
-    if any(isinstance(layer, IntegerLayer) for layer in floats.network("decode").dag.leaves()):
+    if _is_int8(floats.params):
         raise NervpyError(f"{model}: is an int8 model already")
     with terminal.showing_progress(progress), threads.own_the_cores(floats.recipe.run.threads):
         splits = list_corpus(floats.recipe, floats.inputs, data)
@@ -58,6 +57,10 @@ def quantize(
         layers = _errors(floats, integers, batch)
     integers.save(out)
     return {"model": str(out), "split": held_out.split, **sides, "layers": layers}
+
+
+def _is_int8(params: ParamRepo) -> bool:
+    return any(param.trans.dtype == np.int8 for param in params)
 
 
 def _one_batch(data: Dataset) -> Batch:

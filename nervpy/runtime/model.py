@@ -132,7 +132,10 @@ class Model:
             frames = np.asarray(values)
             if frames.dtype.kind not in "biuf":
                 raise NervpyError(f"frames are arrays of numbers, not {type(values).__name__}; predict takes files")
-            frames = frames[:, None] if frames.ndim == 1 == each.width else frames
+            if frames.ndim == 1 and (each.width == 1 or not len(frames)):
+                frames = frames.reshape(-1, each.width)
+            if not np.isfinite(frames).all():
+                raise NervpyError(f"{each.name} holds values that are NaN or infinite")
             if frames.ndim != 2 or frames.shape[1] != each.width:
                 raise NervpyError(f"{each.name} must be frames x {each.width}, not {frames.shape}")
             if isinstance(each, SymbolInput) and not np.isin(frames, np.arange(len(each.classes))).all():

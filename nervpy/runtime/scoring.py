@@ -40,9 +40,9 @@ def eval(
             and (files := annotated_files(Path(data)))
         ):
             form = model.frontend.form
-            return model.task.score_long((read_annotated(file, form) for file in files), form.sample_rate) | {
-                "utterances": len(files)
-            }
+            return model.task.score_long(
+                (read_annotated(file, form, model.task.settings.keywords) for file in files), form.sample_rate
+            ) | {"utterances": len(files)}
         splits = list_corpus(model.recipe, model.inputs, data, all_as_test=data is not None)
         return score(model, open_split(model, splits, split), in_detail=True)
 

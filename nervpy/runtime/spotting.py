@@ -1,6 +1,7 @@
 """Scores a keyword spotter on long audio: misses against false alarms, at each threshold."""
 
 import itertools
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.join import JoinedRecording
 from nervpy.data.noise import Noise, NoiseSettings
-from nervpy.errors import NervpyError
+from nervpy.errors import NervpyError, abridge
 from nervpy.files import read_text
 from nervpy.runtime.detector import Detector, DetectorSettings
 from nervpy.runtime.readings import Reading
@@ -70,13 +71,8 @@ class Spotting(Task):
             }
             for k, n, wrong in zip(thresholds, found.tolist(), false_alarms.tolist())
         )
-        return {
-            "keywords": keywords,
-            "found": found[0].item() / max(keywords, 1),
-            "hours": hours,
-            **chosen,
-            "curve": curve,
-        }
+        share = {"found": found[0].item() / keywords} if keywords else {}
+        return {"keywords": keywords, **share, "hours": hours, **chosen, "curve": curve}
 
 
 def best_threshold(curve: Sequence[dict[str, Any]]) -> float:
@@ -92,20 +88,31 @@ def annotated_files(path: Path) -> list[Path]:
     return files if path.is_file() or any(file.with_suffix(".txt").exists() for file in files) else []
 
 
-def read_annotated(file: Path, form: AudioFormat) -> LongAudio:
+def read_annotated(file: Path, form: AudioFormat, keywords: Sequence[str]) -> LongAudio:
     """Beside the audio is NAME.txt, as Audacity exports labels: a start, an end and a word on each line."""
     samples, words, labels = form.read(file), [], file.with_suffix(".txt")
+    if not len(samples):
+        raise NervpyError(f"{file}: has no samples")
+    spellings = {_folded(keyword): keyword for keyword in keywords}
     for number, line in enumerate(read_text(labels).splitlines(), 1):
         if not line.strip() or line.startswith("\\"):  # Audacity's line for a range of frequencies
             continue
         try:
-            start, end, label = line.split(maxsplit=2)
-            words.append(Word(float(start.replace(",", ".")), float(end.replace(",", ".")), label.strip()))
+            start, end, *label = line.replace('"', "").split()
+            word = Word(float(start.replace(",", ".")), float(end.replace(",", ".")), " ".join(label))
         except ValueError:
             raise NervpyError(f"{labels}, line {number}: expected a start, an end and a word, not {line!r}") from None
-        if not 0 <= words[-1].start <= min(words[-1].end, len(samples) / form.sample_rate):
+        if not 0 <= word.start <= word.end <= len(samples) / form.sample_rate + LATE_SECONDS:
             raise NervpyError(f"{labels}, line {number}: the times are not seconds within the audio")
+        words.append(word._replace(label=spellings.get(_folded(word.label), word.label)))
+    if (seen := {word.label for word in words} - {""}) and seen.isdisjoint(keywords):
+        advice = "for audio with no keyword, leave the file empty"
+        raise NervpyError(f"{labels}: none of {abridge(sorted(seen))} is a keyword ({abridge(keywords)}); {advice}")
     return LongAudio(np.array_split(samples, 1 + len(samples) // (10 * form.sample_rate)), words)
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFC", label).casefold()
 
 
 def _spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:

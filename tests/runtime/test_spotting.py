@@ -51,12 +51,16 @@ def test_a_spotter_from_recipe_to_timed_events(trained):
     events = nervpy.load(result["model"]).predict("long.wav")["events"]
     close([event["seconds"] for event in events], [1.3, 5.8], 0.2)
     piped = CliRunner().invoke(main, ["predict", result["model"], "-", "--json"], input=Path("long.wav").read_bytes())
-    assert [json.loads(line)["seconds"] for line in piped.stdout.splitlines()] == [k["seconds"] for k in events]
+    *fired, last = map(json.loads, piped.stdout.splitlines())
+    assert (
+        [k["seconds"] for k in fired] == [k["seconds"] for k in events] and last["final"] and last["events"] == events
+    )
 
-    Path("long.txt").write_bytes(b"\xef\xbb\xbf1,0\t1,25\thigh\r\n\r\n3.25\t3.5\thigh\r\n")  # the second is wrong
+    Path("long.txt").write_bytes(b"\xef\xbb\xbf1,0\t1,25\tHigh\r\n\r\n3.25\t3.5\thigh\r\n")  # the second is wrong
     scored = nervpy.eval(result["model"], data="long.wav")
     assert [scored[key] for key in ("keywords", "misses", "false_alarms")] == [2, 1, 1]
     close(scored["false_alarms_per_hour"], 3600 / 6.75)
-    Path("long.txt").write_text("8000 10000 high")
-    with pytest.raises(NervpyError, match="line 1: the times are not seconds"):
-        nervpy.eval(result["model"], data="long.wav")
+    for text, message in (("1 1250 high", "line 1: the times are not seconds"), ("1 2 hi", "none of hi is a keyword")):
+        Path("long.txt").write_text(text)
+        with pytest.raises(NervpyError, match=message):
+            nervpy.eval(result["model"], data="long.wav")

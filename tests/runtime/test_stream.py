@@ -142,7 +142,13 @@ def test_predict_follows_a_pipe(trained, subtype, rate, options):
 
 @pytest.mark.parametrize(
     ("content", "options", "message"),
-    [(b"", [], "no audio"), (b"RIFF" * 9, [], "header"), (b"0" * 999, ["--rate", "99"], "99 Hz")],
+    [
+        (b"", [], "no audio"),
+        (b"0" * 99, [], "one window"),
+        (b"fLaC" * 999, [], "neither plain WAV"),
+        (b"RIFF" * 9, [], "header"),
+        (b"0" * 999, ["--rate", "99"], "99 Hz"),
+    ],
 )
 def test_a_bad_pipe_says_why(trained, content, options, message):
     result = CliRunner().invoke(main, ["predict", str(trained / "run"), "-", *options], input=content)
@@ -156,3 +162,20 @@ def test_a_transcript_streams_to_the_same_text(trained, beam):
     model = train(trained, **changes, **{"model.train": "(feats >> main, label) >> ctc()", "gconf.epochs": 30})
     streamed(stream := model.stream(), pieces(AUDIO, 333), "push_audio")
     assert stream.result() == model.predict(AUDIO) and len(stream.result()["text"].split()) > 1
+
+
+def test_a_piped_wav_ends_where_its_header_says(trained):
+    soundfile.write(pipe := io.BytesIO(), tone(900, 0.5), RATE, format="WAV")
+    result = CliRunner().invoke(
+        main, ["predict", str(trained / "run"), "-", "--json"], input=pipe.getvalue() + b"LIST" * 999
+    )
+    assert json.loads(result.stdout.splitlines()[-1])["seconds"] == 0.5
+
+
+def test_nan_frames_never_give_a_label(trained):
+    nervpy.quantize(trained / "run", "int8.safetensors")
+    for model in map(nervpy.load, (trained / "run", "int8.safetensors")):
+        assert not len(model.stream().push([]))
+        for run in (model.run, model.stream().push):
+            with pytest.raises(NervpyError, match="NaN"):
+                run(np.full((2, 12), np.nan, np.float32))

@@ -16,6 +16,7 @@ from nervpy.cumat.cpu.compiler import compile_kernel
 from nervpy.cumat.cpu.integer_lstm import Cell, Scratch, run_cell
 from nervpy.cumat.device import FLOAT32, Matrix
 from nervpy.cumat.integer.qlstm import QLSTM
+from nervpy.errors import NervpyError
 
 
 class Entry(NamedTuple):
@@ -58,8 +59,14 @@ def _append(stack: Any, entry: Entry) -> None:
     stack.append(_borrowed(entry))
 
 
-def _push(stack: Any, x: Matrix, y: Matrix) -> None:
-    """The two ends do what Grid's `integers` and `values` do."""
+def _push(stack: Any, x: Matrix, y: Matrix) -> bool:
+    """The two ends do what Grid's `integers` and `values` do. False, with nothing done, if x has a NaN."""
+    has_nan = False
+    for t in range(len(x)):
+        for j in range(x.shape[1]):
+            has_nan |= x[t, j] != x[t, j]
+    if has_nan:
+        return False
     for t in range(len(x)):
         for k in range(len(stack)):
             layer = stack.getitem_unchecked(k)
@@ -67,12 +74,13 @@ def _push(stack: Any, x: Matrix, y: Matrix) -> None:
                 frame, zero = layer.x[0, 0], np.float32(layer.cell.z_x)
                 for j in range(len(frame)):
                     steps = np.rint(x[t, j] / layer.x_scale) + zero
-                    frame[j] = min(steps if steps > -128 else np.float32(-128), np.float32(127))
+                    frame[j] = min(max(steps, np.float32(-128)), np.float32(127))
             run_cell(layer.cell, layer.scratch, layer.x, layer.h, layer.c, layer.y)
             if k == len(stack) - 1:
                 frame, zero = layer.y[0, 0], np.float32(layer.cell.z_h)
                 for j in range(len(frame)):
                     y[t, j] = (np.float32(frame[j]) - zero) * layer.y_scale
+    return True
 
 
 class IntegerStack:
@@ -92,13 +100,14 @@ class IntegerStack:
 
     def push(self, inputs: Sequence[Matrix], is_last: bool) -> Sequence[Matrix]:
         (x,) = inputs
-        self._kernel(self._stack, x, y := np.empty((len(x), self._width), FLOAT32))
+        if not self._kernel(self._stack, x, y := np.empty((len(x), self._width), FLOAT32)):
+            raise NervpyError("the frames hold NaN")
         return (y,)
 
 
 @cache
 def _kernels(entry: Any) -> tuple[Any, Any, Any]:
     stack, frames = types.ListType(entry), types.Array(types.float32, 2, "A", readonly=True)
-    push = compile_kernel(_push, types.void(stack, frames, types.float32[:, ::1]))
+    push = compile_kernel(_push, types.boolean(stack, frames, types.float32[:, ::1]))
     (compiled,) = push.overloads.values()  # called directly, since dispatching on a typed list is slow
     return compile_kernel(_start, stack(entry)), compile_kernel(_append, types.void(stack, entry)), compiled.entry_point

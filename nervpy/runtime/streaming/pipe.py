@@ -1,6 +1,7 @@
 """Audio from a pipe: raw 16-bit PCM, or a WAV stream such as `arecord` writes."""
 
 import itertools
+import math
 import struct
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +18,8 @@ from nervpy.runtime.model import Model
 from nervpy.runtime.tasks import Enhancement
 
 BYTES_A_READ, MAX_HEADER_CHUNK = 1 << 12, 1 << 20
+UNKNOWN_FROM = 0x7FFF0000
+OTHER_CONTAINERS = b"fLaC", b"OggS", b"ID3", b"RF64", b"RIFX", b"riff", b"FORM", b".snd", b"NIST", b"caff"
 PCM, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
 # For each WAV encoding and size: the type of a sample, its zero, and its full scale.
 ENCODINGS = {
@@ -34,19 +37,20 @@ def follow_pipe(model: Model, pipe: BufferedIOBase, raw_rate: int | None = None)
     stream, form, heard, last = model.stream(), model.frontend.form, 0, ""
     reported = 0
     for samples in itertools.chain(read_pipe(pipe, form, raw_rate), [None]):
-        if samples is None and not heard:
-            raise NervpyError("standard input: held no audio")
+        if samples is None and not all(each.analyzer.count(heard) * heard for each in model.frontend.audio.values()):
+            raise NervpyError("standard input: held no audio, or less than one window")
         output = stream.finish() if samples is None else stream.push_audio(samples)
         heard += 0 if samples is None else len(samples)
         stamp = {"file": "-", "seconds": round(heard / form.sample_rate, 3), "final": samples is None}
         if "events" in (result := stream.result()):
-            yield from (stamp | event for event in result["events"][reported:])
+            yield from (stamp | event | {"final": False} for event in result["events"][reported:])
+            yield from [stamp | result] * (samples is None)
             reported = len(result["events"])
         elif result:
             before, last = last, result.get("label", result.get("text", ""))
             if last != before or samples is None:
                 yield stamp | result
-        elif len(output):
+        elif len(output) or samples is None:
             yield stamp | {"audio" if isinstance(model.task, Enhancement) else "frames": output}
 
 
@@ -55,22 +59,28 @@ def read_pipe(pipe: BufferedIOBase, form: AudioFormat, raw_rate: int | None = No
     with located("standard input"):
         pending = pipe.read(4)
         encoding, channels, rate = (PCM, 16), 1, raw_rate or form.sample_rate
+        left = math.inf  # bytes of audio
+        if pending.startswith(OTHER_CONTAINERS):
+            raise NervpyError("is neither plain WAV nor raw PCM; give its file name instead, or decode it first")
         if pending == b"RIFF":
-            (encoding, channels, rate), pending = _read_header(pipe), b""
+            (encoding, channels, rate, left), pending = _read_header(pipe), b""
+        if raw_rate not in (None, rate):
+            raise NervpyError(f"its WAV header says {rate} Hz, and --rate says {raw_rate}")
         form.conform(np.zeros((0, channels), np.float32), rate)  # refuses before any sample has come
         (dtype, zero, scale), unconverted = ENCODINGS[encoding], replace(form, sample_rate=rate)
         resampler = soxr.ResampleStream(rate, form.sample_rate, 1) if rate != form.sample_rate else None
         size, is_last = channels * encoding[1] // 8, False
         while not is_last:
-            is_last = not (more := pipe.read1(BYTES_A_READ))
+            is_last = not (more := pipe.read1(int(min(BYTES_A_READ, left))))
+            left -= len(more)
             whole = len(pending := pending + more) // size * size
             values, pending = np.frombuffer(pending[:whole], dtype).astype(np.float32), pending[whole:]
             samples = unconverted.conform(((values - zero) / scale).reshape(-1, channels), rate)
             yield resampler.resample_chunk(samples, is_last) if resampler else samples
 
 
-def _read_header(pipe: BufferedIOBase) -> tuple[tuple[int, int], int, int]:
-    """Up to the samples. The sizes of a piped WAV mean nothing, so it is read to its end."""
+def _read_header(pipe: BufferedIOBase) -> tuple[tuple[int, int], int, int, float]:
+    """Up to the samples. A recorder cannot know their size, and writes zero or a huge number for it."""
     found = None
     pipe.read(8)
     while len(head := pipe.read(8)) == 8 and head[:4] != b"data":
@@ -81,4 +91,5 @@ def _read_header(pipe: BufferedIOBase) -> tuple[tuple[int, int], int, int]:
             found = (int.from_bytes(content[24:26], "little") if kind == EXTENSIBLE else kind, bits), channels, rate
     if not found or len(head) < 8 or found[0] not in ENCODINGS or 0 in found:
         raise NervpyError("its WAV header is damaged, or not for 8, 16 or 32-bit PCM or 32-bit floats")
-    return found
+    size = int.from_bytes(head[4:], "little")
+    return *found, size if 0 < size < UNKNOWN_FROM else math.inf

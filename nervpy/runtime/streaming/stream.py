@@ -14,6 +14,7 @@ from nervpy.cumat import Matrix, to_host
 from nervpy.cumat.device import FLOAT32
 from nervpy.data.inputs.base import FrameInput
 from nervpy.errors import NervpyError
+from nervpy.runtime.readings import Reading
 from nervpy.runtime.streaming.features import FeatureStream, Resynthesis
 from nervpy.runtime.streaming.plan import Pipeline, plan
 from nervpy.runtime.tasks import Enhancement
@@ -56,6 +57,7 @@ class Stream:
     def reset(self) -> None:
         """Forget everything, to begin another utterance."""
         self._pipeline, self._reading = self._streamable.start(), self._model.task.reading()
+        self._is_read = type(self._reading) is not Reading
         self._features: list[FeatureStream] = []
         self._resynthesis: Resynthesis | None = None
         first, *others = self._model.frontend.inputs.values()
@@ -70,7 +72,10 @@ class Stream:
         # The usual case is told at a glance, since the full check takes as long as a small model.
         is_ready = type(x) is np.ndarray and x.dtype is FLOAT32 and x.ndim == 2 and x.shape[1] == self._ready_width
         output = self._pipeline.push((x,) if is_ready else self._checked(inputs), False)
-        self._reading.push(output)
+        if self._is_read:
+            if not np.isfinite(output).all():
+                raise NervpyError("the output is NaN or infinite, so some frame was; call reset() before going on")
+            self._reading.push(output)
         return output
 
     def push_audio(self, samples: ArrayLike) -> Matrix:
