@@ -68,4 +68,8 @@ def test_predict_takes_folders_and_keeps_like_names_apart(trained):
 @pytest.mark.parametrize("file", sorted((FIXTURES / "checkpoints").glob("*.safetensors")), ids=lambda file: file.stem)
 def test_every_format_version_still_opens(file):
     model, recorded = nervpy.load(file), np.load(file.with_suffix(".npz"))
-    close(model.run(model.features(recorded["samples"])), recorded["output"])
+    # An int8 model starts from frames, since rounding in the features could move an integer. Its GRU's gates still can.
+    frames, tolerance = (
+        (recorded["frames"], 0.02) if "frames" in recorded else (model.features(recorded["samples"]), 1e-5)
+    )
+    close(model.run(frames), recorded["output"], tolerance)
