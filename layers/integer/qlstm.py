@@ -7,7 +7,7 @@ import numpy as np
 from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
 from nervpy.core.operations import IntegerLSTM
-from nervpy.cumat import Device, Matrix
+from nervpy.cumat import Matrix
 from nervpy.cumat.integer.grid import SMALLEST_RANGE, Grid, bias_integers, symmetric
 from nervpy.cumat.integer.tensors import Tensors
 from nervpy.layers.recurrent.base import Direction
@@ -108,7 +108,7 @@ def _convert_pass(
     }
     for name, grid in {"x": seen.grid, "h": h, "m": m}.items():
         numbers[f"s_{name}"], numbers[f"z_{name}"] = grid
-    arrays, frames = {}, seen.x[seen.layout.live(Device())[:, 0] > 0]
+    arrays, frames = {}, seen.layout.without_padding(seen.x)
     for number, k in enumerate(layer.gates):
         part = {
             name: floats[name][:, number * layer.size :][:, : layer.size]

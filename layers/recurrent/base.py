@@ -170,7 +170,7 @@ class RecurrentLayer(Layer):
         y, live = self.device.zeros(len(x), direction.width), layout.live(self.device)
         loop.start(layout.streams)
         loop.forward(x, y, live, self.constants(direction, layout), keep=True)
-        return {name: values[live[:, 0] > 0] for name, values in ({"h": y} | loop.recorded()).items()}
+        return {name: layout.without_padding(values) for name, values in ({"h": y} | loop.recorded()).items()}
 
     def _parts(self, matrix: Matrix) -> list[Matrix]:
         width = self.directions[0].width

@@ -37,21 +37,21 @@ class DAGLayer(Layer):
         sources = sources_in_order(connections, repo.layers)
         self._input_ports = [Port(INPUT, k + 1) for k in range(len(self.dim_in))]
         self._widths = dict(zip(self._input_ports, self.dim_in))
-        self._consumers: dict[Port, list[Port]] = {}
+        self.consumers: dict[Port, list[Port]] = {}
         for id, ports in sources.items():
             for k, port in enumerate(ports):
-                self._consumers.setdefault(port, []).append(Port(id, k + 1))
+                self.consumers.setdefault(port, []).append(Port(id, k + 1))
         self.output_sources = sources.pop(OUTPUT)
         self.nodes: list[Node] = []
         for id, ports in sources.items():
             layer = repo.get_layer(id, self._widths_of(ports))
             outputs = [Port(id, k + 1) for k in range(len(layer.dim_out))]
-            if isinstance(layer, Criterion) and outputs[0] not in self._consumers:
+            if isinstance(layer, Criterion) and outputs[0] not in self.consumers:
                 outputs = []
             self._widths |= zip(outputs, layer.dim_out)
             self.nodes.append(Node(layer, ports, [Port(id, k + 1) for k in range(len(ports))], outputs))
         self.dim_out = self._widths_of(self.output_sources)
-        for port in self._widths.keys() - self._consumers.keys():
+        for port in self._widths.keys() - self.consumers.keys():
             raise NervpyError(f"{port} feeds nothing")
         self._capacity = 0
         self._gradients: GradientSet | None = None
@@ -72,7 +72,7 @@ class DAGLayer(Layer):
         last = self.node(self.output_sources[0]) if self.output_sources else None
         self.gives_probabilities = bool(last and last.layer.gives_probabilities)
         constant = {node.inputs[k] for node in self.nodes for k in node.layer.constant_inputs}
-        self.constant_inputs = [k for k, port in enumerate(self._input_ports) if constant >= {*self._consumers[port]}]
+        self.constant_inputs = [k for k, port in enumerate(self._input_ports) if constant >= {*self.consumers[port]}]
         self._constant_ports = constant
         self.strides: dict[Port, float] = dict.fromkeys(self._input_ports, 1)
         waits: dict[Port, float] = dict.fromkeys(self._input_ports, 0)
@@ -202,7 +202,7 @@ class DAGLayer(Layer):
 
     def _gather(self, port: Port, errors: dict[Port, Matrix]) -> Matrix:
         """The sum of the gradients from all that the port feeds."""
-        terms = [errors[end] for end in self._consumers[port] if end in errors]
+        terms = [errors[end] for end in self.consumers[port] if end in errors]
         if len(terms) == 1:
             return terms[0]
         total = self._buffer(("sum", port), port)

@@ -89,6 +89,10 @@ class Layout:
         """The numbers of the rows that are padding."""
         return device.indices((~self._is_live()).nonzero()[0])
 
+    def without_padding(self, matrix: Matrix) -> Matrix:
+        """The rows of a host matrix that are frames."""
+        return matrix[self._is_live()[:, 0]]
+
     def fill_padding(self, matrix: Matrix, device: Device, value: float = 0) -> Matrix:
         if self.frames < self.rows:
             matrix[self.padding(device)] = value

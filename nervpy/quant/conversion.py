@@ -1,6 +1,5 @@
 """Replaces a model's layers by their integer forms, with scales from what they see on real data."""
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +28,7 @@ def observed(model: Model, batch: Batch) -> DAGLayer:
 
 def frames_at(dag: DAGLayer, port: Port) -> Matrix:
     values, layout = dag.at(port)
-    return values[layout.live(dag.device)[:, 0] > 0]
+    return layout.without_padding(values)
 
 
 def convert(model: Model, batch: Batch) -> Model:
@@ -65,8 +64,7 @@ def convert(model: Model, batch: Batch) -> Model:
 
 def _folds(dag: DAGLayer) -> dict[str, Node]:
     """For each linear layer whose only use is a scale and a shift, such as a batch norm: that node."""
-    uses = Counter([*dag.output_sources, *(port for node in dag.nodes for port in node.sources)])
-    pairs = [(dag.node(node.sources[0]), node) for node in dag.nodes if uses[node.sources[0]] == 1]
+    pairs = [(dag.node(node.sources[0]), node) for node in dag.nodes if len(dag.consumers[node.sources[0]]) == 1]
     return {a.layer.id: b for a, b in pairs if a and a.layer.is_linear and b.layer.scale_and_shift() is not None}
 
 

@@ -108,7 +108,7 @@ class Model:
         return network
 
     def features(self, source: Source, sample_rate: int | None = None) -> Matrix:
-        """What `run` takes for a file, samples in [-1, 1], an array or text: the first input, normalised."""
+        """What `run` takes for a file, samples in [-1, 1] or an array: the first input, normalised."""
         batch = self.frontend.batch([self.frontend.read(source, sample_rate)])
         return next(iter(batch.inputs.values())).unpad()[0]
 
@@ -144,7 +144,7 @@ class Model:
         return checked
 
     def predict(self, source: Source, sample_rate: int | None = None) -> dict[str, Any]:
-        """A `label` with its `probability`, a `text`, enhanced `audio`, or `frames`. Features are included."""
+        """A `label` with its `probability`, a `text`, `events`, enhanced `audio`, or `frames`; features included."""
         item = self.frontend.read(source, sample_rate)
         named = {"file": os.fspath(source)} if isinstance(source, str | os.PathLike) else {}
         return named | self.task.interpret(self.outputs([item])[0], item.samples)

@@ -142,7 +142,6 @@ class Trainer:
 
     def _require_finite(self, loss: float, epoch: int) -> None:
         if not math.isfinite(loss):
-            advice = f"lower gconf.lrate (now {self.settings.lrate:g})" + " or set clip_norm" * (
-                not self.settings.clip_norm
-            )
+            clipping = "" if self.settings.clip_norm else " or set clip_norm"
+            advice = f"lower gconf.lrate (now {self.settings.lrate:g}){clipping}"
             raise NervpyError(f"the loss became NaN or infinite in epoch {epoch + 1}; {advice}; {self.folder.kept()}")

@@ -54,7 +54,7 @@ def _can_join(dag: DAGLayer, group: list[Node], node: Node) -> bool:
         at_hand = {port for each in group for port in (*each.sources, *each.outputs)}
         return node.layer.is_described and at_hand >= set(node.sources)
     cells = _integer_lstms(group)
-    uses = [*dag.output_sources, *(port for each in dag.nodes for port in each.sources)].count(group[-1].outputs[0])
+    uses = len(dag.consumers[group[-1].outputs[0]])
     goes_on = node.layer.is_identity or [cell.x for cell in _integer_lstms([node])] == [cell.y for cell in cells[-1:]]
     return bool(cells) and node.sources == group[-1].outputs and uses == 1 and goes_on
 
@@ -86,8 +86,7 @@ def why_not_streamable(layer: Layer) -> str | None:
 def _compiled(dag: DAGLayer, group: list[Node]) -> PlannedStage:
     ids = {node.layer.id for node in group}
     inputs = {port: width for k in group for port, width in zip(k.sources, k.layer.dim_in) if port.layer not in ids}
-    wanted = {*dag.output_sources, *(port for k in dag.nodes if k.layer.id not in ids for port in k.sources)}
-    outputs = [port for node in group for port in node.outputs if port in wanted]
+    outputs = [port for node in group for port in node.outputs if any(k.layer not in ids for k in dag.consumers[port])]
     layers = CompiledLayers(group, inputs, outputs)
     return PlannedStage(list(inputs), outputs, lambda _: CompiledStage(layers), False)
 

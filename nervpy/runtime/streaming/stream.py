@@ -61,10 +61,8 @@ class Stream:
         self._features: list[FeatureStream] = []
         self._resynthesis: Resynthesis | None = None
         first, *others = self._model.frontend.inputs.values()
-        self._is_finished, self._ready_width = (
-            False,
-            first.width if isinstance(first, FrameInput) and not others else None,
-        )
+        self._ready_width = first.width if isinstance(first, FrameInput) and not others else None
+        self._is_finished = False
 
     def push(self, *inputs: ArrayLike) -> Matrix:
         """Frames x inputs, as `Model.run` takes. Returns the output frames that are ready, perhaps none."""
@@ -91,7 +89,7 @@ class Stream:
         return self._end([np.empty((0, self._model.inputs[name].width), np.float32) for name in self._names])
 
     def result(self) -> dict[str, Any]:
-        """The `label` or the `text` so far, as `Model.predict` gives them. Empty for other models."""
+        """The `label`, `text` or `events` so far, as `Model.predict` gives them. Empty for other models."""
         return self._reading.result()
 
     def _checked(self, inputs: Sequence[ArrayLike]) -> Sequence[Matrix]:
