@@ -7,7 +7,7 @@ from nervpy import cumat
 from nervpy.core import Criterion, Layout, Matrices, register_layer
 from nervpy.cumat import Matrix, Value, columns_of, equal, row_max, row_sum, where
 from nervpy.errors import NervpyError
-from nervpy.validation import Fraction
+from nervpy.validation import Fraction, Positive
 
 
 @register_layer("softmax_ce")
@@ -15,14 +15,22 @@ class SoftmaxCELayer(Criterion):
     """y = sum(t * log(softmax(x))), the log-likelihood. The gradient is that of the loss, -y: softmax(x) - t.
 
     A target of width 1 holds class numbers (Nerv's `compressed`), and any other the distribution t itself.
-    `smoothing` moves that share of t evenly onto all classes, in training only.
+    `smoothing` moves that share of t evenly onto all classes, in training only. `class_weights` multiply each
+    frame's score by its target's weight; the last one serves any remaining classes.
     """
 
     loss_sign = -1
     takes_logits = True
-    examples = (([7, 1], {}), ([20, 1], {"smoothing": 0.1}), ([5, 5], {}))
+    examples = (([7, 1], {}), ([20, 1], {"smoothing": 0.1}), ([5, 5], {}), ([4, 1], {"class_weights": [0.5, 3.0]}))
 
-    def setup(self, *, compressed: bool | None = None, smoothing: Fraction = 0.0, **options: Any) -> None:
+    def setup(
+        self,
+        *,
+        compressed: bool | None = None,
+        smoothing: Fraction = 0.0,
+        class_weights: list[Positive] | None = None,
+        **options: Any,
+    ) -> None:
         super().setup(**options)
         classes, given = self.dim_in
         self.compressed, self.smoothing = given == 1 if compressed is None else compressed, smoothing
@@ -30,6 +38,8 @@ class SoftmaxCELayer(Criterion):
             raise NervpyError(
                 f"needs two or more scores and a class number or a distribution, not widths {self.dim_in}"
             )
+
+        self.class_weights = self.weights_of_classes(class_weights) if class_weights else None
 
     def class_counts(self) -> dict[int, int]:
         return {1: self.dim_in[0]} if self.compressed else {}
@@ -45,12 +55,20 @@ class SoftmaxCELayer(Criterion):
         _forward(
             input[0], self.target(input), self._smoothing, out=(scores, normalizer, correct), compressed=self.compressed
         )
+        self._weigh(scores, input, scores)
         self.count(self.layout_of(input), scores, correct=correct)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         normalizer, weights = self.work.matrix("normalizer", len(input[0]), 1), self.frame_weights(bp_err, input)
+        weights = self._weigh(weights, input, self.work.matrix("weights", len(weights), 1))
         args = input[0], self.target(input), self._smoothing, normalizer, weights
         _backward(*args, out=next_bp_err[0], compressed=self.compressed)
+
+    def _weigh(self, column: Matrix, input: Matrices, out: Matrix) -> Matrix:
+        if self.class_weights is None:
+            return column
+        _weighed(column, self.class_weights, self.target(input), out=out, compressed=self.compressed)
+        return out
 
     @property
     def _smoothing(self) -> float:
@@ -89,3 +107,8 @@ def _backward(
     x: Value, target: Value, smoothing: Value, normalizer: Value, weight: Value, *, compressed: bool
 ) -> Value:
     return (cumat.exp(x - normalizer) - _distribution(x, target, smoothing, compressed)) * weight
+
+
+@cumat.rowwise
+def _weighed(x: Value, weights: Value, target: Value, *, compressed: bool) -> Value:
+    return x * row_sum(weights * (equal(columns_of(weights), target) if compressed else target))

@@ -18,21 +18,18 @@ class SpottingCELayer(Criterion):
 
     y = w[label] * (-log(q[label]) - the sum over the other keywords k of log(1 - q[k])). Classes 0 and 1 are silence
     and unknown, which may peak in any clip. w is `class_weights`, whose last serves the remaining classes.
-    A clip is right if its keyword, and no
-    other, peaks above a half.
+    A clip is right if its keyword, and no other, peaks above a half.
     """
 
     examples = (([5, 1], {}), ([3, 1], {"class_weights": [0.5, 1.0, 3.0]}))
 
     def setup(self, *, class_weights: list[Positive] | None = None, **options: Any) -> None:
         super().setup(**options)
-        weights = class_weights or [1.0]
-        weights = weights + weights[-1:] * (self.dim_in[0] - len(weights))
-        if self.dim_in != [len(weights), 1] or len(weights) <= BACKGROUND:
+        if self.dim_in[0] <= BACKGROUND or self.dim_in[1] != 1:
             raise NervpyError(
-                f"needs a weight for silence, unknown and each keyword, and a label; not widths {self.dim_in}"
+                f"needs peaks for silence, unknown and each keyword, and a label; not widths {self.dim_in}"
             )
-        self.class_weights = self.device.from_host([weights])
+        self.class_weights = self.weights_of_classes(class_weights or [1.0])
 
     def class_counts(self) -> dict[int, int]:
         return {1: self.dim_in[0]}

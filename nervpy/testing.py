@@ -14,7 +14,7 @@ from nervpy.core.integer_layer import Calibration, IntegerLayer
 from nervpy.core.registry import integer_form, layer_type
 from nervpy.cumat import Device, Matrix, to_host
 from nervpy.cumat.integer.grid import Grid
-from nervpy.runtime.streaming.plan import Pipeline, plan, why_not_streamable
+from nervpy.runtime.streaming.plan import Pipeline, Plan, why_not_streamable
 
 LENGTHS = (5, 11, 1, 11, 8, 2, 3)  # more streams than a tile of the product has rows
 STEPS = 12
@@ -171,8 +171,10 @@ class _Battery:
         graph = self.copy(Device(), training=False)
         inputs = [_stream(x, layout, 1) for x, layout in zip(self.inputs, self.layouts)]
         whole = self.forward(graph, inputs, [Layout.of([len(x)]) for x in inputs])[0]
-        pipeline, parts = Pipeline(plan(graph), graph), (slice(0, 1), slice(1, 1), slice(1, 7), slice(7, None))
-        streamed = np.concatenate([pipeline.push([x[part] for x in inputs], part.stop is None) for part in parts])
+        pipeline, parts = Pipeline(Plan(lambda: graph)), (slice(0, 1), slice(1, 1), slice(1, 7), slice(7, None))
+        streamed = np.concatenate(
+            [pipeline.push([x[part].astype(np.float32) for x in inputs], part.stop is None) for part in parts]
+        )
         pools = self.layer.stride == np.inf
         _compare("as a stream", _numbered([streamed[-1:] if pools else streamed]), _numbered([whole]), 1e-5)
 

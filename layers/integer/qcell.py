@@ -4,6 +4,7 @@ import numpy as np
 
 from nervpy.core import GConf, Layout, Param, ParamRepo, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
+from nervpy.core.operations import IntegerProducts
 from nervpy.core.registry import layer_type
 from nervpy.cumat import Matrix
 from nervpy.cumat.integer.grid import symmetric
@@ -50,8 +51,8 @@ class QCellLayer(IntegerLayer):
         self.inner, self.dim_out, self.stride = inner, inner.dim_out, inner.stride
         self.look_ahead, self.carries_state = inner.look_ahead, inner.carries_state
 
-    def give_running_results(self) -> None:
-        self.stride, self.inner.last_only = 1, False
+    def operation(self) -> IntegerProducts | None:
+        return IntegerProducts(self.inner.describe) if self.carries_state else None
 
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         y = np.empty((self.inner.set_layout(layout)[0].rows, self.dim_out[0]), np.float32)

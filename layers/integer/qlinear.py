@@ -60,8 +60,8 @@ class QLinearLayer(IntegerLayer):
     def dense_weights(self) -> Matrix:
         return np.concatenate([np.diag(row) for row in self.ltp]) if self.depthwise else self.ltp
 
-    def operation(self) -> IntegerAffine | None:
-        return None if self.has_memory else IntegerAffine(self.dense_weights(), self.bp, self.scale, self.x, self.y)
+    def operation(self) -> IntegerAffine:
+        return IntegerAffine(self.dense_weights(), self.bp, self.scale, self.x, self.y, self.offsets, int(self.stride))
 
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         integers, window = self.x.integers(x), (self.offsets, int(self.stride), Device())

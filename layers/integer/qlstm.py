@@ -68,11 +68,8 @@ class QLSTMLayer(IntegerLayer):
         self.carries_state, self.look_ahead = (False, math.inf) if any(self.reversed) else (True, 0)
         self._states: dict[int, list[Matrix]] = {}
 
-    def give_running_results(self) -> None:
-        self.stride = 1
-
     def operation(self) -> IntegerLSTM | None:
-        return IntegerLSTM(Tensors(self.named[0]), self.x, self.y) if self.carries_state and self.stride == 1 else None
+        return IntegerLSTM(Tensors(self.named[0]), self.x, self.y) if self.carries_state else None
 
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         frames = layout.by_step(self.x.integers(x))

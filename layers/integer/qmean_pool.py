@@ -23,19 +23,12 @@ class QMeanPoolLayer(IntegerLayer):
         return IntegerForm({"x": seen.grid}, seen.grid) if type(seen.layer) is MeanPoolLayer else None
 
     def setup(self, *, x: Grid) -> None:
-        self.x, self._sum, self._frames = x, np.zeros((1, 1), np.int64), 0
-
-    def give_running_results(self) -> None:
-        self.stride, self.carries_state = 1, True
+        self.x = x
 
     def operation(self) -> IntegerMean:
         return IntegerMean(self.x, self.x)
 
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         steps = self.x.integers(x).astype(np.int64) - self.x.zero_point
-        if self.carries_state:
-            sums, counts = self._sum + steps.cumsum(0), self._frames + 1 + np.arange(len(x))
-            self._sum, self._frames = sums[-1:], int(counts[-1])
-        else:
-            sums, counts = layout.by_step(steps).sum(0), np.maximum(layout.lengths, 1)
+        sums, counts = layout.by_step(steps).sum(0), np.maximum(layout.lengths, 1)
         return self.x.values((2 * sums + counts[:, None]) // (2 * counts[:, None]) + self.x.zero_point)

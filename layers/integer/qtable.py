@@ -2,6 +2,7 @@ import numpy as np
 
 from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
+from nervpy.core.operations import IntegerTable
 from nervpy.cumat import Matrix
 from nervpy.cumat.integer.grid import Grid
 from nervpy.layers.sigmoid import SigmoidLayer
@@ -29,6 +30,9 @@ class QTableLayer(IntegerLayer):
 
     def multiply_adds(self) -> int:
         return 0
+
+    def operation(self) -> IntegerTable:
+        return IntegerTable(self.table, self.x, self.y)
 
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         return self.y.values(self.table[self.x.integers(x).astype(np.intp) + 128])

@@ -8,6 +8,7 @@ import numpy as np
 from nervpy.core.layer import Layer, Matrices
 from nervpy.core.layout import Layout
 from nervpy.cumat import Matrix
+from nervpy.errors import NervpyError
 from nervpy.validation import Positive
 
 
@@ -51,6 +52,12 @@ class Criterion(Layer):
         repeated = self.work.matrix("target", len(input[0]), self.dim_in[1])
         repeated.reshape(-1, *input[1].shape)[...] = input[1]
         return repeated
+
+    def weights_of_classes(self, given: Sequence[float]) -> Matrix:
+        """A row with a weight for each class. The last one given serves the remaining classes."""
+        if len(given) > self.dim_in[0]:
+            raise NervpyError(f"has {len(given)} class_weights for {self.dim_in[0]} classes")
+        return self.device.from_host([[*given, *[given[-1]] * (self.dim_in[0] - len(given))]])
 
     def scores(self, input: Matrices, output: Matrices) -> Matrix:
         """Where to write each frame's score."""

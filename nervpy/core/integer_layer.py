@@ -56,6 +56,9 @@ class IntegerLayer(Layer):
         param.frozen = True
         return param.trans
 
+    def declares(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Layer, method)
+
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         """The output from the input, both on the host."""
         raise NotImplementedError

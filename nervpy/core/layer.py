@@ -184,12 +184,8 @@ class Layer:
         return owner is not Layer and method in vars(owner)
 
     def operation(self) -> Operation | None:
-        """Optional: what the layer is outside training, for exporters, if `describe` cannot say it."""
+        """Optional: what the layer is outside training, for streams and exporters, if `describe` cannot say it."""
         return None
-
-    def give_running_results(self) -> None:
-        """For a pooling layer with no description: from now on, carry state and give the result so far each frame."""
-        raise NotImplementedError
 
     def scale_and_shift(self) -> tuple[Matrix, Matrix] | None:
         """The two rows, if all that the layer does outside training is x * scale + shift."""

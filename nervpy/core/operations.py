@@ -1,4 +1,4 @@
-"""What a layer can say that it is, where one frame of traced arithmetic does not cover it. Exporters read these."""
+"""What a layer can say that it is, beyond a frame of traced arithmetic. Streams and exporters read these."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -61,6 +61,20 @@ class IntegerAffine(NamedTuple):
     scale: float
     x: Grid
     y: Grid
+    offsets: range = range(1)  # as in a Window, with zeros beyond the utterance
+    stride: int = 1
+
+
+class IntegerTable(NamedTuple):
+    table: Matrix  # the result for each input from -128 to 127
+    x: Grid
+    y: Grid
+
+
+class IntegerProducts(NamedTuple):
+    """A description whose products are taken in int8."""
+
+    describe: Callable[[Description, Value], Value]
 
 
 class IntegerMean(NamedTuple):
@@ -68,4 +82,6 @@ class IntegerMean(NamedTuple):
     y: Grid
 
 
-Operation = Window | Lookup | Join | Recurrence | IntegerLSTM | IntegerAffine | IntegerMean
+Operation = (
+    Window | Lookup | Join | Recurrence | IntegerLSTM | IntegerAffine | IntegerTable | IntegerProducts | IntegerMean
+)

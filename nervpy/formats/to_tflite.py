@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+from nervpy.core import Layer
 from nervpy.core.connections import Port
 from nervpy.core.dag import Node
 from nervpy.core.integer_layer import IntegerLayer
-from nervpy.core.operations import IntegerAffine, IntegerLSTM, IntegerMean, Window
+from nervpy.core.operations import IntegerAffine, IntegerLSTM, IntegerMean, Operation, Window
 from nervpy.cumat.integer.grid import Grid
 from nervpy.errors import NervpyError, located
 from nervpy.formats.exporting import Exported
@@ -17,6 +18,7 @@ from nervpy.formats.litert_graph import Graph
 from nervpy.runtime.model import Model
 
 CHECKED_FRAMES = (1, 7, 300)
+AFFINE_NOTES = "weights", "bias", "scale", "x", "y"
 # LiteRT's LSTM gives nervpy's integers. Its affine and mean kernels round in their own ways, by delegate and processor.
 STEPS_AFTER_ROUNDING = 3
 
@@ -30,12 +32,12 @@ def export(model: Model) -> Exported:
     interface["input"], slack = grid._asdict(), 0
     for layer, (source,), _, _ in nodes:
         with located(f"layer {layer.id}"):
-            match operation := layer.operation():
+            match operation := _operation(layer):
                 case IntegerLSTM():
                     x = graph.lstm(layer.id, x, operation.tensors)
                 case IntegerAffine(weights, bias, scale, x_grid, y_grid):
                     x, slack = graph.affine(layer.id, x, weights, bias, scale, (x_grid, y_grid)), STEPS_AFTER_ROUNDING
-                    interface.get("after_pooling", []).append(operation._asdict())
+                    interface.get("after_pooling", []).append({k: getattr(operation, k) for k in AFFINE_NOTES})
                 case IntegerMean():
                     outputs.append((x, source, grid, slack))
                     interface |= {"frames": grid._asdict(), "after_pooling": []}
@@ -49,6 +51,13 @@ def export(model: Model) -> Exported:
     return Exported(
         content, _check(model, content, nodes[0].sources[0], Grid(**interface["input"]), outputs), interface
     )
+
+
+def _operation(layer: Layer) -> Operation | None:
+    """Leaving out what has no LiteRT form here: a convolution, and an LSTM that gives its last frame alone."""
+    found = layer.operation()
+    is_affine, is_lstm = isinstance(found, IntegerAffine), isinstance(found, IntegerLSTM)
+    return None if (is_affine and layer.has_memory) or (is_lstm and layer.stride != 1) else found
 
 
 def _chain(model: Model) -> tuple[list[Node], dict[str, Any]]:
@@ -65,7 +74,7 @@ def _chain(model: Model) -> tuple[list[Node], dict[str, Any]]:
     if nodes[-1].layer.gives_probabilities:
         interface["last_step"] = nodes.pop().layer.type_name
     for node in nodes[:1]:
-        if not isinstance(node.layer.operation(), IntegerLSTM | IntegerAffine):
+        if not isinstance(_operation(node.layer), IntegerLSTM | IntegerAffine):
             raise NervpyError(
                 f"layer {node.layer.id}: has no LiteRT form; the first must be affine, or a forward LSTM of all steps"
             )

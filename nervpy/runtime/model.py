@@ -12,27 +12,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nervpy.core import DAGLayer, GConf, ParamRepo, tensor_file
+from nervpy.core import GConf, ParamRepo, tensor_file
 from nervpy.core.connections import INPUT, OUTPUT
 from nervpy.core.graph import Graph
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.cumat import Device, Matrix
 from nervpy.data.inputs import Input, make_input
 from nervpy.data.inputs.symbols import SymbolInput
-from nervpy.data.keywords import SILENCE, UNKNOWN, KeywordSettings
-from nervpy.data.noise import NoiseSettings
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
 from nervpy.recipe.recipe import Recipe
-from nervpy.runtime.detector import DetectorSettings
 from nervpy.runtime.frontend import Frontend, Item, Source
 from nervpy.runtime.network import Network
 from nervpy.runtime.spotting import Spotting
 from nervpy.runtime.tasks import Classification, Task, Transcription, task_for
 
 if TYPE_CHECKING:
-    from nervpy.runtime.streaming.stream import Stream, Streamable
+    from nervpy.runtime.streaming.plan import Plan
+    from nervpy.runtime.streaming.stream import Stream
 
 
 class Model:
@@ -51,7 +49,7 @@ class Model:
         self.target = target  # the input that the first criterion is trained towards
         self.frontend = Frontend({name: inputs[name] for name in graphs["decode"].inputs}, recipe.data)
         self._networks = threading.local()
-        self._streamable: Streamable | None = None
+        self._plan: Plan | None = None
 
     @property
     def widths(self) -> dict[str, int]:
@@ -66,7 +64,7 @@ class Model:
     def task(self) -> Task:
         dag = self.network("decode").dag
         if self.recipe.data.keywords:
-            return self._spotting(dag, self.recipe.data.keywords)
+            return Spotting(self, self.recipe.data.keywords)
         task = task_for(
             self.inputs.get(self.target or ""), dag.dim_out[0], dag.gives_probabilities, self._gives_a_mask()
         )
@@ -75,22 +73,6 @@ class Model:
         if isinstance(task, Classification):
             task.pools = math.isinf(dag.stride)
         return task
-
-    def _spotting(self, dag: DAGLayer, keywords: KeywordSettings) -> Spotting:
-        audio, chosen, data = next(iter(self.frontend.audio.values()), None), self.recipe.model, self.recipe.data
-        if not (
-            audio and dag.gives_probabilities and math.isfinite(dag.stride) and self.labels[:2] == [SILENCE, UNKNOWN]
-        ):
-            advice = f"audio in, a softmax for every frame out, and classes that begin with {SILENCE} and {UNKNOWN}"
-            raise NervpyError(f"a keyword spotter needs {advice}; see the recipe kws")
-        seconds = dag.stride * audio.settings.shift_ms / 1000
-        detector = DetectorSettings(
-            self.labels, self.labels[2:], seconds, chosen.smoothing_ms, chosen.refractory_ms, chosen.threshold or 0.5
-        )
-        noise = dataclasses.replace(
-            data.mix or NoiseSettings(colors=("pink",)), snr=(keywords.snr, keywords.snr), probability=1.0
-        )
-        return Spotting(detector, self.stream, noise)
 
     def _gives_a_mask(self) -> bool:
         """Whether training's last layer joins an input, the noisy magnitudes, to something, and decoding's does not."""
@@ -119,10 +101,10 @@ class Model:
 
     def stream(self) -> "Stream":
         """A new stream, for frames or audio as they come. It runs on the CPU."""
-        from nervpy.runtime.streaming.stream import Stream, Streamable  # these load Numba
+        from nervpy.runtime.streaming.stream import Stream, plan_for  # these load Numba
 
-        self._streamable = self._streamable or Streamable(self)
-        return Stream(self, self._streamable)
+        self._plan = self._plan or plan_for(self)
+        return Stream(self, self._plan)
 
     def checked_frames(self, inputs: Sequence[ArrayLike]) -> list[Matrix]:
         wanted, checked = self.frontend.inputs, []

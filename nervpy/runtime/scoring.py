@@ -14,7 +14,6 @@ from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.runtime.corpus import Data, list_corpus, refuse_problems, require_utterances
 from nervpy.runtime.model import Model, load
-from nervpy.runtime.spotting import Spotting, annotated_files, read_annotated
 from nervpy.runtime.targets import Targets
 
 
@@ -34,15 +33,8 @@ def eval(
         raise NervpyError("--data scores all of a corpus; to score one split of it, use --set root=PATH")
     model = model if isinstance(model, Model) else load(model, device=device, set=set)
     with terminal.showing_progress(progress), threads.own_the_cores(model.recipe.run.threads):
-        if (
-            isinstance(model.task, Spotting)
-            and isinstance(data, str | os.PathLike)
-            and (files := annotated_files(Path(data)))
-        ):
-            form = model.frontend.form
-            return model.task.score_long(
-                (read_annotated(file, form, model.task.settings.keywords) for file in files), form.sample_rate
-            ) | {"utterances": len(files)}
+        if isinstance(data, str | os.PathLike) and (scores := model.task.score_files(Path(data))):
+            return scores
         splits = list_corpus(model.recipe, model.inputs, data, all_as_test=data is not None)
         return score(model, open_split(model, splits, split), in_detail=True)
 

@@ -1,11 +1,12 @@
 """Scores a keyword spotter on long audio: misses against false alarms, at each threshold."""
 
 import itertools
+import math
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,16 @@ from nervpy.data.audio import AudioFormat
 from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.join import JoinedRecording
+from nervpy.data.keywords import SILENCE, UNKNOWN, KeywordSettings
 from nervpy.data.noise import Noise, NoiseSettings
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import read_text
 from nervpy.runtime.detector import Detector, DetectorSettings
 from nervpy.runtime.readings import Reading
 from nervpy.runtime.tasks import Outputs, Task
+
+if TYPE_CHECKING:
+    from nervpy.runtime.model import Model
 
 THRESHOLDS = [k / 20 for k in range(1, 20)]
 LATE_SECONDS = 0.75  # an event this long after a word's end still finds it
@@ -39,8 +44,16 @@ class LongAudio(NamedTuple):
 
 
 class Spotting(Task):
-    def __init__(self, settings: DetectorSettings, stream: Callable[[], Any], noise: NoiseSettings) -> None:
-        self.settings, self._stream, self._noise = settings, stream, noise
+    def __init__(self, model: "Model", keywords: KeywordSettings) -> None:
+        dag, labels, chosen = model.network("decode").dag, model.labels, model.recipe.model
+        audio = next(iter(model.frontend.audio.values()), None)
+        if not (audio and dag.gives_probabilities and math.isfinite(dag.stride) and labels[:2] == [SILENCE, UNKNOWN]):
+            advice = f"audio in, a softmax for every frame out, and classes that begin with {SILENCE} and {UNKNOWN}"
+            raise NervpyError(f"a keyword spotter needs {advice}; see the recipe kws")
+        seconds, times = dag.stride * audio.settings.shift_ms / 1000, (chosen.smoothing_ms, chosen.refractory_ms)
+        self.settings = DetectorSettings(labels, labels[2:], seconds, *times, chosen.threshold or 0.5)
+        noise = model.recipe.data.mix or NoiseSettings(colors=("pink",))
+        self._model, self._noise = model, replace(noise, snr=(keywords.snr, keywords.snr), probability=1.0)
 
     def reading(self) -> Reading:
         return Detector(self.settings)
@@ -48,11 +61,24 @@ class Spotting(Task):
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         return self.score_long([_spread_out(data, self._noise)], data.form.sample_rate) if in_detail else {}
 
+    def score_files(self, path: Path) -> dict[str, Any] | None:
+        if not (files := annotated_files(path)):
+            return None
+        form = self._model.frontend.form
+        recordings = (read_annotated(file, form, self.settings.keywords) for file in files)
+        return self.score_long(recordings, form.sample_rate) | {"utterances": len(files)}
+
+    def tune(self, scores: Mapping[str, Any]) -> dict[str, Any]:
+        return {} if self._model.recipe.model.threshold else {"model.threshold": best_threshold(scores["curve"])}
+
     def score_long(self, recordings: Iterable[LongAudio], rate: int) -> dict[str, Any]:
         thresholds = [self.settings.threshold, *THRESHOLDS]
         found, false_alarms, keywords, samples = np.zeros(len(thresholds)), np.zeros(len(thresholds)), 0, 0
         for pieces, words in recordings:
-            stream, detectors = self._stream(), [Detector(replace(self.settings, threshold=k)) for k in thresholds]
+            stream, detectors = (
+                self._model.stream(),
+                [Detector(replace(self.settings, threshold=k)) for k in thresholds],
+            )
             for piece in itertools.chain(pieces, [None]):
                 output = stream.finish() if piece is None else stream.push_audio(piece)
                 samples += 0 if piece is None else len(piece)

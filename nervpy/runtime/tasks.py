@@ -1,7 +1,8 @@
 """What a model's output means. That follows from the input that its first criterion is trained towards."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,14 @@ class Task:
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         """Figures beyond the criteria's. `outputs` is lazy, so a task that does not read it costs nothing."""
+        return {}
+
+    def score_files(self, path: Path) -> dict[str, Any] | None:
+        """For a task with a form of test data of its own: the scores, if `path` is in that form."""
+        return None
+
+    def tune(self, scores: Mapping[str, Any]) -> dict[str, Any]:
+        """Keys of the recipe that training should choose, given the detailed scores on the validation set."""
         return {}
 
 

@@ -17,7 +17,6 @@ from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data, refuse_problems
 from nervpy.runtime.model import Model, load
 from nervpy.runtime.scoring import score
-from nervpy.runtime.spotting import Spotting, best_threshold
 from nervpy.training.experiment import Experiment
 from nervpy.training.run_folder import RunFolder, refuse_used
 from nervpy.training.schedule import Schedule, Verdict
@@ -53,9 +52,10 @@ def train(
         trainer.announce(datasets)
         with trainer.folder.guarded():
             trainer.run(datasets.pop("train"), datasets["valid"])
-        if isinstance(model.task, Spotting) and loaded.model.threshold is None:
-            model = trainer.choose_threshold(datasets["valid"])
-        scores = {split: score(model, dataset, in_detail=True) for split, dataset in datasets.items()}
+        scores = {"valid": score(model, datasets["valid"], in_detail=True)}
+        if chosen := model.task.tune(scores["valid"]):
+            model, scores = trainer.amend_best(chosen), {}
+        scores |= {split: score(model, each, in_detail=True) for split, each in datasets.items() if split not in scores}
     progress_made = trainer.schedule.progress
     counts = {"epochs": progress_made.epoch, "best_epoch": progress_made.best_epoch}
     return {"model": str(trainer.folder.best), "seconds": round(time.perf_counter() - started, 2), **counts, **scores}
@@ -115,10 +115,8 @@ class Trainer:
         if best:
             best.restore()
 
-    def choose_threshold(self, valid: Dataset) -> Model:
-        """Put the detector's best threshold on the validation set into the best checkpoint."""
-        threshold = best_threshold(score(self.model, valid, in_detail=True)["curve"])
-        model = load(self.folder.best, device=self.model.gconf.device.name, set={"model.threshold": threshold})
+    def amend_best(self, keys: Mapping[str, Any]) -> Model:
+        model = load(self.folder.best, device=self.model.gconf.device.name, set=keys)
         model.save(self.folder.best, metadata={"training": {"epoch": self.schedule.progress.best_epoch}})
         return model
 

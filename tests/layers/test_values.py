@@ -165,3 +165,9 @@ def test_kernels_never_run_on_matrices_that_do_not_fit():
     x, y = rng.standard_normal((3, 4), np.float32).T, np.empty((4, 3))
     make_layer("tanh", [3]).propagate([x], [y])
     close(y, np.tanh(x))
+
+
+def test_class_weights_scale_each_frame_by_its_target():
+    x, labels = np.log([[0.5, 0.25, 0.25]] * 3), np.array([[0], [1], [2]])
+    (scores,) = forward(make_layer("softmax_ce", [3, 1], class_weights=[0.5, 2]), x, labels)
+    close(scores[:, 0], [0.5 * np.log(0.5), 2 * np.log(0.25), 2 * np.log(0.25)])

@@ -84,3 +84,8 @@ def test_refusals(case, changes, message):
 def test_input_of_the_wrong_form_is_refused():
     with pytest.raises(NervpyError, match="x must be int8"):
         QLSTM(CASES["01"]).run(CASES["01"]["x"][..., 1:])
+
+
+def test_a_clip_that_rounds_to_nothing_warns():
+    with pytest.warns(UserWarning, match="cell_clip is less than one integer step"):
+        validate(CASES["01"] | {"cell_clip": 1e-9})

@@ -179,3 +179,32 @@ def test_nan_frames_never_give_a_label(trained):
         for run in (model.run, model.stream().push):
             with pytest.raises(NervpyError, match="NaN"):
                 run(np.full((2, 12), np.nan, np.float32))
+
+
+def test_poolings_at_different_rates_join_on_their_latest_results(trained):
+    body = "(splice(0, 3, stride=3) >> mean_pool(), max_pool()) >> concat()"
+    model, x = train(trained, **{"layers.main": f"{body} >> affine(3)"}), rng.standard_normal((200, 12))
+    close(streamed(model.stream(), pieces(x, 7))[-1:], model.run(x))
+    with pytest.raises(NervpyError, match="layer gru0 has memory and follows pooling"):
+        train(trained, **{"layers.main": "mean_pool() >> gru(3)"}).stream()
+
+
+def test_a_push_calls_no_built_in_layer_in_python(trained, monkeypatch):
+    body = f"{BODIES[1]} >> {BODIES[2]} >> conv1d(5) >> tanh() >> mean_pool()"
+    path = nervpy.train(trained / "tones.toml", set={"gconf.epochs": 1, "layers.main": f"{body} >> affine(3)"})["model"]
+    nervpy.quantize(path, "int8.safetensors")
+    x, models = rng.standard_normal((90, 12)), [nervpy.load(path), nervpy.load("int8.safetensors")]
+    wanted = [model.run(x) for model in models]
+    for kind in nervpy.core.layer_types().values():
+        monkeypatch.setattr(kind, "set_layout", None)
+    for model, y in zip(models, wanted):
+        close(streamed(model.stream(), pieces(x, 4))[-1:], y)
+
+
+def test_a_layer_with_no_description_streams_through_propagate_and_may_fail(trained, monkeypatch):
+    model, x = train(trained, **{"layers.main": f"{BODIES[1]} >> {BODIES[2]} >> affine(3)"}), rng.random((50, 12))
+    monkeypatch.setattr(nervpy.Layer, "declares", lambda *_: False)
+    close(streamed(model.stream(), pieces(x, 9)), model.run(x))
+    monkeypatch.setattr(nervpy.layers.AffineLayer, "propagate", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        model.stream().push(x)

@@ -23,9 +23,9 @@ def compile_kernel(function: Callable[..., Any], signature: Any, variant: str = 
     return numba.njit(signature, cache=True, no_cfunc_wrapper=True, **OPTIONS)(_keyed(function, variant, constants))
 
 
-def compile_callback(function: Callable[..., Any], signature: Any) -> Any:
+def compile_callback(function: Callable[..., Any], signature: Any, variant: str = "", **constants: Any) -> Any:
     """`function` as native code, which other kernels can call by its `.address` without compiling it again."""
-    return numba.cfunc(signature, cache=True, error_model="numpy")(_keyed(function, "", {}))
+    return numba.cfunc(signature, cache=True, error_model="numpy")(_keyed(function, variant, constants))
 
 
 def _keyed(function: Callable[..., Any], variant: str, constants: dict[str, Any]) -> Callable[..., Any]:

@@ -1,8 +1,7 @@
 """The one time loop that runs every traced program on the CPU."""
 
-import ctypes
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from numba import types
@@ -12,6 +11,7 @@ from numba.extending import intrinsic
 from nervpy.cumat.cpu import product
 from nervpy.cumat.cpu.compiler import compile_kernel
 from nervpy.cumat.cpu.emit import Rows, StepEmitter
+from nervpy.cumat.cpu.routine import ARGUMENTS, Routine
 from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT64, Address, denormals_flushed
 from nervpy.cumat.cpu.turns import await_python, leave_python
 from nervpy.cumat.device import Device, Matrix, Workspace
@@ -41,20 +41,21 @@ def _run(
     await_python(turn)
 
 
-class FusedRunner:
+def _run_frame(address: int) -> None:
+    matrices, product_address, old, new = ARGUMENTS(address)
+    TIME_LOOP(matrices, 1, 1, False, product_address)
+    for j in range(len(old)):
+        old[j] = new[j]
+
+
+class _Compiled:
     def __init__(self, program: Program) -> None:
         self._schedule = schedule = Schedule(program)
-        weights = list(dict.fromkeys(phase.weights for phase in schedule.phases if isinstance(phase, Product)))
+        self.weights = list(dict.fromkeys(phase.weights for phase in schedule.phases if isinstance(phase, Product)))
         self._given = [(name, columns) for name, columns in schedule.columns.items() if name not in schedule.scratch]
-        self._packed: dict[str, Any] = dict.fromkeys(weights)
-        self._product_address = product.step_product().address if weights else 0
-        names, listing = [*dict(self._given), *schedule.scratch, *weights], schedule.listing()
-        with _compiling:
-            if listing not in _kernels:
-                matrices = types.UniTuple(product.MATRIX, len(names))
-                signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64, types.int64)
-                _kernels[listing] = compile_kernel(_run, signature, listing, TIME_LOOP=_time_loop(schedule, names))
-        self._kernel = _kernels[listing]
+        self._packed: dict[str, Any] = dict.fromkeys(self.weights)
+        self._product_address = product.step_product().address if self.weights else 0
+        self._names, self._listing = [*dict(self._given), *schedule.scratch, *self.weights], schedule.listing()
 
     def set_weights(self, weights: Mapping[str, Matrix]) -> None:
         self._packed = {name: product.pack(weights[name], packed) for name, packed in self._packed.items()}
@@ -62,18 +63,6 @@ class FusedRunner:
     def use_products(self, address: int, packed: Mapping[str, Matrix]) -> None:
         """Multiply with another routine, such as the int8 one, on weights that are packed for it."""
         self._product_address, self._packed = address, {name: packed[name] for name in self._packed}
-
-    def run(self, buffers: Mapping[str, Matrix], steps: int, streams: int, reverse: bool = False) -> None:
-        if steps * streams:
-            matrices = self._arguments(buffers, steps, streams, _scratch.work)
-            self._kernel(matrices, steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS)
-
-    def bind(self, buffers: Mapping[str, Matrix], capacity: int) -> Callable[[int], None]:
-        """A function that runs one stream for its first so many steps. The checks are made once, here."""
-        matrices = self._arguments(buffers, capacity, 1, Workspace(Device()))
-        (compiled,), address = self._kernel.overloads.values(), self._product_address
-        entry, own_turn = compiled.entry_point, ctypes.c_int32()  # a stream has no partner to take turns with
-        return lambda steps: entry(matrices, min(steps, capacity), 1, False, address, ctypes.addressof(own_turn))
 
     def _arguments(
         self, buffers: Mapping[str, Matrix], steps: int, streams: int, work: Workspace
@@ -90,6 +79,32 @@ class FusedRunner:
         for name, columns in self._schedule.scratch.items():
             matrices.append(work.matrix(name, streams, columns))
         return *matrices, *self._packed.values()
+
+
+class FusedRunner(_Compiled):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        with _compiling:
+            if self._listing not in _kernels:
+                matrices, loop = (
+                    types.UniTuple(product.MATRIX, len(self._names)),
+                    _time_loop(self._schedule, self._names),
+                )
+                signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64, types.int64)
+                _kernels[self._listing] = compile_kernel(_run, signature, self._listing, TIME_LOOP=loop)
+        self._kernel = _kernels[self._listing]
+
+    def run(self, buffers: Mapping[str, Matrix], steps: int, streams: int, reverse: bool = False) -> None:
+        if steps * streams:
+            matrices = self._arguments(buffers, steps, streams, _scratch.work)
+            self._kernel(matrices, steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS)
+
+
+class FrameRunner(_Compiled):
+    def routine(self, buffers: Mapping[str, Matrix], old: Matrix, new: Matrix) -> Routine:
+        """One step of one stream, after which the row `new` is copied to `old`."""
+        values = self._arguments(buffers, 1, 1, Workspace(Device())), self._product_address, old[0], new[0]
+        return Routine(_run_frame, *values, variant=self._listing, TIME_LOOP=_time_loop(self._schedule, self._names))
 
 
 def _time_loop(schedule: Schedule, names: list[str]) -> Any:
@@ -114,6 +129,6 @@ def _time_loop(schedule: Schedule, names: list[str]) -> Any:
                 emitter.emit(phase)
 
     def time_loop(context: Any, matrices: Any, steps: Any, streams: Any, reverse: Any, product_address: Any) -> Any:
-        return types.void(matrices, steps, streams, reverse, product_address), generate
+        return types.void(matrices, types.int64, types.int64, types.boolean, product_address), generate
 
     return intrinsic(time_loop)

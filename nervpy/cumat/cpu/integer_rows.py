@@ -1,33 +1,52 @@
 """Products of many rows with int8 weights: all in integers, or between floats for cells whose gates stay float."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import carray, types
+from numba import carray, typeof, types
 from numba.extending import intrinsic
 
-from nervpy.cumat.cpu.compiler import compile_callback, compile_kernel
+from nervpy.cumat.cpu.compiler import compile_callback, compile_kernel, inlined
 from nervpy.cumat.cpu.fixed_point import rescale, saturate
 from nervpy.cumat.cpu.integer_product import GROUP, OPERAND, PANEL, multiply, pack
 from nervpy.cumat.device import CACHE_LINE, Device, Matrix
 from nervpy.cumat.integer.grid import symmetric
 
 
-def _affine(
-    y: Matrix, x: Matrix, packed: Matrix, bias: Matrix, z_x: int, z_y: int, mantissa: int, exponent: int
-) -> None:
-    sums, operands = np.empty(len(packed) * PANEL, np.int32), np.zeros(x.shape[1] + GROUP, OPERAND)
+class Affine(NamedTuple):
+    packed: Matrix
+    bias: Matrix
+    z_x: int
+    z_y: int
+    mantissa: int
+    exponent: int
+
+    def scratch(self, inputs: int) -> tuple[Matrix, Matrix]:
+        return np.zeros(len(self.packed) * PANEL, np.int32), np.zeros(inputs + GROUP, OPERAND)
+
+
+@inlined
+def affine_row(y: Matrix, x: Matrix, affine: Affine, sums: Matrix, operands: Matrix) -> None:
+    packed, bias, z_x, z_y, mantissa, exponent = affine
+    multiply(sums, packed, x, z_x, operands)
+    for j in range(len(bias)):
+        y[j] = saturate(rescale(np.int64(sums[j]) + bias[j], mantissa, exponent) + z_y, 8)
+
+
+def _affine(y: Matrix, x: Matrix, affine: Affine, sums: Matrix, operands: Matrix) -> None:
     for row in range(len(x)):
-        multiply(sums, packed, x[row], z_x, operands)
-        for j in range(len(bias)):
-            y[row, j] = saturate(rescale(np.int64(sums[j]) + bias[j], mantissa, exponent) + z_y, 8)
+        affine_row(y[row], x[row], affine, sums, operands)
+
+
+def run_affine(y: Matrix, x: Matrix, affine: Affine) -> None:
+    arguments = y, x, affine, *affine.scratch(x.shape[1])
+    _affine_kernel(typeof(arguments))(*arguments)
 
 
 @cache
-def affine_kernel() -> Any:
-    rows = types.int8[:, ::1]
-    return compile_kernel(_affine, types.void(rows, rows, rows, types.int32[::1], *[types.int64] * 4))
+def _affine_kernel(kinds: Any) -> Any:
+    return compile_kernel(_affine, types.void(*kinds))
 
 
 def pack_with_scale(weights: Matrix) -> Matrix:
@@ -41,9 +60,12 @@ def pack_with_scale(weights: Matrix) -> Matrix:
 
 @intrinsic
 def _pointer(context: Any, address: Any) -> Any:
-    return types.voidptr(types.int64), lambda context, builder, signature, args: builder.inttoptr(
-        args[0], context.get_value_type(types.voidptr)
-    )
+    """An integer as what `numba.carray` takes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(types.int64), generate
 
 
 def _step_product(a: int, a_row: int, packed: int, c: int, c_row: int, rows: int, columns: int, depth: int) -> None:

@@ -1,6 +1,7 @@
 """Refuses integer LSTMs that would give wrong numbers, many of which LiteRT would run without a word."""
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -21,6 +22,9 @@ def validate(tensors: Mapping[str, Any]) -> None:
             faults = list(check(model))
         if faults:
             raise NervpyError(f"not a valid integer LSTM: {'; '.join(faults)}")
+    for name, steps in (("cell_clip", model.cell_clip), ("proj_clip", model.projection_clip)):
+        if model.clip(name) and not steps:
+            warnings.warn(f"{name} is less than one integer step, so it clips nothing", stacklevel=2)
 
 
 def _weights(model: Tensors) -> list[str]:

@@ -1,137 +1,94 @@
-"""Cuts a decode graph into stages that can each take frames as they come."""
+"""From a decode graph to the stages of a stream, which run in one compiled call."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nervpy.core import DAGLayer, Layer, Layout
+from nervpy.core import DAGLayer, Layer
 from nervpy.core.connections import INPUT, Port
-from nervpy.core.dag import Node
-from nervpy.core.operations import IntegerLSTM
-from nervpy.cumat import Matrix
+from nervpy.cumat import Device, Matrix
+from nervpy.cumat.cpu.dataflow import NOT_FINITE, Dataflow, Stage, Tap
+from nervpy.cumat.device import FLOAT32
 from nervpy.errors import NervpyError
-from nervpy.runtime.streaming.compiled import CompiledLayers, CompiledStage
-from nervpy.runtime.streaming.window import WindowStage
+from nervpy.runtime.streaming.steps import Propagated, native_step
 
 
-class Stage(Protocol):
-    def push(self, inputs: Sequence[Matrix], is_last: bool) -> Sequence[Matrix]:
-        """From equally many frames at each input, the frames that are ready at each output."""
-
-
-class PlannedStage(NamedTuple):
-    sources: list[Port]
-    outputs: list[Port]
-    start: Callable[[DAGLayer], Stage]  # given the stream's own instance of the graph
-    needs_layer: bool
-
-
-def plan(dag: DAGLayer) -> list[PlannedStage]:
-    """Neighbouring layers that describe themselves become one kernel, and so do integer LSTMs in a row.
-
-    The others go through `propagate`.
-    """
-    groups: list[list[Node]] = []
-    for node in dag.nodes:
-        if reason := why_not_streamable(node.layer):
-            raise NervpyError(f"cannot stream: layer {node.layer.id} {reason}")
-        if groups and _can_join(dag, groups[-1], node):
-            groups[-1].append(node)
-        else:
-            groups.append([node])
-    return [
-        _compiled(dag, group) if group[0].layer.is_described else _stacked(group) or _propagated(dag, group[0])
-        for group in groups
-    ]
-
-
-def _can_join(dag: DAGLayer, group: list[Node], node: Node) -> bool:
-    if group[0].layer.is_described:
-        # Frames from elsewhere may come at another rate or later, so they start a new stage.
-        at_hand = {port for each in group for port in (*each.sources, *each.outputs)}
-        return node.layer.is_described and at_hand >= set(node.sources)
-    cells = _integer_lstms(group)
-    uses = len(dag.consumers[group[-1].outputs[0]])
-    goes_on = node.layer.is_identity or [cell.x for cell in _integer_lstms([node])] == [cell.y for cell in cells[-1:]]
-    return bool(cells) and node.sources == group[-1].outputs and uses == 1 and goes_on
-
-
-def _integer_lstms(group: list[Node]) -> list[IntegerLSTM]:
-    return [found for node in group if isinstance(found := node.layer.operation(), IntegerLSTM)]
-
-
-def _stacked(group: list[Node]) -> PlannedStage | None:
-    if not (found := _integer_lstms(group)):
-        return None
-    from nervpy.cumat.cpu.integer_stack import IntegerStack  # float models need none of this
-    from nervpy.cumat.integer.qlstm import QLSTM
-
-    cells = [QLSTM(each.tensors.named) for each in found]
-    return PlannedStage(group[0].sources, group[-1].outputs, lambda _: IntegerStack(cells), False)
-
-
-def why_not_streamable(layer: Layer) -> str | None:
-    is_bounded = layer.carries_state or layer.look_back is not None or not layer.has_memory
+def why_not_streamable(layer: Layer, follows_pooling: bool = False) -> str | None:
     if math.isinf(layer.look_ahead):
         return "looks ahead to the end of the utterance"
-    runs = type(layer).give_running_results is not Layer.give_running_results
-    if not (layer.is_described or (runs if math.isinf(layer.stride) else is_bounded)):
+    if follows_pooling and layer.has_memory:
+        return "has memory and follows pooling, whose running results it would take for a sequence"
+    is_bounded = layer.carries_state or layer.look_back is not None or not layer.has_memory
+    if not (layer.is_described or layer.declares("operation") or (is_bounded and math.isfinite(layer.stride))):
         return "has memory, but neither carries it nor declares look_back"
     return None
 
 
-def _compiled(dag: DAGLayer, group: list[Node]) -> PlannedStage:
-    ids = {node.layer.id for node in group}
-    inputs = {port: width for k in group for port, width in zip(k.sources, k.layer.dim_in) if port.layer not in ids}
-    outputs = [port for node in group for port in node.outputs if any(k.layer not in ids for k in dag.consumers[port])]
-    layers = CompiledLayers(group, inputs, outputs)
-    return PlannedStage(list(inputs), outputs, lambda _: CompiledStage(layers), False)
+class Plan:
+    """What a model's streams share: its kernels and packed weights. `build` makes another instance of the graph."""
 
-
-def _propagated(dag: DAGLayer, node: Node) -> PlannedStage:
-    def start(own: DAGLayer) -> Stage:
-        layer = own.nodes[dag.nodes.index(node)].layer
-        if math.isinf(layer.stride):
-            layer.give_running_results()
-        run = partial(_propagate, layer, iter([True]) if layer.carries_state else None)
-        return WindowStage(run, layer.dim_out, layer.look_back or 0, int(layer.look_ahead), int(layer.stride))
-
-    return PlannedStage(node.sources, node.outputs, start, True)
-
-
-def _propagate(layer: Layer, first_call: Iterator[bool] | None, inputs: Sequence[Matrix]) -> Sequence[Matrix]:
-    layout = Layout.of([len(inputs[0])], resets=first_call is None or next(first_call, False))
-    shapes = [(made.rows, width) for made, width in zip(layer.set_layout(layout), layer.dim_out)]
-    outputs = tuple(np.empty(shape, np.float32) for shape in shapes)
-    layer.init(layout.rows)
-    layer.propagate(tuple(inputs), outputs)
-    return outputs
+    def __init__(self, build: Callable[[], DAGLayer]) -> None:
+        self.build, self.dag = build, build()
+        for layer, sources, _, _ in self.dag.nodes:
+            if reason := why_not_streamable(layer, math.isinf(self.dag.strides[sources[0]])):
+                raise NervpyError(f"cannot stream: layer {layer.id} {reason}")
+        self.steps = [None if node.layer.is_identity else native_step(node.layer) for node in self.dag.nodes]
+        self.is_native = all(step or node.layer.is_identity for step, node in zip(self.steps, self.dag.nodes))
 
 
 class Pipeline:
-    """One stream's way through the stages. Frames wait at a stage until all of its inputs have them."""
+    """One stream's way through a plan."""
 
-    def __init__(self, stages: Sequence[PlannedStage], dag: DAGLayer) -> None:
-        self._planned, self._stages = stages, [each.start(dag) for each in stages]
-        self._waiting: list[Sequence[Matrix]] = [() for _ in stages]
-        self._inputs, self._output = [Port(INPUT, k + 1) for k in range(len(dag.dim_in))], dag.output_sources[0]
-        ends = [self._inputs, *(each.outputs for each in stages)]
-        self._is_chain = ends == [*(each.sources for each in stages), [self._output]] and max(map(len, ends)) == 1
+    def __init__(self, plan: Plan) -> None:
+        dag = plan.dag if plan.is_native else plan.build()  # `propagate` needs layers that are this stream's own
+        self._stages, self._propagated, self.width = list[Stage](), list[Propagated](), dag.dim_out[0]
+        self._taps = dict(zip((Port(INPUT, k + 1) for k in range(len(dag.dim_in))), _side_by_side(0, dag.dim_in)))
+        reach = 1
+        for (layer, sources, _, outputs), native in zip(dag.nodes, plan.steps):
+            if layer.is_identity:
+                self._taps[outputs[0]] = self._taps[sources[0]]
+                continue
+            step, rate = native or Propagated.step(layer), dag.strides[sources[0]]
+            reach += step.stride - step.offsets[0] + step.offsets[-1] * (int(rate) if math.isfinite(rate) else 0)
+            taps = [
+                self._taps[port]._replace(offset=offset, repeats_edges=step.repeats_edges)
+                for port in sources
+                for offset in step.offsets
+            ]
+            widths = layer.dim_out[:1] if native else layer.dim_out  # a description's result goes to every output
+            x = Device().zeros(1, sum(tap.width for tap in taps))
+            y = x if native and not native.start else Device().zeros(1, sum(widths))
+            routine = native.start and native.start(x, y) if native else self._propagate(layer, x, y, taps)
+            self._stages.append(Stage(taps, x, y, routine, step.stride, math.isinf(rate) and len(sources) > 1))
+            self._taps |= zip(outputs, itertools.cycle(_side_by_side(len(self._stages), widths)))
+        self._stages.append(Stage([self._taps[dag.output_sources[0]]], row := Device().zeros(1, self.width), row))
+        self._flow = Dataflow(sum(dag.dim_in), self._stages, reach)
+        self.run = self._flow.push if plan.is_native else self._run_and_raise
 
     def push(self, inputs: Sequence[Matrix], is_last: bool) -> Matrix:
-        if self._is_chain:  # the usual case, in which the bookkeeping below would take as long as a small model
-            for stage in self._stages:
-                inputs = stage.push(inputs, is_last)
-            return inputs[0]
-        frames = dict(zip(self._inputs, inputs))
-        for k, (sources, outputs, _, _) in enumerate(self._planned):
-            arrived = [frames[port] for port in sources]
-            if len(sources) > 1:
-                arrived = [np.concatenate(parts) for parts in zip(self._waiting[k], arrived)] or arrived
-                ready = min(map(len, arrived))
-                arrived, self._waiting[k] = [x[:ready] for x in arrived], [x[ready:].copy() for x in arrived]
-            frames.update(zip(outputs, self._stages[k].push(arrived, is_last)))
-        return frames[self._output]
+        """From equally many float32 frames at each input, the output frames that are ready."""
+        x = inputs[0] if len(inputs) == 1 else np.hstack(inputs)
+        y = np.empty((len(x) + is_last * self._flow.capacity, self.width), FLOAT32)
+        return self.ready(y, self.run(x, y, is_last))
+
+    @staticmethod
+    def ready(y: Matrix, frames: int) -> Matrix:
+        if frames == NOT_FINITE:
+            raise NervpyError("the frames hold values that are NaN or infinite")
+        return y[:frames]
+
+    def _propagate(self, layer: Layer, x: Matrix, y: Matrix, taps: Sequence[Tap]) -> Propagated:
+        self._propagated.append(Propagated(layer, x, y, lambda: min(self._flow.frames_made(k.stage) for k in taps)))
+        return self._propagated[-1]
+
+    def _run_and_raise(self, x: Matrix, y: Matrix, is_last: bool) -> int:
+        frames = self._flow.push(x, y, is_last)
+        for error in filter(None, (each.error for each in self._propagated)):
+            raise error
+        return frames
+
+
+def _side_by_side(stage: int, widths: Sequence[int]) -> list[Tap]:
+    return [Tap(stage, end - width, width) for end, width in zip(itertools.accumulate(widths), widths)]

@@ -16,30 +16,24 @@ from nervpy.data.inputs.base import FrameInput
 from nervpy.errors import NervpyError
 from nervpy.runtime.readings import Reading
 from nervpy.runtime.streaming.features import FeatureStream, Resynthesis
-from nervpy.runtime.streaming.plan import Pipeline, plan
+from nervpy.runtime.streaming.plan import Pipeline, Plan
 from nervpy.runtime.tasks import Enhancement
 
 if TYPE_CHECKING:
     from nervpy.runtime.model import Model
 
 
-class Streamable:
-    """What a model's streams share: its weights on the CPU, and its kernels."""
+def plan_for(model: Model) -> Plan:
+    """With the model's weights as they are now, on the CPU."""
+    tensors, listing = model.params.to_tensors()
+    params = ParamRepo.from_tensors({id: to_host(matrix).copy() for id, matrix in tensors.items()}, listing)
 
-    def __init__(self, model: Model) -> None:
-        tensors, listing = model.params.to_tensors()
-        self._params = ParamRepo.from_tensors({id: to_host(matrix) for id, matrix in tensors.items()}, listing)
-        self._graph, self._widths = model.graphs["decode"], model.widths
-        self._dag = self._build()
-        self._stages = plan(self._dag)
-
-    def start(self) -> Pipeline:
-        return Pipeline(self._stages, self._build() if any(k.needs_layer for k in self._stages) else self._dag)
-
-    def _build(self) -> DAGLayer:
-        dag = self._graph.build(self._widths, self._params, GConf())
+    def build() -> DAGLayer:
+        dag = model.graphs["decode"].build(model.widths, params, GConf())
         dag.set_training(False)
         return dag
+
+    return Plan(build)
 
 
 class Stream:
@@ -49,14 +43,15 @@ class Stream:
     and one stream belongs to one thread at a time.
     """
 
-    def __init__(self, model: Model, streamable: Streamable) -> None:
-        self._model, self._streamable = model, streamable
+    def __init__(self, model: Model, plan: Plan) -> None:
+        self._model, self._plan = model, plan
         self._names = model.graphs["decode"].inputs
         self.reset()
 
     def reset(self) -> None:
         """Forget everything, to begin another utterance."""
-        self._pipeline, self._reading = self._streamable.start(), self._model.task.reading()
+        self._pipeline, self._reading = Pipeline(self._plan), self._model.task.reading()
+        self._run, self._width = self._pipeline.run, self._pipeline.width
         self._is_read = type(self._reading) is not Reading
         self._features: list[FeatureStream] = []
         self._resynthesis: Resynthesis | None = None
@@ -68,11 +63,20 @@ class Stream:
         """Frames x inputs, as `Model.run` takes. Returns the output frames that are ready, perhaps none."""
         x: Any = inputs[0] if len(inputs) == 1 else None
         # The usual case is told at a glance, since the full check takes as long as a small model.
-        is_ready = type(x) is np.ndarray and x.dtype is FLOAT32 and x.ndim == 2 and x.shape[1] == self._ready_width
-        output = self._pipeline.push((x,) if is_ready else self._checked(inputs), False)
+        if (
+            type(x) is np.ndarray
+            and x.dtype is FLOAT32
+            and len(shape := x.shape) == 2
+            and shape[1] == self._ready_width
+        ):
+            output = np.empty((shape[0], self._width), FLOAT32)
+            if (frames := self._run(x, output, False)) != shape[0]:
+                output = Pipeline.ready(output, frames)
+        else:
+            output = self._pipeline.push(self._checked(inputs), False)
         if self._is_read:
             if not np.isfinite(output).all():
-                raise NervpyError("the output is NaN or infinite, so some frame was; call reset() before going on")
+                raise NervpyError("the output is NaN or infinite; call reset() before going on")
             self._reading.push(output)
         return output
 
@@ -95,7 +99,10 @@ class Stream:
     def _checked(self, inputs: Sequence[ArrayLike]) -> Sequence[Matrix]:
         if self._is_finished:
             raise NervpyError("the stream is finished; call reset() to begin another utterance")
-        return self._model.checked_frames(inputs)
+        frames = self._model.checked_frames(inputs)
+        if len(set(map(len, frames))) > 1:
+            raise NervpyError(f"a stream takes equally many frames at each input, not {list(map(len, frames))}")
+        return frames
 
     def _end(self, inputs: Sequence[Matrix]) -> Matrix:
         output = self._pipeline.push(self._checked(inputs), True)
