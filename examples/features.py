@@ -11,6 +11,7 @@ def features(path, notes):
         "features": ["fbank"],
         "deltas": [0, 1],
         "splice": [0],
+        "label_delay": [0],
         "remove_dc": [True],
         "normalize": ["global", "running"],
     }

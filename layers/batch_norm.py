@@ -2,7 +2,8 @@ from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
 from nervpy.core.description import Description
 from nervpy.core.param import BIAS
-from nervpy.cumat import Matrix, Value
+from nervpy.cumat import Matrix, Value, ranks
+from nervpy.cumat.functions import finite_or_zero
 from nervpy.validation import Fraction
 
 EPSILON = 1e-5
@@ -12,9 +13,9 @@ EPSILON = 1e-5
 class BatchNormLayer(Layer):
     """y = (x - mean) / sqrt(variance + 1e-5) * scale + bp, for each column.
 
-    Training uses the mean and, like Darknet, the n - 1 variance of the batch's n real frames; each `update` keeps
-    `momentum` of the rolling values and takes the rest from these. The rolling values serve outside training, for a
-    single frame, and when `scale` is frozen.
+    Training uses the mean and, like Darknet, the n - 1 variance of the batch's n real frames, on all ranks; each
+    `update` keeps `momentum` of the rolling values and takes the rest from these. The rolling values serve outside
+    training, for a single frame, and when `scale` is frozen.
     """
 
     kernel = "fused"
@@ -39,12 +40,15 @@ class BatchNormLayer(Layer):
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
-        self.frames = layout.frames if self.training and layout.frames > 1 and not self.scale.frozen else 0
+        frames = ranks.summed([layout.frames])[0] if self.training and not self.scale.frozen else 0
+        self.frames = frames if frames > 1 else 0
         self.mean, self.variance = (param.trans for param in self.rolling)
         if self.frames:
             self.mean, self.variance, live = self._row("mean"), self._row("variance"), layout.live(self.device)
             _share_of_mean(input[0], live, self.frames, add_to=self.mean)
+            ranks.add_up(self.mean)
             _share_of_variance(input[0], self.mean, live, self.frames, add_to=self.variance)
+            ranks.add_up(self.variance)
         self.factor = (self.variance + EPSILON) ** -0.5
         _normalize(input[0], self.mean, self.factor * self.scale.trans, self.bp.trans, out=output[0])
 
@@ -54,6 +58,8 @@ class BatchNormLayer(Layer):
         # What reaches the input through the batch's own mean and variance.
         per_mean, per_variance = (1 / self.frames, 1 / (self.frames - 1)) if self.frames else (0, 0)
         shift, slope = self.d_bp * per_mean, self.d_scale * self.factor * per_variance
+        for row in (shift, slope) if self.frames else ():
+            ranks.add_up(row)
         _input_gradient(
             bp_err[0], input[0], self.mean, shift, slope, self.factor * self.scale.trans, out=next_bp_err[0]
         )
@@ -62,10 +68,16 @@ class BatchNormLayer(Layer):
         self.scale.update(self.d_scale)
         self.bp.update(self.d_bp)
         for param, current in zip(self.rolling, (self.mean, self.variance)):
-            param.trans += (1 - self.momentum) * (current - param.trans)
+            roll(param.trans, current, 1 - self.momentum, out=param.trans)
 
     def _row(self, name: str) -> Matrix:
         return self.work.zeros(name, 1, self.dim_in[0])
+
+
+@cumat.rowwise
+def roll(rolling: Value, current: Value, share: Value) -> Value:
+    """A batch whose step is skipped as not finite must not spoil the rolling values."""
+    return rolling + share * finite_or_zero(current - rolling)
 
 
 @cumat.rowwise

@@ -1,4 +1,7 @@
 from collections.abc import Sequence
+from typing import Annotated
+
+from annotated_types import Gt, Le
 
 from nervpy import cumat
 from nervpy.core import Layer, Layout, Matrices, register_layer
@@ -7,7 +10,7 @@ from nervpy.core.param import BIAS
 from nervpy.core.randomness import Initializer
 from nervpy.cumat import Matrix, Value
 from nervpy.errors import NervpyError
-from nervpy.validation import Count
+from nervpy.validation import Count, Stride
 
 
 @register_layer("conv1d")
@@ -33,10 +36,10 @@ class Conv1DLayer(Layer):
     def setup(
         self,
         size: Count | None = None,
-        kernel: Count = 3,
+        kernel: Annotated[int, Gt(0), Le(1000)] = 3,
         *,
-        stride: Count = 1,
-        dilation: Count = 1,
+        stride: Stride = 1,
+        dilation: Stride = 1,
         causal: bool = True,
         depthwise: bool = False,
         bias: bool = True,
@@ -54,6 +57,9 @@ class Conv1DLayer(Layer):
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [layouts[0].subsampled(self.stride)]
+
+    def kept_width(self) -> int:
+        return 2 * len(self.offsets) * self.dim_in[0]
 
     def operation(self) -> Window:
         return Window(

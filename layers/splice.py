@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from nervpy import cumat
 from nervpy.core import Examples, Layer, Layout, Matrices, register_layer
 from nervpy.core.operations import Window
-from nervpy.validation import Count, Whole
+from nervpy.validation import Reach, Stride
 
 
 @register_layer("splice")
@@ -22,7 +22,7 @@ class SpliceLayer(Layer):
         ([2], {"left": 9, "right": 0}),
     )
 
-    def setup(self, left: Whole, right: Whole | None = None, *, stride: Count = 1) -> None:
+    def setup(self, left: Reach, right: Reach | None = None, *, stride: Stride = 1) -> None:
         self.offsets = range(-left, (left if right is None else right) + 1)
         self.look_back, self.look_ahead, self.stride = left, self.offsets[-1], stride
         self.dim_out = [self.dim_in[0] * len(self.offsets)]

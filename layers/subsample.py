@@ -1,6 +1,6 @@
 from nervpy.core import register_layer
 from nervpy.layers.splice import SpliceLayer
-from nervpy.validation import Count
+from nervpy.validation import Stride
 
 
 @register_layer("subsample")
@@ -9,5 +9,5 @@ class SubsampleLayer(SpliceLayer):
 
     examples = (([4], {"factor": 3}),)
 
-    def setup(self, factor: Count) -> None:  # type: ignore[override]
+    def setup(self, factor: Stride) -> None:  # type: ignore[override]
         super().setup(0, stride=factor)

@@ -13,6 +13,9 @@ _HOMES = {
         *("Criterion", "DAGLayer", "FormulaLayer", "GConf", "Layer", "LayerRepo", "Layout", "Param", "ParamRepo"),
         *("load_plugin", "register_layer"),
     ),
+    "nervpy.data.recordings": ("allow_pipes",),
+    "nervpy.formats.importing": ("import_model",),
+    "nervpy.plots": ("plot_prediction", "plot_run"),
     "nervpy.errors": ("NervpyError",),
     "nervpy.formats.exporting": ("export",),
     "nervpy.quant.quantizer": ("quantize",),
@@ -30,8 +33,12 @@ _SUBMODULES = ("cumat", "layers", "quant", "testing")
 if TYPE_CHECKING:
     from nervpy.benchmark import bench as bench
     from nervpy.core import *  # noqa: F403
+    from nervpy.data.recordings import allow_pipes as allow_pipes
     from nervpy.errors import NervpyError as NervpyError
     from nervpy.formats.exporting import export as export
+    from nervpy.formats.importing import import_model as import_model
+    from nervpy.plots import plot_prediction as plot_prediction
+    from nervpy.plots import plot_run as plot_run
     from nervpy.quant.quantizer import quantize as quantize
     from nervpy.recipe.starter import new as new
     from nervpy.runtime.model import Model as Model

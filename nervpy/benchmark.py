@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nervpy.core import GConf, ParamRepo
-from nervpy.cumat import Device
+from nervpy.cumat import Device, ranks
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.errors import unknown
 from nervpy.quant.conversion import convert
@@ -30,12 +30,18 @@ def timings(names: Sequence[str], device: str) -> Iterator[dict[str, Any]]:
     known = [*WORKLOADS, *STREAMS]
     for name in (name for name in names if name not in known):
         raise unknown("workload", name, known)
-    for name in names or WORKLOADS:
-        if name in WORKLOADS:
-            yield {"workload": name, "mode": "float32", "ms": round(step_ms(WORKLOADS[name], Device.choose(device)), 3)}
-        else:
-            for mode, model in stream_models(*STREAMS[name]).items():
-                yield {"workload": name, "mode": mode, "us": round(frame_us(model), 2)}
+    with ranks.joined():
+        for name in names or WORKLOADS:
+            results = list(_timed(name, Device.choose(device, ranks.local_rank())))
+            yield from () if ranks.rank() else results
+
+
+def _timed(name: str, device: Device) -> Iterator[dict[str, Any]]:
+    if name in WORKLOADS:
+        yield {"workload": name, "mode": "float32", "ms": round(step_ms(WORKLOADS[name], device), 3)}
+    else:
+        for mode, model in stream_models(*STREAMS[name]).items():
+            yield {"workload": name, "mode": mode, "us": round(frame_us(model), 2)}
 
 
 def stream_models(body: str, width: int) -> dict[str, Model]:

@@ -33,3 +33,13 @@ def located(place: object, once: bool = False) -> Iterator[None]:
         if place and not (once and error.is_located):
             error.args, error.is_located = (f"{place}: {error}",), once or error.is_located
         raise
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ImportError as error:
+        advice = f"in nervpy's folder, run pip install '.[{extra}]'"
+        raise NervpyError(f"{purpose} needs {error.name or error}: {advice}") from None

@@ -13,6 +13,7 @@ from nervpy.errors import NervpyError, unknown
 
 MAX_CHARACTERS = 20_000
 MAX_MAGNITUDE = 2**63
+MAX_ITEMS = 100_000
 CONSTANTS = {"true": True, "false": False}
 FUNCTIONS = {
     "abs": abs,
@@ -47,11 +48,22 @@ def parse(text: str) -> ast.expr:
 def evaluate(expression: str | ast.expr, names: Mapping[str, Any]) -> Any:
     tree = parse(expression) if isinstance(expression, str) else expression
     try:
-        return _Evaluator(names).eval("", previously_parsed=tree)
+        return _within_limits(_Evaluator(names).eval("", previously_parsed=tree))
     except (simpleeval.InvalidExpression, ArithmeticError, LookupError, TypeError, ValueError) as error:
         raise NervpyError(f"cannot work out {ast.unparse(tree)}: {error}") from None
     except RecursionError:
         raise NervpyError("the expression is nested too deeply") from None
+
+
+def _within_limits(result: Any) -> Any:
+    """Lists that hold each other can stand for more values than there is room to write out."""
+    pending, count = [result], 0
+    while pending:
+        value = pending.pop()
+        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+        if (count := count + 1 + (len(value) // 100 if isinstance(value, str) else 0)) + len(pending) > MAX_ITEMS:
+            raise OverflowError(f"the result has more than the limit of {MAX_ITEMS} items")
+    return result
 
 
 def _power(base: float, exponent: float) -> float:

@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, TypeVar
 
-from annotated_types import Ge, Gt, Lt
+from annotated_types import Ge, Gt, Le, Lt
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from nervpy.errors import NervpyError, located, unknown
 
 Count = Annotated[int, Gt(0)]
 Whole = Annotated[int, Ge(0)]
+Reach = Annotated[int, Ge(0), Le(10_000)]  # in frames
+Stride = Annotated[int, Gt(0), Le(10_000)]
 Positive = Annotated[float, Gt(0)]
 NotNegative = Annotated[float, Ge(0)]
 Fraction = Annotated[float, Ge(0), Lt(1)]

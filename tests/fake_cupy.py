@@ -1,6 +1,8 @@
 """A stand-in for CuPy. Like the real one it refuses to mix with NumPy arrays, and it counts waits for the host."""
 
 import operator
+from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -61,6 +63,8 @@ for _name in ["add", "sub", "mul", "truediv", "matmul", "pow", "xor", "rshift"]:
     setattr(ndarray, f"__r{_name}__", lambda a, b, function=_function: function(b, a))
 ndarray.__len__ = _on_device(len)
 
+cuda = SimpleNamespace(Device=lambda: SimpleNamespace(mem_info=(2**33, 2**33)))
+get_default_memory_pool = partial(SimpleNamespace, free_bytes=lambda: 0)
 asnumpy = _to_host(np.array)
 add = _on_device(np.add)
 add.at = _on_device(np.add.at)

@@ -105,3 +105,11 @@ def both_passes(layer, inputs, error, layouts=None):
 
 def close(found, wanted, tolerance=1e-5):
     np.testing.assert_allclose(found, wanted, atol=tolerance, rtol=tolerance)
+
+
+def weights(path):
+    return np.concatenate([param.trans.ravel() for param in ParamRepo.load(path)])
+
+
+def flipped(content, place, bits):
+    return content[: (place := place % len(content))] + bytes([content[place] ^ bits]) + content[place + 1 :]

@@ -1,19 +1,24 @@
 """The docs' examples run, and the reference is complete."""
 
 import dataclasses
+import gzip
 import re
 import runpy
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from corpora import make_kaldi, write_table
 from helpers import ROOT
 
 import nervpy
 from nervpy.cli import main
 from nervpy.data.inputs import FEATURES
 from nervpy.data.noise import NoiseSettings
+from nervpy.formats.importing import untrained
+from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.schema import TABLES
 from nervpy.testing import check_layer
 
@@ -44,6 +49,23 @@ def test_plug_ins_are_as_shown_pass_the_battery_and_train(page, name):
 def test_recipe_examples(text, tmp_path):
     (tmp_path / "example.toml").write_text(text if "include" in text else f'include = ["digits"]\n{text}')
     assert nervpy.check("example.toml", data=ROOT / "recipes/synthetic-digits")["labels"] == list("0123456789")
+
+
+def test_the_acoustic_models_example():
+    features, _ = make_kaldi("data/train")
+    for folder in ("tri3_ali", "ivectors"):
+        Path("exp", folder).mkdir(parents=True)
+    Path("exp/tri3_ali/pdf.1.gz").write_bytes(gzip.compress(Path("data/train/ali.ark").read_bytes()))
+    Path("ivector").write_text("[ 1 2 ]")
+    write_table("exp/ivectors/ivector_online.scp", dict.fromkeys(features, "ivector"))
+    Path("am.toml").write_text(*blocks("acoustic-models.md", "toml"))
+    assert nervpy.train("am.toml", set={"gconf.epochs": 8, "gconf.lrate": 0.002})["valid"]["accuracy"] > 0.3
+
+
+def test_the_import_example():
+    Path("r.toml").write_text(*blocks("importing.md", "toml"))
+    nervpy.export(untrained(Recipe.load("r.toml")), "torch.safetensors")
+    assert nervpy.import_model("r.toml", "torch.safetensors", out="m.safetensors")["parameters"] == 219_660
 
 
 def test_the_layer_reference_is_current():

@@ -1,7 +1,7 @@
 """All that recurrent layers share: directions, padding, carried state, dropout and the fused kernels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -16,8 +16,6 @@ from nervpy.cumat.trace import as_value
 from nervpy.errors import NervpyError
 from nervpy.layers.recurrent.params import CellParams, DescribedParams
 from nervpy.validation import Count, Fraction, Positive
-
-Activation = Literal["sigmoid", "tanh", "relu", "linear"]
 
 
 class StepGradients(NamedTuple):
@@ -98,7 +96,7 @@ class RecurrentLayer(Layer):
         output, *_ = map(d.carry, old, _as_state(self.step(p, x, *old)))
         return output
 
-    def stock_kind(self) -> Literal["rnn", "gru", "lstm"] | None:
+    def stock_kind(self) -> operations.StockKind | None:
         """Which of other runtimes' cells this one is, with its options, if any."""
         return None
 
@@ -172,6 +170,17 @@ class RecurrentLayer(Layer):
         loop.forward(x, y, live, self.constants(direction, layout), keep=True)
         return {name: layout.without_padding(values) for name, values in ({"h": y} | loop.recorded()).items()}
 
+    def kept_width(self) -> int:
+        return sum(sum(k.loop.cell.kept.values()) + sum(k.loop.cell.states.values()) for k in self.directions)
+
+    def carried_state(self) -> dict[str, Matrix]:
+        return self.directions[0].loop.state
+
+    def carry_on_from(self, state: Mapping[str, Matrix]) -> None:
+        (loop := self.directions[0].loop).start(len(next(iter(state.values()))))
+        for name, matrix in state.items():
+            loop.state[name][...] = matrix
+
     def _parts(self, matrix: Matrix) -> list[Matrix]:
         width = self.directions[0].width
         return [matrix[:, k * width : (k + 1) * width] for k in range(len(self.directions))]
@@ -183,7 +192,7 @@ class RecurrentLayer(Layer):
             raise NervpyError(
                 f"layer {self.id} has the state of {direction.loop.streams} streams, not {layout.streams}"
             )
-        elif layout.resets.any():
+        elif layout.resets.any() or self.training:
             direction.loop.start(layout.streams, keep=self.device.from_host(~layout.resets[:, None]))
 
     def constants(self, direction: Direction, layout: Layout) -> dict[str, Matrix]:

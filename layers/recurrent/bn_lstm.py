@@ -3,9 +3,9 @@ from typing import Any
 import numpy as np
 
 from nervpy.core import Layout, Matrices, register_layer
-from nervpy.cumat import Matrix, Value, sqrt, stream_sum, where
+from nervpy.cumat import Matrix, Value, ranks, sqrt, stream_sum, where
 from nervpy.errors import NervpyError
-from nervpy.layers.batch_norm import EPSILON
+from nervpy.layers.batch_norm import EPSILON, roll
 from nervpy.layers.recurrent.base import Direction
 from nervpy.layers.recurrent.lstm import LSTMLayer
 from nervpy.layers.recurrent.params import CellParams
@@ -51,6 +51,8 @@ class BatchNormLSTMLayer(LSTMLayer):
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         self._choose_path()
+        if self._unfolded and ranks.size() > 1:
+            raise NervpyError(f"layer {self.id} cannot train on several ranks, as {self.plain_reason}")
         super().propagate(input, output)
 
     describe, operation = LSTMLayer.describe, LSTMLayer.operation  # of the folded layer
@@ -78,7 +80,7 @@ class BatchNormLSTMLayer(LSTMLayer):
             for name, recorded in direction.loop.recorded().items():
                 rolling = self._trans(direction, name)
                 for step in reversed(steps) if direction.loop.reverse else steps:
-                    rolling += (1 - self.momentum) * (recorded[step * layout.streams] - rolling)
+                    roll(rolling, recorded[step * layout.streams][None], 1 - self.momentum, out=rolling)
 
     def _trans(self, direction: Direction, name: str) -> Matrix:
         return self._params[direction.prefix + name].trans

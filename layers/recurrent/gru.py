@@ -2,7 +2,8 @@ from typing import Any, Literal
 
 from nervpy.core import register_layer
 from nervpy.cumat import ACTIVATIONS, Value, sigmoid, split, tanh
-from nervpy.layers.recurrent.base import Activation, RecurrentLayer
+from nervpy.cumat.functions import Activation
+from nervpy.layers.recurrent.base import RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
 from nervpy.validation import Count
 

@@ -5,8 +5,9 @@ import numpy as np
 
 from nervpy.core import Examples, register_layer
 from nervpy.cumat import ACTIVATIONS, Value, clamp, sigmoid, split, standardize, tanh
+from nervpy.cumat.functions import Activation
 from nervpy.errors import NervpyError
-from nervpy.layers.recurrent.base import Activation, RecurrentLayer
+from nervpy.layers.recurrent.base import RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
 from nervpy.validation import Count, Positive
 
@@ -71,7 +72,7 @@ class LSTMLayer(RecurrentLayer):
         return type(self).step is LSTMLayer.step and (self.activation, self.gate_activation) == (tanh, sigmoid)
 
     def stock_kind(self) -> Literal["lstm"] | None:
-        has_extras = self.layer_norm or self.projection or self.cell_clip or "i" not in self.gates
+        has_extras = self.layer_norm or self.projection_clip or self.cell_clip or "i" not in self.gates
         return "lstm" if self.has_usual_gates and not has_extras else None
 
     def gate_sums(self, p: CellParams, x: Value, h: Value, width: int) -> Value:

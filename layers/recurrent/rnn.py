@@ -1,8 +1,10 @@
-from typing import Any, Literal
+from typing import Any
 
 from nervpy.core import register_layer
-from nervpy.cumat import ACTIVATIONS, Value, tanh
-from nervpy.layers.recurrent.base import Activation, RecurrentLayer
+from nervpy.core.operations import StockKind
+from nervpy.cumat import ACTIVATIONS, Value, relu, tanh
+from nervpy.cumat.functions import Activation
+from nervpy.layers.recurrent.base import RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
 from nervpy.validation import Count
 
@@ -21,8 +23,9 @@ class RNNLayer(RecurrentLayer):
         self.activation = ACTIVATIONS[activation]
         super().setup(size, **options)
 
-    def stock_kind(self) -> Literal["rnn"] | None:
-        return "rnn" if type(self).step is RNNLayer.step and self.activation is tanh else None
+    def stock_kind(self) -> StockKind | None:
+        kinds: dict[Any, StockKind] = {tanh: "rnn", relu: "relu_rnn"}
+        return kinds.get(self.activation) if type(self).step is RNNLayer.step else None
 
     def step(self, p: CellParams, x: Value, h: Value) -> Value:
         return self.activation(p.product("w", x, self.size) + p.recurrent("r", h, self.size) + p.vector("b", self.size))

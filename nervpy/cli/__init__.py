@@ -4,8 +4,11 @@ import atexit
 import functools
 import gc
 import json
+import signal
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import click
@@ -13,7 +16,7 @@ import click
 import nervpy
 from nervpy.cli import reports
 from nervpy.errors import NervpyError
-from nervpy.terminal import printable
+from nervpy.terminal import printable, showing_progress
 
 Command = Callable[..., None]
 
@@ -38,11 +41,14 @@ def command(function: Command) -> click.Command:
     """Adds the options that every command has, and turns a user's mistake into a short message and exit code 2."""
 
     @functools.wraps(function)
-    def run(plugins: tuple[str, ...], **arguments: Any) -> None:
+    def run(plugins: tuple[str, ...], allow_pipes: bool, **arguments: Any) -> None:
         try:
             for plugin in plugins:
                 nervpy.load_plugin(plugin)
-            function(**arguments)
+            with nervpy.allow_pipes() if allow_pipes else nullcontext(), showing_progress(True):
+                function(**arguments)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
         except NervpyError as error:
             raise Mistake(printable(error)) from None
         except MemoryError:
@@ -58,7 +64,8 @@ def command(function: Command) -> click.Command:
         run
     )
     click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(run)
-    return main.command()(run)
+    click.option("--allow-pipes", is_flag=True, help="Run the commands in a corpus that you trust.")(run)
+    return main.command(function.__name__.removesuffix("_"))(run)
 
 
 def _overrides(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -86,20 +93,22 @@ def emit(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
 @command
 @click.argument("recipe")
 @click.option("--out", metavar="DIR", help="The run's folder, new or empty.  [default: runs/NAME]")
+@click.option("--resume", is_flag=True, help="Go on from the folder's latest checkpoint, if it has one.")
 @set_option
 @device_option
 def train(recipe: str, as_json: bool, **options: Any) -> None:
     """Train RECIPE: a file, or a bundled name such as digits."""
     result = nervpy.train(recipe, **options)
     plugins = click.get_current_context().params["plugins"]
-    emit(result, as_json, lambda result: reports.training(result, plugins))
+    if not result.get("rank"):
+        emit(result, as_json, lambda result: reports.training(result, plugins))
 
 
 @command
 @click.argument("name")
-@click.option("--from", "template", metavar="RECIPE", default="words", show_default=True, help="The recipe to copy.")
-@click.option("--data", metavar="PATH", help="The corpus; it becomes the recipe's root.")
-def new(name: str, template: str, data: str | None, as_json: bool) -> None:
+@click.option("--from", "template", metavar="RECIPE|MODEL", help="A recipe to copy, or a model to fine-tune.")
+@click.option("--data", metavar="PATH", help="The corpus to write the recipe for.")
+def new(name: str, template: str | None, data: str | None, as_json: bool) -> None:
     """Write NAME.toml, a commented recipe to edit."""
     emit({"recipe": str(nervpy.new(name, template, data=data))}, as_json, reports.new_recipe)
 
@@ -112,21 +121,24 @@ def check(recipe: str, set: dict[str, Any], as_json: bool) -> None:
     result = nervpy.check(recipe, set=set, progress=True)
     emit(result, as_json, reports.checking)
     if not result["ok"]:
-        raise Mistake(f"{len(result['problems'])} bad utterance(s); mend or remove them")
+        raise Mistake(f"{len(result['problems'])} bad utterance(s); mend them, or set data.skip_bad = true")
 
 
 @command
 @click.argument("what", metavar="RECIPE|MODEL")
+@click.option("--plot", metavar="FILE", help="Draw a run's learning curves and confusion matrix: .png, .svg or .pdf.")
 @set_option
-def show(what: str, set: dict[str, Any], as_json: bool) -> None:
+def show(what: str, plot: str | None, set: dict[str, Any], as_json: bool) -> None:
     """List the layers, with their size, cost and look-ahead."""
+    if plot:
+        nervpy.plot_run(what, plot)
     emit(nervpy.show(what, set=set), as_json, reports.layers)
 
 
 @command
 @click.argument("model")
 @click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", show_default=True)
-@click.option("--data", metavar="PATH", help="Score all of another corpus, laid out like the recipe's.")
+@click.option("--data", metavar="PATH", help="Score all of another corpus.")
 @set_option
 @device_option
 def eval(model: str, as_json: bool, **options: Any) -> None:
@@ -137,9 +149,21 @@ def eval(model: str, as_json: bool, **options: Any) -> None:
 @command
 @click.argument("model")
 @click.argument("files", metavar="FILE...", nargs=-1)
-@click.option("--data", metavar="PATH", help="A folder of files; the same as naming it as a FILE.")
-@click.option("-o", "--out", metavar="PATH", help="Where to write audio or output frames: a file, or a folder.")
-@click.option("--overwrite", is_flag=True, help="Replace files that the output folder already has.")
+@click.option("--data", metavar="PATH", help="A folder or a corpus; the same as naming it as a FILE.")
+@click.option(
+    "-o",
+    "--out",
+    metavar="PATH",
+    help="A file or folder for audio or frames; .ark, .npz or .txt for all results; - for an archive on stdout.",
+)
+@click.option(
+    "--scores",
+    type=click.Choice(["posteriors", "log-posteriors", "log-likelihoods"]),
+    default="posteriors",
+    help="What -o writes of each frame's classes.",
+)
+@click.option("--plot", metavar="FILE", help="Draw one file's features and outputs over time: .png, .svg or .pdf.")
+@click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
 @click.option("--rate", type=click.IntRange(1), help="The sample rate of raw PCM.  [default: the model's]")
 @click.option("--resample", is_flag=True, help="Convert audio to the model's sample rate.")
 @click.option("--channel", type=click.IntRange(0), help="The channel to use, from 0.")
@@ -148,13 +172,14 @@ def eval(model: str, as_json: bool, **options: Any) -> None:
 def predict(
     model: str, files: tuple[str, ...], data: str | None, out: str | None, as_json: bool, **options: Any
 ) -> None:
-    """Label, transcribe or enhance each FILE, or all in a folder.
+    """Label, transcribe or enhance each FILE, or all in a folder or a corpus.
 
     The FILE - is a stream on standard input: WAV, or raw 16-bit mono PCM. Results are printed as they change, and an
     enhancer writes raw 16-bit PCM.
     """
     from nervpy.runtime.predicting import predictions
     from nervpy.runtime.tasks import Enhancement
+    from nervpy.runtime.writers import is_stdout
 
     if not (files := (*files, data) if data else files):
         raise click.UsageError("name at least one FILE")
@@ -165,12 +190,18 @@ def predict(
         if len(files) > 1 or out:
             raise click.UsageError("- goes alone, and writes to standard output")
         return _follow(loaded, options["rate"], as_json)
+    if options["plot"]:
+        if len(files) > 1 or Path(files[0]).is_dir():
+            raise click.UsageError("--plot draws one file")
+        nervpy.plot_prediction(loaded, files[0], options["plot"])
     failed, out = False, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)
-    for result in predictions(loaded, files, out, overwrite=options["overwrite"], only_job=True):
+    for result in predictions(
+        loaded, files, out, overwrite=options["overwrite"], scores=options["scores"], only_job=True
+    ):
         if "error" in result:
             Mistake(printable(result["error"])).show()
             failed = True
-        else:
+        elif not is_stdout(out):
             emit(result, as_json, reports.prediction)
     if failed:
         sys.exit(Mistake.exit_code)
@@ -213,10 +244,25 @@ def quantize(model: str, as_json: bool, **options: Any) -> None:
 
 @command
 @click.argument("model")
-@click.option("-o", "--out", metavar="FILE", required=True, help="NAME.onnx, NAME.tflite or NAME.nerv.")
+@click.option(
+    "-o", "--out", metavar="FILE", required=True, help="NAME.onnx, .tflite, .nerv, .gob, or .safetensors for PyTorch."
+)
 def export(model: str, out: str, as_json: bool) -> None:
     """Write MODEL for another runtime, after checking it there."""
     emit(nervpy.export(model, out), as_json, reports.exporting)
+
+
+@command
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("-o", "--out", metavar="FILE", required=True, help="The checkpoint to make, NAME.safetensors.")
+@set_option
+def import_(files: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Make a checkpoint from another tool's model.
+
+    Give Darknet's .cfg and .weights, the Go LSTM's gob file, or a recipe with Nerv's chunk files or with a PyTorch
+    state dict in safetensors.
+    """
+    emit(nervpy.import_model(*files, **options), as_json, reports.importing)
 
 
 @command

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from nervpy.errors import abridge
 from nervpy.terminal import summary
 
 Result = Mapping[str, Any]
@@ -28,10 +27,13 @@ def training(result: Result, plugins: Sequence[str]) -> str:
         f"Trained in {result['seconds']:.1f} s. The best epoch was {result['best_epoch']} of {result['epochs']}.",
     ]
     lines += [f"  {split:5}  {summary(result[split])}" for split in ("valid", "test") if split in result]
+    lines += [f"  {result[k]:,} {k.replace('_', ' ')}" for k in ("skipped_utterances", "skipped_steps") if result[k]]
     lines += _confusions(result.get("test", result["valid"]))
     run = shlex.join([str(Path(result["model"]).parent), *(word for file in plugins for word in ("--plugin", file))])
     model = nervpy.load(result["model"])
-    use = f"predict {run} FILE.{'wav' if model.frontend.audio else 'npy'}"
+    sources = {each.source for each in model.frontend.inputs.values()}
+    file = "FILE.wav" if model.frontend.audio else "FILE.npy"
+    use = f"predict {run} {'CORPUS' if sources & {'features', 'ivector'} else file}"
     commands = [f"sample {run}" if isinstance(model.task, tasks.LanguageModel) else use, f"show {run}"]
     commands += [f"eval {run}"] if "test" in result else []
     return "\n".join([*lines, f"The model is {result['model']}. Next:", *(f"  nervpy {text}" for text in commands)])
@@ -43,12 +45,11 @@ def new_recipe(result: Result) -> str:
 
 
 def checking(result: Result) -> str:
-    rows = [(name, f"{split['utterances']:,}", f"{split['frames']:,}") for name, split in result["splits"].items()]
-    lines = [_table(("split", "utterances", "frames"), rows, left=1)]
-    lines += (
-        [f"{len(result['labels'])} classes: {abridge(map(repr, result['labels']), 20)}"] if result["labels"] else []
+    from nervpy.data.report import as_lines
+
+    return "\n".join(
+        as_lines(result) + ([problem["cause"] for problem in result["problems"]] or ["No problems found."])
     )
-    return "\n".join(lines + ([problem["cause"] for problem in result["problems"]] or ["No problems found."]))
 
 
 def layers(result: Result) -> str:
@@ -107,10 +108,17 @@ def quantizing(result: Result) -> str:
 
 
 def exporting(result: Result) -> str:
-    if "notes" not in result:
-        return f"Wrote {result['file']}."
-    proof = f"Run in its own runtime, its largest difference from nervpy was {result['largest_error']:.2g}."
-    return f"Wrote {result['file']} ({result['bytes']:,} bytes) and {result['notes']}.\n{proof}"
+    notes = f" and {result['notes']}" if "notes" in result else ""
+    lines = [f"Wrote {result['file']} ({result['bytes']:,} bytes){notes}."]
+    if "largest_error" in result:
+        lines.append(f"Run in its own runtime, its largest difference from nervpy was {result['largest_error']:.2g}.")
+    return "\n".join(lines)
+
+
+def importing(result: Result) -> str:
+    model = shlex.quote(result["model"])
+    commands = f"  nervpy show {model}\n  nervpy new tuned --from {model}"
+    return f"Wrote {model}, with {result['parameters']:,} parameters. Next:\n{commands}"
 
 
 def prediction(result: Result) -> str:

@@ -10,7 +10,7 @@ from nervpy.core import lua_table
 from nervpy.core.param import Param
 from nervpy.cumat import Matrix, to_host
 from nervpy.errors import NervpyError, located
-from nervpy.files import accessing, write_atomically
+from nervpy.files import BOM, accessing, write_atomically
 
 HEADER, HEADER_BYTES = re.compile(rb"\[(\d{13})\]\n"), 16
 METADATA_BYTES = 1023  # Nerv reads no more of the line
@@ -24,7 +24,7 @@ def is_chunk_file(path: Path) -> bool:
 def read(path: Path) -> list[Param]:
     with accessing(path):
         # Lengths count LF line ends, so undoing a checkout's CRLF restores them.
-        content = path.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+        content = path.read_bytes().removeprefix(BOM).replace(b"\r\n", b"\n")
     params, offset, last = [], 0, len(content.rstrip())
     while offset < last:
         with located(f"{path}: the chunk at byte {offset}"):
@@ -42,8 +42,12 @@ def read(path: Path) -> list[Param]:
 
 def write(path: Path, params: Iterable[Param]) -> None:
     with located(path):
-        content = b"".join(map(_format, params))
+        content = as_bytes(params)
     write_atomically(path, content)
+
+
+def as_bytes(params: Iterable[Param]) -> bytes:
+    return b"".join(map(_format, params))
 
 
 def _parse(chunk: bytes) -> Param:

@@ -16,13 +16,15 @@ class Criterion(Layer):
     """Ports: prediction, target -> an optional column with each frame's score.
 
     `bp_err`, if there is one, weighs each frame's loss. The statistics ignore it, and stay on the device until read.
-    A target of one frame a stream applies to all of the stream's frames.
+    A target of one frame a stream applies to all of the stream's frames, and one with a frame for each input frame
+    follows the prediction's subsampling.
     """
 
     inputs = 2
     constant_inputs = (1,)
     kernel = "fused"
     takes_logits = False  # whether it turns scores into probabilities itself
+    target_stride = 1  # how much lower the rate of the prediction is; its graph sets this
     loss_sign: ClassVar[int] = 1  # -1 where the output is a log-likelihood
 
     def setup(self, *, weight: Positive = 1.0) -> None:
@@ -33,7 +35,7 @@ class Criterion(Layer):
         self.work.matrix("scores", batch_size, 1)
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
-        return [layouts[0]] if layouts[1].steps == 1 else super().output_layouts(layouts)
+        return [layouts[0]] if layouts[1].steps == 1 or self._follows(layouts) else super().output_layouts(layouts)
 
     def scored_layout(self, prediction: Layout) -> Layout:
         """The layout of the scores, over whose frames the loss is a mean."""
@@ -42,6 +44,8 @@ class Criterion(Layer):
     def unusable(self, layouts: Sequence[Layout], targets: Callable[[], Sequence[Matrix]]) -> dict[int, str]:
         """The streams that cannot be scored, and why. `targets` gives each stream's frames, on the host."""
         made, wanted = (layout.lengths for layout in layouts)
+        followed = -(-wanted // self.target_stride)
+        wanted = followed if (followed == made).sum() > (wanted == made).sum() else wanted
         unequal = np.flatnonzero(made != wanted).tolist() if layouts[1].steps > 1 else []
         return {k: f"has {made[k]} frames of output for {wanted[k]} of its target" for k in unequal}
 
@@ -49,9 +53,14 @@ class Criterion(Layer):
         """The target, with a row for each row of the prediction."""
         if len(input[1]) == len(input[0]):
             return input[1]
-        repeated = self.work.matrix("target", len(input[0]), self.dim_in[1])
-        repeated.reshape(-1, *input[1].shape)[...] = input[1]
-        return repeated
+        fitted = self.work.matrix("target", len(input[0]), self.dim_in[1])
+        fitted.reshape(-1, self.layout_of(input).streams, self.dim_in[1])[...] = self.layout_of(input, 1).by_step(
+            input[1]
+        )[:: self.target_stride]
+        return fitted
+
+    def _follows(self, layouts: Sequence[Layout]) -> bool:
+        return self.target_stride > 1 and layouts[1].subsampled(self.target_stride).matches(layouts[0])
 
     def weights_of_classes(self, given: Sequence[float]) -> Matrix:
         """A row with a weight for each class. The last one given serves the remaining classes."""
@@ -64,13 +73,21 @@ class Criterion(Layer):
         return output[0] if output else self.work.matrix("scores", len(input[0]), 1)
 
     def frame_weights(self, bp_err: Matrices, input: Matrices) -> Matrix:
-        return bp_err[0] if bp_err else self.layout_of(input).live(self.device)
+        return bp_err[0] if bp_err else self.layout_of(input).counted(self.device)
 
     def count(self, layout: Layout, scores: Matrix, **more: Matrix) -> None:
         """Add columns of figures to the statistics, leaving out padding. `correct` makes an accuracy."""
-        for name, column in {"score": scores, "frames": layout.live(self.device), **more}.items():
-            total = layout.fill_padding(column, self.device).sum(dtype="float64")
-            self._totals[name] = self._totals.get(name, 0) + total
+        totals = {}
+        for name, column in {"score": scores, "frames": layout.counted(self.device), **more}.items():
+            column = layout.fill_padding(column, self.device)
+            totals[name] = (column if layout.scored is None else column * layout.counted(self.device)).sum(
+                dtype="float64"
+            )
+        is_counted = self.device.xp.isfinite(totals["score"]) if self.training else None  # or else the step is skipped
+        for name, total in totals.items():
+            self._totals[name] = self._totals.get(name, 0) + (
+                total if is_counted is None else self.device.xp.where(is_counted, total, 0)
+            )
 
     def statistics(self) -> dict[str, float]:
         """Totals since the last reset: `loss`, `frames`, and any others. On a GPU this waits for them."""

@@ -1,5 +1,6 @@
 """A graph of layers, which is itself a layer."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -54,6 +55,7 @@ class DAGLayer(Layer):
         for port in self._widths.keys() - self.consumers.keys():
             raise NervpyError(f"{port} feeds nothing")
         self._capacity = 0
+        self.errors: dict[Port, Matrix] = {}  # what the last `back_propagate` sent back from each layer's inputs
         self._gradients: GradientSet | None = None
         self._declare()
 
@@ -78,6 +80,8 @@ class DAGLayer(Layer):
         waits: dict[Port, float] = dict.fromkeys(self._input_ports, 0)
         for layer, sources, _, outputs in self.nodes:
             stride, wait = self.strides[sources[0]], max(waits[port] for port in sources)
+            if isinstance(layer, Criterion) and 1 < (ratio := stride / self.strides[sources[1]]) < math.inf:
+                layer.target_stride = int(ratio)
             self.strides |= dict.fromkeys(outputs, stride * layer.stride)
             waits |= dict.fromkeys(outputs, wait + (layer.look_ahead and layer.look_ahead * stride))
         self.look_ahead = max((waits[port] for port in self.output_sources), default=0)
@@ -156,7 +160,7 @@ class DAGLayer(Layer):
             raise NervpyError(f"layer {self.id} is not in training, so it has kept nothing to back-propagate")
         wanted = {port: matrix for port, matrix, need in zip(self._input_ports, next_bp_err, self.needs_error) if need}
         ends = [Port(OUTPUT, k + 1) for k in range(len(self.output_sources))]
-        errors = {
+        errors = self.errors = {
             end: self._admit(end, port, e) for end, port, e in zip(ends, self.output_sources, bp_err, strict=True)
         }
         self._updates = []

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from nervpy import cumat
-from nervpy.cumat import Device, Matrix
+from nervpy.cumat import Device, Matrix, ranks
 
 if TYPE_CHECKING:
     from nervpy.core.param import Param
@@ -63,9 +63,10 @@ class GradientSet:
         self._received.add(param)
 
     def absorb(self, others: Sequence[GradientSet]) -> None:
-        """Add other shards' gradients, always in the same order."""
+        """Add other shards' gradients and then the other ranks', always in the same order."""
         if others:
             cumat.add(self.flat, [self.flat, *(other.flat for other in others)])
+        ranks.add_up(self.flat)
 
     def norm(self) -> Matrix:
         """The length of all the gradients together, as a 1 x 1 matrix that stays on the device."""

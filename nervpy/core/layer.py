@@ -14,9 +14,10 @@ from nervpy.core.operations import Operation
 from nervpy.core.options import checked_options
 from nervpy.core.param import LINEAR, MATRIX, Param
 from nervpy.core.param_repo import ParamRepo
-from nervpy.cumat import Matrix, Value, Workspace, colsum, to_host
+from nervpy.cumat import Matrix, Value, Workspace, colsum, memory, to_host
 from nervpy.errors import NervpyError, located, unknown
 
+CHECKED_FROM = 1 << 24  # bytes of a parameter
 Matrices = Sequence[Matrix]
 Examples = Sequence[tuple[Sequence[int], Mapping[str, Any]]]
 Start = ArrayLike | Callable[[np.random.Generator], ArrayLike]
@@ -110,6 +111,7 @@ class Layer:
         """This layer's parameter `name`. If the repo lacks it, it is made from `start`: values or a random draw."""
         id = self._param_ids.get(name, f"{self._prefix}_{name}")
         if id not in self.param_repo:
+            self._require_room(id, shape)
             values = start(randomness.generator(self.gconf.seed, id)) if callable(start) else start
             trans = self.device.zeros(*shape)
             trans[...] = self.device.from_host(values)
@@ -122,6 +124,14 @@ class Layer:
             param.trans = self.device.from_host(to_host(param.trans).copy())
         param.gconf = self.gconf
         return param
+
+    def _require_room(self, id: str, shape: tuple[int, int]) -> None:
+        size = 4 * shape[0] * shape[1]
+        if size > CHECKED_FROM and 3 * size > (free := memory.available(self.device)):  # drawing it takes copies
+            needs = f"{shape[0]:,} x {shape[1]:,} values, which is {memory.in_words(size)} before any gradient"
+            raise NervpyError(
+                f"{id} would have {needs}, and {memory.in_words(free)} is free; make the layers narrower or fewer"
+            )
 
     def weights(
         self, name: str, shape: tuple[int, int], init: randomness.Initializer = "uniform", scale: float | None = None
@@ -186,6 +196,17 @@ class Layer:
     def operation(self) -> Operation | None:
         """Optional: what the layer is outside training, for streams and exporters, if `describe` cannot say it."""
         return None
+
+    def carried_state(self) -> Mapping[str, Matrix]:
+        """With `carries_state`: what goes on to the next batch, a row for each stream, so that a run can be resumed."""
+        return {}
+
+    def carry_on_from(self, state: Mapping[str, Matrix]) -> None:
+        """The reverse of `carried_state`."""
+
+    def kept_width(self) -> int:
+        """Values that training holds for each output frame, beside those at the ports, for estimates of memory."""
+        return 0
 
     def scale_and_shift(self) -> tuple[Matrix, Matrix] | None:
         """The two rows, if all that the layer does outside training is x * scale + shift."""

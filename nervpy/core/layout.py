@@ -31,11 +31,14 @@ class Layout:
 
     `resets` marks the streams that begin a sequence here, where others go on from the previous batch; it is None if
     all begin. `ids` numbers the streams within the whole batch, so that random layers do not depend on shards.
+    `scored` has each stream's first step that a criterion counts, and the end of them; the others are only context.
     """
 
-    def __init__(self, steps: int, lengths: Matrix, resets: Matrix | None, ids: Matrix) -> None:
+    def __init__(
+        self, steps: int, lengths: Matrix, resets: Matrix | None, ids: Matrix, scored: Matrix | None = None
+    ) -> None:
         self.steps, self.lengths, self.resets, self.ids = steps, lengths, resets, ids
-        self.streams = len(lengths)
+        self.streams, self.scored = len(lengths), scored
         self.rows = steps * self.streams
         self._memo: dict[Any, Any] = {}
 
@@ -68,7 +71,8 @@ class Layout:
     @_remembered
     def subsampled(self, factor: int) -> Layout:
         """The layout of frames 0, factor, 2 * factor..."""
-        return Layout((self.steps + factor - 1) // factor, (self.lengths + factor - 1) // factor, self.resets, self.ids)
+        scored = None if self.scored is None else -(-self.scored // factor)
+        return Layout(-(-self.steps // factor), -(-self.lengths // factor), self.resets, self.ids, scored)
 
     @_remembered
     def pooled(self) -> Layout:
@@ -83,6 +87,18 @@ class Layout:
     def live(self, device: Device) -> Matrix:
         """A column with 1 for a frame and 0 for padding."""
         return device.from_host(self._is_live())
+
+    @property
+    def counted_lengths(self) -> Matrix:
+        return self.lengths if self.scored is None else self.scored[:, 1] - self.scored[:, 0]
+
+    @_remembered
+    def counted(self, device: Device) -> Matrix:
+        """A column with 1 for a frame that a criterion counts."""
+        if self.scored is None:
+            return self.live(device)
+        steps = np.arange(self.steps)[:, None]
+        return device.from_host(((steps >= self.scored[:, 0]) & (steps < self.scored[:, 1])).reshape(-1, 1))
 
     @_remembered
     def padding(self, device: Device) -> Matrix:

@@ -8,6 +8,8 @@ from nervpy.cumat import Matrix, Value
 from nervpy.cumat.integer.grid import Grid
 from nervpy.cumat.integer.tensors import Tensors
 
+StockKind = Literal["rnn", "relu_rnn", "gru", "lstm"]
+
 
 class Window(NamedTuple):
     """The frames at t * stride + offsets side by side, then, if there are `weights`, times those plus `bias`."""
@@ -31,7 +33,7 @@ class Join(NamedTuple):
 class StockCell(NamedTuple):
     """A cell that other runtimes have an operator for. `params` are by short name, with gates in PyTorch's order."""
 
-    kind: Literal["rnn", "gru", "lstm"]
+    kind: StockKind
     params: Mapping[str, Matrix]
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nervpy import cumat
 from nervpy.core.gconf import GConf
 from nervpy.core.gradients import GradientSet
-from nervpy.cumat import Matrix, Value, sqrt
+from nervpy.cumat import Device, Matrix, Value, sqrt, to_host, where
+from nervpy.cumat.functions import is_finite
 from nervpy.errors import unknown
 
 
@@ -63,16 +65,46 @@ RULES: dict[str, tuple[Rule, tuple[str, ...]]] = {
 }
 
 
-def take_step(gradients: GradientSet, gconf: GConf, scale: float = 1.0) -> None:
-    """One step for each parameter. `scale` turns the gradients into means; they are then clipped by norm and value."""
+class Guard:
+    """Counts the steps that are skipped because their gradient is not finite. The counts stay on the device."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._counts = device, (device.zeros(1, 1), device.zeros(1, 1))
+
+    def note(self, norm: Matrix) -> None:
+        _count_skips(norm, *self._counts, out=self._counts)
+
+    def skipped(self) -> tuple[int, int]:
+        """In all, and in a row up to now."""
+        total, run = (int(to_host(count)[0, 0]) for count in self._counts)
+        return total, run
+
+    def state(self) -> list[float]:
+        return list(self.skipped())
+
+    def restore(self, state: Sequence[float]) -> None:
+        for count, value in zip(self._counts, state):
+            count.fill(value)
+
+
+@cumat.rowwise
+def _count_skips(norm: Value, total: Value, run: Value) -> tuple[Value, Value]:
+    return where(is_finite(norm), total, total + 1), where(is_finite(norm), 0, run + 1)
+
+
+def take_step(gradients: GradientSet, gconf: GConf, scale: float = 1.0, guard: Guard | None = None) -> None:
+    """One step for each parameter. `scale` turns the gradients into means; they are then clipped by norm and value.
+
+    With a `guard`, a gradient that is not finite changes nothing.
+    """
     if gconf.optimizer not in RULES:
         raise unknown("optimizer", gconf.optimizer, RULES)
     rule, state_names = RULES[gconf.optimizer]
-    factor: Matrix | float = scale
-    if gconf.clip_norm:
-        factor = scale / (gradients.norm() * (scale / gconf.clip_norm)).clip(1, None)
+    norm = gradients.norm() if guard or gconf.clip_norm else 0.0
+    if guard and not isinstance(norm, float):
+        guard.note(norm)
     for param, gradient in gradients.of.items():
-        if tuple(param.state) != state_names:
+        if param.state.keys() != set(state_names):
             param.state, param.steps = {name: gconf.device.zeros(*gradient.shape) for name in state_names}, 0
         param.steps += 1
         numbers = (
@@ -85,8 +117,18 @@ def take_step(gradients: GradientSet, gconf: GConf, scale: float = 1.0) -> None:
             1 / (1 - gconf.momentum**param.steps),
             1 / (1 - gconf.square_decay**param.steps),
         )
-        changed = (param.trans, *param.state.values())
-        _apply(gradient, factor, gconf.clip_value or float("inf"), *numbers, *changed, out=changed, rule=rule)
+        changed = (param.trans, *map(param.state.__getitem__, state_names))
+        _apply(
+            gradient,
+            scale,
+            norm,
+            gconf.clip_norm or math.inf,
+            gconf.clip_value or math.inf,
+            *numbers,
+            *changed,
+            out=changed,
+            rule=rule,
+        )
     gconf.step += 1
 
 
@@ -96,7 +138,10 @@ def step_as_nerv(gradients: GradientSet, gconf: GConf) -> None:
 
 
 @cumat.rowwise
-def _apply(gradient: Value, factor: Value, limit: Value, *rest: Value, rule: Rule) -> tuple[Value, ...]:
-    count = len(Numbers._fields)
-    weight, *state = rest[count:]
-    return rule(Numbers(*rest[:count]), weight, cumat.clamp(gradient * factor, limit), *state)
+def _apply(
+    gradient: Value, scale: Value, norm: Value, longest: Value, limit: Value, *rest: Value, rule: Rule
+) -> tuple[Value, ...]:
+    numbers, (weight, *state) = Numbers(*rest[: len(Numbers._fields)]), rest[len(Numbers._fields) :]
+    factor = where(norm * scale > longest, longest / norm, scale)
+    new = rule(numbers, weight, cumat.clamp(gradient * factor, limit), *state)
+    return tuple(where(is_finite(norm), after, before) for after, before in zip(new, (weight, *state)))

@@ -29,7 +29,7 @@ class Device(NamedTuple):
     dtype: str = "float32"
 
     @staticmethod
-    def choose(name: str) -> "Device":
+    def choose(name: str, number: int = 0) -> "Device":
         """The device for a `--device` value, checked to be usable."""
         if name not in ("auto", "cpu", "cuda"):
             raise unknown("device", name, ("auto", "cpu", "cuda"))

@@ -1,6 +1,7 @@
 """The functions that traced arithmetic may call, beside Python's operators."""
 
 from collections.abc import Callable
+from typing import Literal
 
 from nervpy.cumat.trace import SCALAR, Operand, Value, as_value, elementwise, node
 
@@ -38,6 +39,14 @@ def where(condition: Value, a: Operand, b: Operand) -> Value:
 
 def relu(x: Value) -> Value:
     return where(x < 0, 0, x)
+
+
+def is_finite(x: Value) -> Value:
+    return equal(x - x, 0)
+
+
+def finite_or_zero(x: Value) -> Value:
+    return where(is_finite(x), x, 0)
 
 
 def clamp(x: Value, limit: Operand) -> Value:
@@ -99,9 +108,24 @@ def dropout_mask(like: Value, rate: Value, *keys: Value) -> Value:
     return where(uniform(*keys, columns_of(like)) < rate, 0, 1 / (1 - rate))
 
 
+def _elu(x: Value, alpha: float) -> Value:
+    return where(x < 0, alpha * (exp(where(x < 0, x, 0)) - 1), x)
+
+
+Activation = Literal[
+    "sigmoid", "tanh", "relu", "linear", "leaky", "relie", "ramp", "loggy", "elu", "selu", "hardtan", "gelu"
+]
 ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "sigmoid": sigmoid,
     "tanh": tanh,
     "relu": relu,
     "linear": lambda x: x,
+    "leaky": lambda x: where(x < 0, 0.1 * x, x),
+    "relie": lambda x: where(x < 0, 0.01 * x, x),
+    "ramp": lambda x: relu(x) + 0.1 * x,
+    "loggy": lambda x: 2 * sigmoid(x) - 1,
+    "elu": lambda x: _elu(x, 1),
+    "selu": lambda x: 1.0507 * _elu(x, 1.6732),
+    "hardtan": lambda x: clamp(x, 1),
+    "gelu": lambda x: 0.5 * x * (1 + tanh(0.797885 * x + 0.035677 * x**3)),
 }

@@ -22,7 +22,7 @@ def mul(out: Matrix, a: Matrix, b: Matrix, plus: Matrix | None = None) -> None:
     if plus is not None and plus.shape not in (out.shape, (1, out.shape[1])):
         raise ValueError(f"cannot add {plus.shape} to a product of {out.shape}")
     if a.size and b.size and takes_kernels(a, b, any_strides=True) and takes_kernels(*results) and out.flags.writeable:
-        _kernels("product").multiply(a, b, plus, out)
+        kernels("product").multiply(a, b, plus, out)
     elif plus is None:
         array_module(out).matmul(a, b, out=out)
     else:
@@ -61,7 +61,7 @@ def add_to_rows(out: Matrix, a: Matrix, rows: Matrix) -> None:
     """The gradient of `take_rows`: add each part of a[i] to the row of `out` that rows[i] lists for it."""
     parts, rows = a.reshape(rows.size, out.shape[1]), rows.reshape(-1)
     if takes_kernels(out, a) and out.flags.c_contiguous and rows.size and 0 <= rows.min() <= rows.max() < len(out):
-        _kernels("scatter").add_to_rows_kernel()(
+        kernels("scatter").add_to_rows_kernel()(
             out, np.require(parts, requirements=("C", "W")), np.require(rows, np.intp, ("C", "W"))
         )
     else:
@@ -90,7 +90,7 @@ def ctc(
     losses, shares = np.empty(len(lengths)), host[:0] if occupancy is None else to_host(occupancy)
     shares.fill(0)
     integers = (np.ascontiguousarray(each, np.intp) for each in (lengths, np.where(is_label, numbers, 0), counts))
-    _kernels("ctc").ctc_kernel(host.dtype.name)(losses, shares, host, *integers)
+    kernels("ctc").ctc_kernel(host.dtype.name)(losses, shares, host, *integers)
     usable[:, 0], loss[:, 0] = xp.asarray(losses != np.inf), xp.asarray(np.where(losses == np.inf, 0, losses))
     if occupancy is not None and shares is not occupancy:
         occupancy[...] = xp.asarray(shares)
@@ -108,7 +108,7 @@ def context_rows(lengths: Matrix, times: Matrix, offsets: Sequence[int]) -> Matr
 
 
 @cache
-def _kernels(module: str) -> Any:
+def kernels(module: str) -> Any:
     """Numba is slow to import, and not every command needs it."""
     return importlib.import_module(f"nervpy.cumat.cpu.{module}")
 

@@ -7,14 +7,22 @@ from nervpy.cumat import threads
 from nervpy.cumat.cell import TracedCell, state_matrix
 from nervpy.cumat.derive import transposed
 from nervpy.cumat.device import Device, Matrix, Workspace, takes_kernels
+from nervpy.cumat.functions import finite_or_zero, where
 from nervpy.cumat.matrix import mul
 from nervpy.cumat.program import Runner
+from nervpy.cumat.rowwise import rowwise
 from nervpy.cumat.runners import make_runner
+from nervpy.cumat.trace import Value
 from nervpy.errors import NervpyError
 
 # The products outside the time loop take this many rows at once: enough to run at full speed, and few enough
 # that their results are still in the cache when the loop reads them.
 RANGE_ROWS = 512
+
+
+@rowwise
+def _kept(state: Value, keep: Value) -> Value:
+    return where(keep > 0, finite_or_zero(state), 0)
 
 
 class Recurrence:
@@ -44,12 +52,12 @@ class Recurrence:
         return Recurrence(self.cell, self._shapes, self.device, self.reverse)
 
     def start(self, streams: int, keep: Matrix | None = None) -> None:
-        """Zero the state, except for the streams that have a 1 in the column `keep`."""
+        """Zero the state, except for what is finite in the streams that have a 1 in the column `keep`."""
         for name, width in self.cell.states.items():
             if keep is None:
                 self.state[name] = self._work.zeros(state_matrix(name, "carried"), streams, width)
             else:
-                self.state[name][...] = self.device.xp.where(keep > 0, self.state[name], 0)
+                _kept(self.state[name], keep, out=self.state[name])
 
     def forward(self, x: Matrix, y: Matrix, live: Matrix, constants: Mapping[str, Matrix], keep: bool) -> None:
         """`constants` are the parameters and whatever else the step loads. Only with `keep` can `backward` follow."""

@@ -3,16 +3,22 @@
 import ctypes
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+def cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+CORES = len(cores())
 
 
 # Set while a thread runs Python between two kernels; see cpu/turns.py.
@@ -73,6 +79,19 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         wait(others)  # they write to buffers that the caller may reuse
         raise
     return [shares[k % threads][k // threads] for k in range(len(items))]
+
+
+def read_ahead(items: Iterator[Item], depth: int = 4) -> Iterator[Item]:
+    """The same items, made on another thread while the caller works on earlier ones."""
+    end: Any = object()
+    with ThreadPoolExecutor(1, "nervpy-reader", setattr, (_allowance, "threads", available())) as reader:
+        pending = deque(reader.submit(next, items, end) for _ in range(depth))
+        try:
+            while (item := pending.popleft().result()) is not end:
+                pending.append(reader.submit(next, items, end))
+                yield item
+        finally:
+            reader.shutdown(cancel_futures=True)
 
 
 def cut(size: int, parts: int, multiple: int = 1) -> list[slice]:

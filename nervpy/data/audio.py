@@ -33,6 +33,7 @@ SUFFIXES = (
 )
 UNKNOWN_SIZES = (0, 0xFFFFFFFF, 0x7FFFF000, 0x7FFFFFFF)  # what programs put in a WAV header when writing to a pipe
 MAX_SAMPLES = 2**31
+OVERSHOOT_SECONDS = 0.5  # a segment may end this far past its recording, as in Kaldi
 RATE_ADVICE = "resample it, or set resample = true under [data] (for predict, pass --resample)"
 
 
@@ -56,7 +57,7 @@ class AudioFormat:
             raise NervpyError(
                 f"has {channels} channels; pick one with channel = 0 under [data] (for predict, --channel)"
             )
-        if channels > 1 and (self.channel or 0) >= channels:
+        if channels > 1 and not 0 <= (self.channel or 0) < channels:
             raise NervpyError(f"has no channel {self.channel}; its {channels} channels count from 0")
         mono = np.ascontiguousarray(samples[:, self.channel or 0 if channels > 1 else 0], np.float32)
         if not np.isfinite(mono).all():
@@ -72,32 +73,54 @@ def resample(samples: Matrix, rate: float, new_rate: float, quality: str = "HQ")
     return np.asarray(soxr.resample(samples, rate, new_rate, quality))
 
 
-def read_audio(path: Path) -> tuple[Matrix, int]:
+@dataclass(frozen=True)
+class Span:
+    """A part of a recording, in seconds or samples. The end is not a part of it."""
+
+    start: float
+    end: float | None = None
+    in_samples: bool = False
+
+    def __str__(self) -> str:
+        end = "the end" if self.end is None else f"{self.end:.10g}"
+        return f"from {self.start:.10g} to {end} (in {'samples' if self.in_samples else 'seconds'})"
+
+    def samples(self, length: int, rate: int) -> range:
+        scale = 1 if self.in_samples else rate
+        first, last = self.start * scale + 0.5, length if self.end is None else self.end * scale + 0.5
+        if not 0.5 <= first < min(last, length) or last > length + OVERSHOOT_SECONDS * rate + 0.5:
+            raise NervpyError(f"has {length} samples ({length / rate:g} s), so no segment {self}")
+        return range(int(first), min(int(last), length))
+
+
+def read_audio(path: Path, span: Span | None = None) -> tuple[Matrix, int]:
     """Samples x channels, and the sample rate."""
     with accessing(path), path.open("rb", buffering=0) as file, located(path):
-        start = file.read(1024)
-        source = _checked_wav(file) if start[:4] == b"RIFF" and start[8:12] == b"WAVE" else None
-        if start.startswith(b"NIST_1A") and b"shorten" in start:
-            raise NervpyError("is SPHERE compressed with shorten; convert it with sph2pipe first")
-        file.seek(0)
-        try:
-            with soundfile.SoundFile(source or file.fileno(), closefd=False) as sound:
-                if sound.frames * sound.channels > MAX_SAMPLES:
-                    raise NervpyError(f"is cut off, or longer than the limit of {MAX_SAMPLES} samples")
-                samples = sound.read(dtype="float32", always_2d=True)
-                _check_complete(sound, start, len(samples))
-                return samples, sound.samplerate
-        except soundfile.LibsndfileError as error:
-            if path.suffix.lower() in UNREADABLE:
-                raise NervpyError("is in a format that cannot be read; convert it to WAV or FLAC") from None
-            raise NervpyError(f"cannot be read as audio: {error.error_string if start else 'it is empty'}") from None
+        return decode_audio(file, span, path.suffix.lower())
 
 
-def sample_rate_of(path: Path) -> int | None:
+def decode_audio(file: BinaryIO, span: Span | None = None, suffix: str = "") -> tuple[Matrix, int]:
+    start = file.read(1024)
+    source = _checked_wav(file) if start[:4] == b"RIFF" and start[8:12] == b"WAVE" else None
+    if start.startswith(b"NIST_1A") and b"shorten" in start:
+        raise NervpyError("is SPHERE compressed with shorten; convert it with sph2pipe first")
+    file.seek(0)
     try:
-        return read_audio(path)[1]
-    except NervpyError:
-        return None  # reported with the other bad files, when they are all read
+        with soundfile.SoundFile(
+            source or (file if isinstance(file, io.BytesIO) else file.fileno()), closefd=False
+        ) as sound:
+            wanted = span.samples(sound.frames, sound.samplerate) if span else range(sound.frames)
+            if len(wanted) * sound.channels > MAX_SAMPLES:
+                raise NervpyError(f"is cut off, or longer than the limit of {MAX_SAMPLES} samples")
+            if wanted.start:
+                sound.seek(wanted.start)
+            samples = sound.read(len(wanted), dtype="float32", always_2d=True)
+            _check_complete(sound, start, sound.frames - len(wanted) + len(samples))
+            return samples, sound.samplerate
+    except soundfile.LibsndfileError as error:
+        if suffix in UNREADABLE:
+            raise NervpyError("is in a format that cannot be read; convert it to WAV or FLAC") from None
+        raise NervpyError(f"cannot be read as audio: {error.error_string if start else 'it is empty'}") from None
 
 
 def write_wav(path: Path, samples: Matrix, rate: int) -> None:

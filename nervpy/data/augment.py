@@ -17,6 +17,7 @@ from nervpy.validation import NotNegative, Whole, check_range
 
 Factor = Annotated[float, Ge(0.25), Le(4)]
 
+Masks = Annotated[int, Ge(0), Le(1000)]
 LOG_POWER_PER_DB = np.log(10) / 10
 EQUALIZER_RIPPLES = 4
 
@@ -39,9 +40,9 @@ class AugmentSettings:
     tempo: tuple[Factor, Factor] | None = None
     warp: NotNegative = 0.0  # mel bins
     equalize: NotNegative = 0.0  # dB
-    frequency_masks: Whole = 0
+    frequency_masks: Masks = 0
     frequency_mask_bins: Whole = 6
-    time_masks: Whole = 0
+    time_masks: Masks = 0
     time_mask_frames: Whole = 8
 
     def __post_init__(self) -> None:
@@ -91,11 +92,16 @@ def reverberate(samples: Matrix, response: Matrix) -> Matrix:
 class FeatureAugmenter:
     """The changes to one batch. Every audio input of the batch gets the same gains and tempo."""
 
-    def __init__(self, settings: AugmentSettings, streams: int, rng: np.random.Generator) -> None:
-        self.settings, self.rng = settings, rng
-        lowest, highest = settings.gain or (0, 0)
-        self.gains = rng.uniform(lowest, highest, (streams, 1)).astype(np.float32)
+    def __init__(
+        self, settings: AugmentSettings, streams: int, rng: np.random.Generator, share: slice = slice(None)
+    ) -> None:
+        """It draws for all the streams, so that a `share` of them changes as it would in the whole batch."""
+        self.settings, self.rng, self._streams, self._share = settings, rng, streams, share
+        self.gains = self._draw(1, *settings.gain or (0, 0)).astype(np.float32)
         self.tempo = rng.uniform(*settings.tempo or (1, 1))  # one for the batch, so that it adds no padding
+
+    def _draw(self, columns: int, lowest: float, highest: float) -> Matrix:
+        return self.rng.uniform(lowest, highest, (self._streams, columns))[self._share]
 
     def on_magnitudes(self, batch: Sequences) -> Sequences:
         return batch._replace(values=batch.values * 10 ** (self.gains / 20))
@@ -113,7 +119,7 @@ class FeatureAugmenter:
         offsets = np.broadcast_to(self.gains, (streams, columns)).copy()
         if self.settings.equalize:
             ripples = np.cos(np.pi * np.arange(1, EQUALIZER_RIPPLES + 1)[:, None] * np.linspace(0, 1, bins))
-            depths = self.rng.uniform(-1, 1, (streams, EQUALIZER_RIPPLES)) / np.arange(1, EQUALIZER_RIPPLES + 1)
+            depths = self._draw(EQUALIZER_RIPPLES, -1, 1) / np.arange(1, EQUALIZER_RIPPLES + 1)
             offsets[:, :bins] += self.settings.equalize * depths @ ripples
         return Sequences(np.add(values, offsets * np.float32(LOG_POWER_PER_DB), order="C"), lengths)
 
@@ -130,8 +136,8 @@ class FeatureAugmenter:
 
     def _outside_bands(self, count: int, widest: Matrix, sizes: Matrix, places: int) -> Matrix:
         """[place, stream]: 0 inside any of `count` random bands, and 1 elsewhere."""
-        widths = (self.rng.random((count, 1, len(sizes))) * (widest + 1)).astype(np.intp)
-        starts = (self.rng.random(widths.shape) * (sizes - widths + 1)).astype(np.intp)
+        widths = (self._draw(count, 0, 1).T[:, None] * (widest + 1)).astype(np.intp)
+        starts = (self._draw(count, 0, 1).T[:, None] * (sizes - widths + 1)).astype(np.intp)
         position = np.arange(places)[:, None]
         return np.asarray(((position < starts) | (position >= starts + widths)).all(0), np.float32)
 
@@ -139,7 +145,7 @@ class FeatureAugmenter:
         """For each stream, a matrix that moves the spectrum along the mel axis, as another vocal tract would."""
         place = np.arange(bins)
         reach = np.minimum(1, 3 * place / bins)  # low frequencies move least
-        source = np.clip(place + self.rng.uniform(-1, 1, (streams, 1)) * self.settings.warp * reach, 0, bins - 1)
+        source = np.clip(place + self._draw(1, -1, 1) * self.settings.warp * reach, 0, bins - 1)
         below, stream = np.minimum(source.astype(np.intp), bins - 2), np.arange(streams)[:, None]
         matrices = np.zeros((streams, bins + 1, bins + 1), np.float32)
         matrices[stream, below, place], matrices[stream, below + 1, place] = below + 1 - source, source - below

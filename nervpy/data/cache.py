@@ -1,26 +1,44 @@
-"""What is computed from each recording: in memory while there is room, and on disk from run to run."""
+"""What is computed from each recording or utterance: in memory while there is room, and on disk from run to run."""
 
 import hashlib
+import itertools
 import os
 import sqlite3
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from nervpy import terminal
-from nervpy.cumat import Matrix, threads
-from nervpy.data.utterance import Recording
+from nervpy.cumat import Matrix, ranks, threads
 from nervpy.errors import NervpyError
 
 MEMORY_BYTES = 256 << 20
 GROUP = 64  # recordings that a thread computes at once
-SCHEMA = "CREATE TABLE IF NOT EXISTS features (name BLOB PRIMARY KEY, stamp TEXT, width INT, content BLOB)"
+BYTES_AT_ONCE = 32 << 20
+SCHEMA = "CREATE TABLE IF NOT EXISTS frames (name BLOB PRIMARY KEY, stamp BLOB, width INT, digest INT, content BLOB)"
 
-# From recordings to a float32 matrix for each, or the reason why there is none.
-Compute = Callable[[Sequence[Recording]], Sequence[Matrix | NervpyError]]
+Item = TypeVar("Item")
+
+
+class Computed(NamedTuple):
+    values: Matrix
+    digest: int  # of what the values were made from
+
+    @staticmethod
+    def of(values: Matrix) -> "Computed":
+        return Computed(values, zlib.crc32(np.ascontiguousarray(values).data))
+
+
+def attempt(make: Callable[[], Computed]) -> Computed | str:
+    try:
+        return make()
+    except NervpyError as error:
+        return str(error)
 
 
 def cache_folder() -> Path:
@@ -37,16 +55,19 @@ class DiskCache:
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
 
-    def get(self, recording: Recording, stamp: str) -> Matrix | None:
+    def get(self, name: str, stamp: str) -> Computed | None:
         with self._open() as database:
-            query = "SELECT width, content FROM features WHERE name = ? AND stamp = ?"
-            row = database.execute(query, (os.fsencode(recording.name), stamp)).fetchone()
-        return row and np.frombuffer(row[1], "<f4").reshape(-1, row[0])
+            query = "SELECT width, content, digest FROM frames WHERE name = ? AND stamp = ?"
+            row = database.execute(query, (os.fsencode(name), os.fsencode(stamp))).fetchone()
+        return row and Computed(np.frombuffer(row[1], "<f4").reshape(-1, row[0]), row[2])
 
-    def put(self, entries: Sequence[tuple[Recording, str, Matrix]]) -> None:
-        rows = [(os.fsencode(r.name), stamp, m.shape[1], m.astype("<f4").tobytes()) for r, stamp, m in entries]
+    def put(self, entries: Sequence[tuple[str, str, Computed]]) -> None:
+        rows = [
+            (os.fsencode(name), os.fsencode(stamp), values.shape[1], digest, values.astype("<f4").tobytes())
+            for name, stamp, (values, digest) in entries
+        ]
         with self._open() as database, database:
-            database.executemany("REPLACE INTO features VALUES (?, ?, ?, ?)", rows)
+            database.executemany("REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", rows)
 
     def close(self) -> None:
         if self._database:
@@ -68,61 +89,90 @@ class DiskCache:
             raise NervpyError(f"{self.path}: the feature cache cannot be used ({error}); {advice}") from None
 
 
-class RecordingStore:
-    def __init__(self, compute: Compute, disk: DiskCache | None = None) -> None:
+class Store(Generic[Item]):
+    """A matrix for each item, computed again when it is needed if there was no room to keep it."""
+
+    def __init__(
+        self, compute: Callable[[Sequence[Item]], Sequence[Computed | str]], disk: DiskCache | None = None
+    ) -> None:
+        """`compute` gives each item's result, or the reason why there is none. Only recordings go on a `disk`."""
         self._compute, self._disk = compute, disk
-        self._memory: dict[Recording, Matrix] = {}
+        self._memory: dict[Item, Matrix] = {}
         self._room = MEMORY_BYTES
-        self.lengths: dict[Recording, int] = {}
+        self.lengths: dict[Item, int] = {}
+        self.digests: dict[Item, int] = {}
 
-    def prepare(self, recordings: Sequence[Recording]) -> dict[Recording, NervpyError]:
-        """Compute, in parallel, whatever is not cached. Returns what went wrong."""
-        pending = [recording for recording in dict.fromkeys(recordings) if recording not in self.lengths]
-        failures: dict[Recording, NervpyError] = {}
-        chunk = 8 * GROUP * threads.available()
-        with terminal.progress_bar("reading audio") as advance:
-            for first in range(0, len(pending), chunk):
-                failures |= self._prepare(pending[first : first + chunk])
-                advance((first + chunk) / len(pending))
-        return failures
+    @property
+    def is_in_memory(self) -> bool:
+        return self._room >= 0
 
-    def __getitem__(self, recording: Recording) -> Matrix:
-        found: Matrix | NervpyError | None = self._memory.get(recording)
-        if found is None and self._disk:
-            found = self._disk.get(recording, recording.stamp())
-        if found is None:
-            found = self._compute([recording])[0]
-        if isinstance(found, NervpyError):
-            raise found
-        return found
-
-    def _prepare(self, recordings: Sequence[Recording]) -> dict[Recording, NervpyError]:
-        failures, stamps = {}, {}
-        for recording in recordings:
-            try:
-                stamp = recording.stamp()
-            except NervpyError as error:
-                failures[recording] = error
-                continue
-            if self._disk and (cached := self._disk.get(recording, stamp)) is not None:
-                self._hold(recording, cached)
+    def prepare(self, items: Sequence[Item]) -> dict[Item, str]:
+        """Compute whatever is not cached, shared among ranks and threads. Returns what went wrong."""
+        pending, failures = [item for item in dict.fromkeys(items) if item not in self.lengths], {}
+        for item, found in zip(pending, ranks.shared_map(self._prepare, pending)):
+            if isinstance(found, str):
+                failures[item] = found
             else:
-                stamps[recording] = stamp
-        missing, computed = list(stamps), []
-        groups = [missing[first : first + GROUP] for first in range(0, len(missing), GROUP)]
-        for group, results in zip(groups, threads.parallel_map(self._compute, groups)):
-            for recording, result in zip(group, results):
-                if isinstance(result, NervpyError):
-                    failures[recording] = result
-                else:
-                    self._hold(recording, result)
-                    computed.append((recording, stamps[recording], result))
-        if self._disk and computed:
-            self._disk.put(computed)
+                self.lengths[item], self.digests[item] = found
         return failures
 
-    def _hold(self, recording: Recording, matrix: Matrix) -> None:
-        self.lengths[recording] = len(matrix)
-        self._room -= matrix.nbytes
+    def __getitem__(self, item: Item) -> Matrix:
+        if (held := self._memory.get(item)) is not None:
+            return held
+        found = self._cached(item)[1] or self._compute([item])[0]
+        if isinstance(found, str):
+            raise NervpyError(f"{_name(item)}: {found}")
+        if found.digest != self.digests.get(item, found.digest):
+            raise NervpyError(f"{_name(item)}: has changed since the run began")
+        return self._hold(item, found.values)
+
+    def _prepare(self, items: Sequence[Item]) -> list[tuple[int, int] | str]:
+        results, size = list[tuple[int, int] | str](), 1
+        with terminal.progress_bar("reading the data") as advance:
+            while part := items[len(results) : len(results) + size]:
+                fetched = self._fetch(part)
+                for item, found in zip(part, fetched):
+                    results.append(
+                        found if isinstance(found, str) else (len(self._hold(item, found.values)), found.digest)
+                    )
+                largest = max((found.values.nbytes for found in fetched if not isinstance(found, str)), default=0)
+                size = max(1, min(8 * size, 8 * GROUP * threads.available(), BYTES_AT_ONCE // (1 + largest)))
+                advance(len(results) / len(items))
+        return results
+
+    def _fetch(self, items: Sequence[Item]) -> list[Computed | str]:
+        stamps, found = zip(*map(self._cached, items))
+        missing = [item for item, each in zip(items, found) if each is None]
+        groups = (
+            [missing[part] for part in threads.cut(len(missing), max(threads.available(), len(missing) // GROUP))]
+            if missing
+            else []
+        )
+        made = dict(zip(missing, itertools.chain(*threads.parallel_map(self._compute, groups))))
+        if self._disk and (
+            new := [
+                (_name(k), stamp, each) for k, stamp in zip(items, stamps) if isinstance(each := made.get(k), Computed)
+            ]
+        ):
+            self._disk.put(new)
+        return [made[item] if each is None else each for item, each in zip(items, found)]
+
+    def _cached(self, item: Any) -> tuple[str, Computed | str | None]:
+        """The item's stamp, and what the disk has for it or why it cannot be had."""
+        if not self._disk:
+            return "", None
+        try:
+            stamp = item.stamp()
+        except NervpyError as error:
+            return "", str(error)
+        return stamp, self._disk.get(item.name, stamp)
+
+    def _hold(self, item: Item, values: Matrix) -> Matrix:
+        self._room -= values.nbytes * (self._room >= 0)
         if self._room >= 0:
-            self._memory[recording] = matrix
+            self._memory[item] = values
+        return values
+
+
+def _name(item: Any) -> str:
+    return str(getattr(item, "name", None) or item.key)

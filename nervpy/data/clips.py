@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,8 @@ import numpy as np
 from nervpy.core.randomness import digest
 from nervpy.cumat import Matrix
 from nervpy.data.audio import SUFFIXES, AudioFormat
-from nervpy.data.cache import RecordingStore
-from nervpy.data.utterance import AudioFile, Recording
+from nervpy.data.cache import Computed, Store, attempt
+from nervpy.data.recordings import AudioFile, Recording
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import accessing
 
@@ -44,15 +45,20 @@ def find_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[str]:
     return sorted(found)
 
 
-def read_all(recordings: Sequence[Recording], form: AudioFormat) -> list[Matrix | NervpyError]:
-    results: list[Matrix | NervpyError] = []
-    for recording in recordings:
-        try:
-            samples = recording.read(form)
-            results.append(samples if len(samples) else NervpyError(f"{recording.name}: has no samples"))
-        except NervpyError as error:
-            results.append(error)
-    return results
+def holds_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> bool:
+    try:
+        return bool(find_files(folder, suffixes))
+    except NervpyError:
+        return False
+
+
+def read_all(recordings: Sequence[Recording], form: AudioFormat) -> list[Computed | str]:
+    def read(recording: Recording) -> Computed:
+        if not len(samples := recording.read(form)):
+            raise NervpyError(f"{recording.name}: has no samples")
+        return Computed.of(samples)
+
+    return [attempt(partial(read, recording)) for recording in recordings]
 
 
 class Clips:
@@ -67,9 +73,9 @@ class Clips:
         if len(names) >= 10:
             names, self.share = names[self._part(len(names))], (0.0, 1.0)
         self.files = [AudioFile(folder / name) for name in names]
-        self.store = RecordingStore(lambda recordings: read_all(recordings, form))
+        self.store = Store[Recording](partial(read_all, form=form))
         for error in self.store.prepare(self.files).values():
-            raise error
+            raise NervpyError(error)
 
     def draw(self, rng: np.random.Generator) -> Matrix:
         samples = self.store[self.files[rng.integers(len(self.files))]]

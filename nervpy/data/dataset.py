@@ -1,54 +1,29 @@
 """A corpus with its inputs: checked, with features ready, and able to give any batch."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from nervpy.core import randomness
-from nervpy.cumat import Matrix
-from nervpy.data.audio import AudioFormat, read_audio, sample_rate_of
-from nervpy.data.augment import AugmentSettings, FeatureAugmenter, WaveformAugmenter
-from nervpy.data.cache import DiskCache, RecordingStore
-from nervpy.data.clips import read_all
+from nervpy.cumat import Matrix, ranks
+from nervpy.data import speakers
+from nervpy.data.augment import AugmentSettings, FeatureAugmenter
+from nervpy.data.cache import Computed, Store, attempt
 from nervpy.data.inputs import Input
-from nervpy.data.inputs.audio import Analyzer, AudioInput
-from nervpy.data.noise import Noise
+from nervpy.data.inputs.audio import AudioInput
+from nervpy.data.inputs.base import FrameInput
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.data.settings import DataSettings
-from nervpy.data.utterance import Recording, Utterance
+from nervpy.data.sounds import Sounds
+from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
 
-RATE_VOTERS = 15
-
-
-def corpus_sample_rate(utterances: Sequence[Utterance]) -> int:
-    """The commonest rate among a spread of files, so that one odd file is the one reported."""
-    spread = utterances[:: max(1, len(utterances) // RATE_VOTERS)]
-    files = [file for u in spread if u.audio and (file := u.audio.first_file)]
-    if not (votes := Counter(filter(None, map(sample_rate_of, files)))):
-        read_audio(files[0])  # none can be read, and this says why
-    return votes.most_common(1)[0][0]
-
-
-def analyze_all(recordings: Sequence[Recording], form: AudioFormat, analyzer: Analyzer) -> list[Matrix | NervpyError]:
-    results = read_all(recordings, form)
-    signals = {}
-    for k, samples in enumerate(results):
-        if not isinstance(samples, NervpyError):
-            try:
-                analyzer.check(samples)
-                signals[k] = samples
-            except NervpyError as error:
-                results[k] = NervpyError(f"{recordings[k].name}: {error}")
-    for k, frames in zip(signals, analyzer(list(signals.values())) if signals else ()):
-        results[k] = frames
-    return results
+Keys = tuple[int | str, ...]  # of a batch's random changes
 
 
 class Dataset:
-    """One split. Making it reads every utterance; `problems` then has the bad ones, by key."""
+    """One split. Making it reads every utterance; `problems` then has the bad ones by key, and the rest remain."""
 
     def __init__(
         self,
@@ -58,103 +33,138 @@ class Dataset:
         settings: DataSettings,
         augment: AugmentSettings | None = None,
     ) -> None:
-        self.split, self.utterances, self.inputs, self.augment = split, utterances, inputs, augment
+        self.split, self.utterances, self.inputs, self.settings = split, list(utterances), inputs, settings
         self.problems: dict[str, str] = {}
         self.lengths: dict[str, Matrix] = {}  # each input's frames in each utterance, before augmentation
-        self.encoded: dict[str, list[Matrix]] = {}
-        self._audio = {name: each for name, each in inputs.items() if isinstance(each, AudioInput)}
-        self._features: dict[str, RecordingStore] = {}
-        self._mix = self._augment_waveform = None
-        # Features cannot be cached if the waveform changes.
-        self.computes_features = bool(self._audio and (settings.mix or (augment and augment.changes_waveform)))
-        if self._audio:
-            self.form = AudioFormat(next(iter(self._audio.values())).sample_rate, settings.resample, settings.channel)
-            self._waveforms = RecordingStore(partial(read_all, form=self.form))
-            if settings.mix:
-                self._mix = Noise(settings.mix, self.form, randomness.generator("mix", split, settings.mix.seed), split)
-            if augment and augment.changes_waveform:
-                self._augment_waveform = WaveformAugmenter(augment, self.form, randomness.generator("augment"))
-            self._prepare_audio()
-        for name in (name for name in inputs if name not in self._audio):
-            self.encoded[name] = [self._encode(inputs[name], utterance) for utterance in utterances]
-            self.lengths[name] = np.array([len(item) for item in self.encoded[name]])
-        self.frames: Matrix = np.max(list(self.lengths.values()), 0)
+        self.trimmed = 0  # utterances whose inputs differed in length by a few frames
+        self.drop({k: u.problem for k, u in enumerate(utterances) if u.problem})
+        audio = {name: each for name, each in inputs.items() if isinstance(each, AudioInput)}
+        self.augment = augment if audio and augment != AugmentSettings() else None
+        self.sounds = Sounds(split, audio, settings, self.augment)
+        self._stores = {name: Store(partial(_encoded, each)) for name, each in inputs.items() if name not in audio}
+        self._speakers: dict[str, dict[str, tuple[Matrix, Matrix]]] = {}
+        self._leader = next(
+            (k for k, each in inputs.items() if isinstance(each, FrameInput) and not each.follows_frames), ""
+        )
+        self.drop(self._read())
+        self.drop(self._align())
+        for name, each in inputs.items():
+            if isinstance(each, FrameInput) and each.settings.normalize == "speaker":
+                self.drop(self._survey_speakers(name, each))
 
     def __len__(self) -> int:
         return len(self.utterances)
 
-    def batch(self, indices: Sequence[int], rng: np.random.Generator | None = None) -> Batch:
-        """With `rng` the batch is augmented. Without, it is the same every time."""
-        augmenter = FeatureAugmenter(self.augment, len(indices), rng) if rng and self.augment and self._audio else None
-        encoded = self.unfinished(indices, self.inputs, rng)
-        return Batch({name: each.finish(encoded[name], augmenter) for name, each in self.inputs.items()})
+    @property
+    def is_in_memory(self) -> bool:
+        return all(store.is_in_memory for store in (*self._stores.values(), *self.sounds.stores))
+
+    def drop(self, causes: Mapping[int, str]) -> None:
+        """Move utterances, by their index, to `problems`."""
+        for k, cause in causes.items():
+            key = self.utterances[k].key
+            self.problems.setdefault(key, cause if key in cause.partition(": ")[0] else f"{key}: {cause}")
+        kept = [k for k in range(len(self)) if k not in causes]
+        self.utterances = [self.utterances[k] for k in kept]
+        self.lengths = {name: lengths[kept] for name, lengths in self.lengths.items()}
+        self.frames: Matrix = np.max([np.zeros(len(kept), np.intp), *self.lengths.values()], 0)
+
+    def digest(self, name: str, index: int) -> int:
+        """Of an input's content."""
+        utterance = self.utterances[index]
+        return self._stores[name].digests[utterance] if name in self._stores else self.sounds.digest(name, utterance)
+
+    def item(self, name: str, index: int) -> Matrix:
+        """An utterance's frames at an input, before augmentation and normalisation."""
+        utterance = self.utterances[index]
+        found = self._stores[name][utterance] if name in self._stores else self.sounds.features(name, utterance)
+        return self.inputs[name].fitted(found, self.lengths[name][index])
+
+    def batch(self, indices: Sequence[int], keys: Keys | None = None, share: slice = slice(None)) -> Batch:
+        """With `keys` the batch is augmented. Only the streams in `share` are made, as they are in the whole batch."""
+        streams, rng = (
+            range(len(indices))[share],
+            randomness.generator("augment", *keys) if keys and self.augment else None,
+        )
+        if not streams:
+            return Batch.empty({name: each.width for name, each in self.inputs.items()})
+        augmenter = FeatureAugmenter(self.augment, len(indices), rng, share) if rng and self.augment else None
+        encoded = self.unfinished(indices[share], self.inputs, [(*keys, k) for k in streams] if keys else None)
+        finished = {name: each.finish(encoded[name], augmenter) for name, each in self.inputs.items()}
+        for name in (name for name, each in self.inputs.items() if each.follows_frames):
+            finished[name] = finished[name].stretched(finished[self._leader].lengths)
+        return Batch(finished, first_stream=streams[0])
 
     def unfinished(
-        self, indices: Sequence[int], names: Iterable[str], rng: np.random.Generator | None = None
+        self, indices: Sequence[int], names: Iterable[str], keys: Sequence[Keys] | None = None
     ) -> dict[str, Sequences]:
-        """The named inputs before `Input.finish`."""
-        signals = [self.signals(index, rng) for index in indices] if self.computes_features else []
-        analyzed: dict[tuple[str, str], Sequences] = {}
-        found = {}
-        for name in names:
-            if (each := self._audio.get(name)) is None:
-                found[name] = Sequences.pad([self.encoded[name][index] for index in indices])
-                continue
-            if (key := (each.source, each.analysis)) not in analyzed and signals:
-                chosen = [pair[each.source == "clean"] for pair in signals]
-                analyzed[key] = Sequences.pad(each.analyzer([_with_a_frame(s, each.analyzer) for s in chosen]))
-            elif key not in analyzed:
-                store = self._features[each.analysis]
-                analyzed[key] = Sequences.pad([store[_recording(self.utterances[k], each.source)] for k in indices])
-            found[name] = analyzed[key]
-        return found
+        """The named inputs before `Input.finish`. `keys` has those of each utterance."""
+        utterances, names = [self.utterances[k] for k in indices], list(names)
+        items = self.sounds.changed_features(utterances, names, keys) if self.sounds.is_live else {}
+        items |= {name: [self.item(name, k) for k in indices] for name in names if name not in items}
+        for name in self._speakers.keys() & names:
+            rows = (self._speakers[name][_speaker(utterance)] for utterance in utterances)
+            items[name] = [(item - mean) * scale for item, (mean, scale) in zip(items[name], rows)]
+        return {name: Sequences.pad(items[name]) for name in names}
 
-    def signals(self, index: int, rng: np.random.Generator | None = None) -> tuple[Matrix, Matrix]:
-        """An utterance's audio and its clean signal."""
-        utterance = self.utterances[index]
-        audio = self._waveforms[_recording(utterance, "audio")]
-        clean = self._waveforms[utterance.clean] if utterance.clean else audio
-        if rng and self._augment_waveform:
-            audio, clean = self._augment_waveform(audio, clean, rng)
-        if self._mix:
-            audio = self._mix.added_to(audio, rng or randomness.generator(utterance.key, self._mix.settings.seed))
-        return audio, clean
+    def _read(self) -> dict[int, str]:
+        self.lengths, causes = self.sounds.prepare(self.utterances)
+        for name, store in self._stores.items():
+            failures = store.prepare(self.utterances)
+            self.lengths[name] = np.array([store.lengths.get(u, 0) for u in self.utterances], np.intp)
+            causes = {k: failures[u] for k, u in enumerate(self.utterances) if u in failures} | causes
+        return dict(sorted(causes.items()))
 
-    def _prepare_audio(self) -> None:
-        is_live = self.computes_features
-        for name, each in self._audio.items():
-            if not is_live and each.analysis not in self._features:
-                compute = partial(analyze_all, form=self.form, analyzer=each.analyzer)
-                self._features[each.analysis] = RecordingStore(compute, DiskCache(f"{each.analysis} {self.form}"))
-            store = self._waveforms if is_live else self._features[each.analysis]
-            recordings = [_recording(utterance, each.source) for utterance in self.utterances]
-            failures = store.prepare(recordings)
-            lengths = [store.lengths.get(recording, 0) for recording in recordings]
-            self.lengths[name] = np.array([each.analyzer.count(size) for size in lengths] if is_live else lengths)
-            for utterance, recording, frames in zip(self.utterances, recordings, self.lengths[name]):
-                if not frames:
-                    short = f"{recording.name}: is shorter than one window of {each.analyzer.size} samples"
-                    self.problems.setdefault(utterance.key, str(failures.get(recording, short)))
-        if twins := [(u.key, u.audio, u.clean) for u in self.utterances if u.audio and u.clean]:
-            self._waveforms.prepare([recording for _, *pair in twins for recording in pair])
-            for key, *pair in twins:
-                if len(sizes := {self._waveforms.lengths.get(recording, 0) for recording in pair}) > 1:
-                    self.problems.setdefault(key, f"{key}: it and its clean twin have {sorted(sizes)} samples")
+    def _align(self) -> dict[int, str]:
+        """Trim the features and whatever follows their frames to the shortest, within the tolerance."""
+        if not (followers := [name for name, each in self.inputs.items() if each.follows_frames]):
+            return {}
+        if not self._leader:
+            raise NervpyError(f"inputs.{followers[0]} goes with frames of features, and the model takes none")
+        frames, tolerance, causes = self.lengths[self._leader], self.settings.length_tolerance, {}
+        common, is_trimmed = frames, np.zeros(len(self), bool)
+        for name in followers:
+            each = self.inputs[name]
+            covered = np.array(list(map(each.frames_covered, self.lengths[name].tolist(), frames.tolist())), np.intp)
+            for k in np.flatnonzero(np.abs(covered - frames) > tolerance).tolist():
+                lengths = f"{frames[k]} frames of features and {covered[k]} of its {each.source}"
+                causes[k] = f"has {lengths}, and data.length_tolerance is {tolerance}"
+            common, is_trimmed = np.minimum(common, covered), is_trimmed | (covered != frames)
+        alike = [
+            name
+            for name, each in self.inputs.items()
+            if isinstance(each, FrameInput) and np.array_equal(self.lengths[name], frames)
+        ]
+        self.lengths |= dict.fromkeys([*alike, *followers], common)
+        self.trimmed = int(is_trimmed.sum()) - len(causes)
+        return causes
 
-    def _encode(self, each: Input, utterance: Utterance) -> Matrix:
-        try:
-            return each.encode(utterance)
-        except NervpyError as error:
-            self.problems.setdefault(utterance.key, f"{utterance.key}: {str(error).removeprefix(f'{utterance.key}: ')}")
-            return np.zeros((0, 1), np.float32)
+    def _survey_speakers(self, name: str, each: FrameInput) -> dict[int, str]:
+        """Statistics come from the corpus where it has them, and else from the speaker's utterances in this split."""
+        members: dict[str, list[int]] = {}
+        for k, utterance in enumerate(self.utterances):
+            members.setdefault(_speaker(utterance), []).append(k)
+
+        def rows(indices: list[int]) -> tuple[Matrix, Matrix] | str:
+            given = self.utterances[indices[0]].stored.get("cmvn") if each.source == "features" else None
+            try:
+                totals = (
+                    given.read() if given else np.sum([speakers.statistics(self.item(name, k)) for k in indices], 0)
+                )
+                return speakers.mean_and_scale(
+                    totals, self.item(name, indices[0]).shape[1], each.settings.speaker_variance
+                )
+            except NervpyError as error:
+                return str(error)
+
+        found = dict(zip(members, ranks.shared_map(lambda part: list(map(rows, part)), list(members.values()))))
+        self._speakers[name] = {speaker: pair for speaker, pair in found.items() if not isinstance(pair, str)}
+        return {k: cause for speaker, cause in found.items() if isinstance(cause, str) for k in members[speaker]}
 
 
-def _recording(utterance: Utterance, source: str) -> Recording:
-    recording = (utterance.clean if source == "clean" else None) or utterance.audio
-    assert recording is not None  # a reader that offers audio gives it for every utterance
-    return recording
+def _speaker(utterance: Utterance) -> str:
+    return str(utterance.fields.get("speaker") or utterance.key)
 
 
-def _with_a_frame(samples: Matrix, analyzer: Analyzer) -> Matrix:
-    """A faster speed may leave less than a window."""
-    return samples if analyzer.count(len(samples)) else np.pad(samples, (0, analyzer.size - len(samples)))
+def _encoded(each: Input, utterances: Sequence[Utterance]) -> list[Computed | str]:
+    return [attempt(lambda u=u: Computed.of(each.encode(u))) for u in utterances]  # type: ignore[misc]

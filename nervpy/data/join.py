@@ -2,28 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from annotated_types import Gt, Le
 
 from nervpy.core import randomness
 from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat
+from nervpy.data.recordings import Recording
 from nervpy.data.splits import field_of
-from nervpy.data.utterance import Recording, Utterance
-from nervpy.validation import Count, NotNegative, check_range
+from nervpy.data.utterance import Utterance
+from nervpy.validation import NotNegative, check_range
 
+Words = Annotated[int, Gt(0), Le(1000)]
+Strings = Annotated[int, Gt(0), Le(1_000_000)]
 GAP_LEVEL = 1 / 32768  # one step of 16-bit audio: no recording has exact silence
 
 
 @dataclass(frozen=True, kw_only=True)
 class JoinSettings:
-    words: tuple[Count, Count] = (3, 7)
+    words: tuple[Words, Words] = (3, 7)
     gap_ms: tuple[NotNegative, NotNegative] = (20.0, 150.0)
     by: str = "speaker"  # a string's recordings agree in this field
-    train: Count = 3000  # strings in each set
-    valid: Count = 300
-    test: Count = 300
+    train: Strings = 3000  # strings in each set
+    valid: Strings = 300
+    test: Strings = 300
 
     def __post_init__(self) -> None:
         check_range("words", self.words)
@@ -42,9 +46,8 @@ class JoinedRecording:
         parts = " ".join(f"{part.name} +{gap}ms" for part, gap in zip(self.parts, self.gaps_ms))
         return f"{self.lead_ms}ms at {self.gap_level} {parts}"
 
-    @property
-    def first_file(self) -> Path | None:
-        return self.parts[0].first_file if self.parts else None
+    def native(self) -> tuple[int, int] | None:
+        return self.parts[0].native() if self.parts else None
 
     def stamp(self) -> str:
         return " ".join(part.stamp() for part in self.parts)

@@ -12,7 +12,7 @@ from nervpy.data.audio import AudioFormat
 from nervpy.data.clips import Clips
 from nervpy.data.fourier import scaled_rfft
 from nervpy.errors import NervpyError
-from nervpy.validation import Count, NotNegative, Whole, check_range
+from nervpy.validation import NotNegative, Whole, check_range
 
 Color = Literal["white", "pink", "brown", "hum"]
 Probability = Annotated[float, Ge(0), Le(1)]
@@ -26,7 +26,9 @@ LEVEL_SECONDS = 0.3  # between the points of a changing level
 @dataclass(frozen=True, kw_only=True)
 class NoiseSettings:
     path: Path | None = None  # a folder of recordings
-    voices: Count = 1  # how many of them sound at once; several recordings of speech make babble
+    voices: Annotated[int, Ge(1), Le(1000)] = (
+        1  # how many of them sound at once; several recordings of speech make babble
+    )
     colors: tuple[Color, ...] = ()
     snr: tuple[float, float] = (5.0, 20.0)
     probability: Probability = 1.0

@@ -10,7 +10,7 @@ import numpy as np
 from nervpy.cumat import Matrix
 from nervpy.data.sequences import Sequences
 
-Normalization = Literal["none", "global", "utterance", "running"]
+Normalization = Literal["none", "global", "utterance", "running", "speaker"]
 
 MIN_DEVIATION = 1e-5  # a column that varies less is constant, and is left unscaled
 
@@ -21,6 +21,7 @@ class Normalizer:
 
     "global" removes the training set's mean, and "utterance" the utterance's own, which needs all of it. "running"
     removes the mean so far, in which the training set's counts for `prior_frames` frames, so it can stream.
+    "speaker" is "global" on frames from which their speaker's mean has been removed already.
     """
 
     kind: Normalization

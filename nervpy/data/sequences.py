@@ -1,6 +1,6 @@
 """Padded batches on the host."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,6 +33,13 @@ class Sequences(NamedTuple):
         mask: Matrix = np.arange(len(self.values))[:, None] < self.lengths
         return mask
 
+    def stretched(self, lengths: Matrix) -> "Sequences":
+        """With frames dropped or repeated evenly, to reach these lengths."""
+        if np.array_equal(lengths, self.lengths):
+            return self
+        steps = np.minimum(np.arange(lengths.max())[:, None] * self.lengths // lengths, len(self.values) - 1)
+        return Sequences(self.values[steps, np.arange(len(lengths))], lengths)
+
     def context(self, offsets: Sequence[int]) -> Matrix:
         """[step, stream, offset, column], with each stream's edge frames repeated."""
         rows = cumat.context_rows(self.lengths, np.arange(len(self.values)), offsets)
@@ -43,6 +50,13 @@ class Sequences(NamedTuple):
 class Batch:
     inputs: dict[str, Sequences]
     resets: Matrix | None = None  # the streams that begin here, where others go on from the last batch
+    first_stream: int = 0  # its number in the whole batch, of which other ranks have the rest
+    scored: Matrix | None = None  # for each stream, the first step that the loss counts and the end of them
+
+    @staticmethod
+    def empty(widths: Mapping[str, int]) -> "Batch":
+        """One stream with no frames, for a rank that has no share."""
+        return Batch({name: Sequences.pad([np.zeros((0, width))]) for name, width in widths.items()})
 
     @property
     def streams(self) -> int:

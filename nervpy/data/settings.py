@@ -11,11 +11,33 @@ from nervpy.validation import Count, Whole
 
 
 @dataclass(frozen=True, kw_only=True)
+class ColumnSettings:
+    """A manifest's column for each role, where it has none of the usual names."""
+
+    audio: str | None = None
+    key: str | None = None
+    label: str | None = None
+    text: str | None = None
+    speaker: str | None = None
+    start: str | None = None  # in seconds, or in samples if there is a stop
+    end: str | None = None
+    duration: str | None = None
+    stop: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class DataSettings:
     format: str = "folder"  # a module of nervpy.data.readers
     path: Path | None = None
     name: str = ""  # the pattern of file names; without it, a file's label is its top folder
     clean: Path | None = None  # a folder with the clean twin of each file
+    base: Path | None = None  # where the relative paths in a list or a manifest start
+    alignments: Path | None = None  # this and the next two may be globs
+    ivectors: Path | None = None
+    mlf: Path | None = None
+    columns: ColumnSettings | None = None
+    skip_bad: bool = False
+    length_tolerance: Whole = 3  # frames by which features and an alignment may differ
     train: Split | None = None
     valid: Split = 0.1
     test: Split = 0.1

@@ -23,10 +23,16 @@ class SplitTable:
     list: Path | None = None
     fraction: Fraction | None = None
     by: str = "key"  # with `fraction`: the field whose values are drawn
+    path: Path | None = None  # a corpus of its own, with these in place of the keys of [data]
+    alignments: Path | None = None
+    ivectors: Path | None = None
+    mlf: Path | None = None
 
     def __post_init__(self) -> None:
-        if [self.list, self.speakers, self.fraction].count(None) != 2:
-            raise NervpyError("needs exactly one of list, speakers and fraction")
+        if [self.list, self.speakers, self.fraction, self.path].count(None) != 3:
+            raise NervpyError("needs exactly one of list, speakers, fraction and path")
+        if not self.path and (self.alignments or self.ivectors or self.mlf):
+            raise NervpyError("alignments, ivectors and mlf go with a path here; without one, set them under [data]")
 
 
 # A rule such as "take < 5", a share of the corpus, a table, or false for none.
@@ -72,7 +78,9 @@ def field_of(utterance: Utterance, name: str) -> str:
     if name == "key":
         return stem(utterance.key)
     if name not in utterance.fields:
-        raise NervpyError(f"{utterance.key} has no {name}; add {{{name}}} to the pattern data.name")
+        raise NervpyError(
+            f"{utterance.key} has no {name}; add {{{name}}} to the pattern data.name, or a table or column for it"
+        )
     return str(utterance.fields[name])
 
 
@@ -93,6 +101,8 @@ def _share(utterances: Sequence[Utterance], fraction: float, by: str, name: str)
     classes: dict[object, set[float]] = {}
     for utterance, draw in draws.items():
         classes.setdefault(utterance.fields.get("label") if by == "key" else None, set()).add(draw)
+    if 2 * len(classes) > len(draws):  # these are transcripts rather than classes
+        classes = {None: set(draws.values())} if draws else {}
     lowest, highest = {min(each) for each in classes.values()}, {max(each) for each in classes.values()}
     return [u for u, draw in draws.items() if (draw < fraction or draw in lowest) and draw not in highest]
 

@@ -1,56 +1,47 @@
 """One item of a corpus, before any audio is read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from nervpy.cumat import Matrix
-from nervpy.data.audio import AudioFormat
-from nervpy.files import accessing
+from nervpy.data.recordings import Recording
+from nervpy.errors import NervpyError
 
 SPLITS = ("train", "valid", "test")
 
 
-class Recording(Protocol):
-    @property
-    def name(self) -> str:
-        """Tells it from every other recording on this machine."""
+class Stored(Protocol):
+    """An array that a corpus has ready."""
 
-    @property
-    def first_file(self) -> Path | None: ...
-
-    def stamp(self) -> str:
-        """Changes when the audio does."""
-
-    def read(self, form: AudioFormat) -> Matrix: ...
+    def read(self) -> Matrix: ...
 
 
-@dataclass(frozen=True, eq=False)
-class AudioFile:
-    path: Path
+class Held(NamedTuple):
+    values: Matrix
 
-    @property
-    def name(self) -> str:
-        return str(self.path)
-
-    @property
-    def first_file(self) -> Path:
-        return self.path
-
-    def stamp(self) -> str:
-        with accessing(self.path):
-            status = self.path.stat()
-        return f"{status.st_size} {status.st_mtime_ns}"
-
-    def read(self, form: AudioFormat) -> Matrix:
-        return form.read(self.path)
+    def read(self) -> Matrix:
+        return self.values
 
 
-@dataclass(frozen=True, eq=False)
+class Unreadable(NamedTuple):
+    cause: str
+
+    def read(self) -> Matrix:
+        raise NervpyError(self.cause)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
 class Utterance:
     key: str
     fields: Mapping[str, Any] = field(default_factory=dict)  # label, speaker, text, and what split rules may name
     audio: Recording | None = None
     clean: Recording | None = None
     arrays: Mapping[str, Matrix] = field(default_factory=dict)  # by the name of the input that they feed
+    stored: Mapping[str, Stored] = field(default_factory=dict)  # by source, and "cmvn" for the speaker's statistics
+    problem: str | None = None  # why it cannot be used, where listing the corpus already shows that
+
+
+def spread_over(utterances: Sequence[Utterance], count: int = 15) -> Sequence[Utterance]:
+    """About so many, from all over."""
+    return utterances[:: max(1, len(utterances) // count)]

@@ -1,1 +1,13 @@
-"""Other tools' model files. A module here is named after its suffix, as in `to_onnx`, and has `export`."""
+"""Other tools' model files.
+
+A module `to_SUFFIX` has `export(model)`. A module `from_TOOL` has `takes(files)` and `load(files, overrides)`.
+"""
+
+import pkgutil
+
+
+def modules(prefix: str) -> list[str]:
+    """What follows the prefix, in the names of the modules that have it."""
+    return [
+        found.name.removeprefix(prefix) for found in pkgutil.iter_modules(__path__) if found.name.startswith(prefix)
+    ]

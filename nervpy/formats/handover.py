@@ -21,7 +21,7 @@ def handover(model: Model) -> dict[str, Any]:
 def random_frames(model: Model, frames: int, rng: np.random.Generator) -> list[Matrix]:
     """Plausible values for each input of the decode graph."""
     return [
-        rng.integers(len(each.classes), size=(frames, 1)).astype(np.float32)
+        each.as_frames(rng.integers(len(each.classes), size=(frames, 1)).astype(np.float32))
         if isinstance(each, SymbolInput)
         else rng.standard_normal((frames, each.width), np.float32)
         for each in model.frontend.inputs.values()

@@ -52,7 +52,7 @@ class Translator:
         self.can_go_on &= not each.reverse
         y = (
             self._stock(each.stock, each.reverse)
-            if each.stock
+            if each.stock and each.stock.kind in GATE_ORDER and "w_p" not in each.stock.params
             else self._described(each.describe, [self._x], each.reverse)
         )
         return self._pooled(y, each.reverse)

@@ -18,7 +18,7 @@ from nervpy.recipe.schema import dotted_keys
 from nervpy.validation import as_json
 
 SECTIONS = ("vars", "gconf", "data", "augment", "inputs", "layers", "model")
-MAX_BYTES, MAX_FILES = 1 << 20, 100
+MAX_BYTES, MAX_FILES, MAX_DEPTH = 1 << 20, 100, 20
 
 Key = tuple[str, ...]
 
@@ -120,6 +120,8 @@ class Document:
             table = tomllib.loads(read_text(path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise NervpyError(f"{path}: not valid TOML: {error}") from None
+        if _depth(table) > MAX_DEPTH:
+            raise NervpyError(f"{path}: tables and lists may nest {MAX_DEPTH} deep")
         included = table.pop("include", [])
         for name in included if isinstance(included, list) else [included]:
             with located(f"{path}: include"):
@@ -142,7 +144,7 @@ class Document:
                 for old in [old for old in target if old not in source and _bare(old) == _bare(name)]:
                     del target[old]
             if isinstance(value, dict):
-                if not isinstance(target.get(name), dict):
+                if not isinstance(target.get(name), dict) or _starts_afresh(key, target[name], value):
                     target[name] = {}
                 self._merge(target[name], value, key, origin)
             else:
@@ -154,6 +156,22 @@ class Document:
             yield key, value
         for name in value if isinstance(value, dict) else ():
             yield from self.texts((*key, name))
+
+
+def _starts_afresh(key: Key, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """An input with another source has other keys, and a split of another kind replaces the old one."""
+    if key in (("data", "train"), ("data", "valid"), ("data", "test")):
+        return not (new.keys() - old.keys()).isdisjoint(("list", "speakers", "fraction", "path"))
+    return key[:-1] == ("inputs",) and bool(new.get("source", old.get("source")) != old.get("source"))
+
+
+def _depth(table: Mapping[str, Any]) -> int:
+    level, depth = list[Any]([table]), 0
+    while level := [
+        k for each in level for k in (each.values() if isinstance(each, dict) else each) if isinstance(k, dict | list)
+    ]:
+        depth += 1
+    return depth
 
 
 def _keys_named(name: str) -> list[str]:

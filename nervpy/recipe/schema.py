@@ -36,6 +36,8 @@ class RunSettings(StepSettings, BatchSettings):
     start_from: Path | None = None
     freeze: tuple[str, ...] = ()  # patterns of parameter ids
     threads: Annotated[int, Gt(0), Le(64)] | None = None
+    checkpoint_minutes: NotNegative = 10.0
+    tensorboard: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

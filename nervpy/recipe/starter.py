@@ -6,37 +6,70 @@ from pathlib import Path
 
 import tomli_w
 
+from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike, accessing, read_text
 from nervpy.recipe.document import bundled_folder, find_recipe
+from nervpy.recipe.draft import draft
 from nervpy.recipe.recipe import Recipe
+from nervpy.recipe.survey import survey
 
 
-def new(name: PathLike, template: PathLike = "words", *, data: PathLike | None = None) -> Path:
-    """Write NAME.toml as a copy of a recipe, comments and all, with `data` as its root. No file is replaced."""
-    source, target = find_recipe(template), Path(name if str(name).endswith(".toml") else f"{name}.toml")
-    recipe = Recipe.load(source)
-    if source.resolve().parent in (bundled_folder(), target.resolve().parent):
-        text = read_text(source)
-    else:  # its relative paths and includes would mean something else here
-        text = f"# Made from another recipe, with its includes merged and its paths made absolute.\n\n{recipe.toml()}"
-    if data is not None:
-        text = _with_root(text, Path(data).expanduser(), target)
+def new(name: PathLike, template: PathLike | None = None, *, data: PathLike | None = None) -> Path:
+    """Write NAME.toml, and replace no file.
+
+    With `data` alone, it is a recipe for that corpus as it stands. With a `template` it is a copy of that recipe,
+    with `data` as its root; from a model, it is a recipe that fine-tunes it.
+    """
+    target = Path(name if str(name).endswith(".toml") else f"{name}.toml")
     if target.exists():
         raise NervpyError(f"{target}: exists already; choose another name")
+    root = None if data is None else Path(data).expanduser()
+    if root and not root.exists():
+        raise NervpyError(f"{root}: no such file or folder")
+    text = _drafted(root, target) if root and template is None else _copied(template or "words", root, target)
     with accessing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("x", encoding="utf-8") as file:
+        with target.open("x", encoding="utf-8", errors="backslashreplace") as file:
             file.write(text)
     return target
 
 
-def _with_root(text: str, root: Path, target: Path) -> str:
-    if not root.exists():
-        raise NervpyError(f"{root}: no such file or folder")
-    path = root if root.is_absolute() else Path(os.path.relpath(root.resolve(), target.resolve().parent))
-    line = tomli_w.dumps({"root": path.as_posix().replace("${", "$${")}).strip()
-    text, count = re.subn(r'(?m)^root\s*=\s*"[^"]*"', lambda _: line, text, count=1)
-    if not count:
-        raise NervpyError("--data sets the variable root, and this recipe has none")
+def _drafted(root: Path, target: Path) -> str:
+    found = survey(root)
+    if "text" in found.sources:
+        return _copied("charlm", root, target)
+    if "array" in found.sources:
+        raise NervpyError(f"{root}: holds arrays, whose roles cannot be told; docs/python.md has a recipe for arrays")
+    return draft(found, root, _as_toml(root, target))
+
+
+def _copied(template: PathLike, root: Path | None, target: Path) -> str:
+    if Path(template).suffix == ".safetensors" or Path(template, "metrics.jsonl").is_file():
+        text = _fine_tuning(checkpoint_file(template))
+    else:
+        source = find_recipe(template)
+        recipe, is_near = Recipe.load(source), source.resolve().parent in (bundled_folder(), target.resolve().parent)
+        heading = "# Made from another recipe, with its includes merged and its paths made absolute."
+        text = read_text(source) if is_near else f"{heading}\n\n{recipe.toml()}"
+    if root:
+        text, count = re.subn(r'(?m)^root\s*=\s*"[^"]*"', lambda _: f"root = {_as_toml(root, target)}", text, count=1)
+        if not count:
+            raise NervpyError("--data sets the variable root, and this recipe has none")
     return text
+
+
+def _fine_tuning(file: Path) -> str:
+    if not (saved := read_checkpoint(file)[1].get("model")):
+        raise NervpyError(f"{file}: holds parameters but no model")
+    recipe = Recipe.restore(saved["name"], saved["recipe"], file, {"gconf.start_from": _escaped(file.resolve())})
+    return f"# Goes on from a trained model's weights. Check that [data] fits your corpus.\n\n{recipe.toml()}"
+
+
+def _as_toml(root: Path, target: Path) -> str:
+    path = root if root.is_absolute() else Path(os.path.relpath(root.resolve(), target.resolve().parent))
+    return tomli_w.dumps({"root": _escaped(path)}).strip().removeprefix("root = ")
+
+
+def _escaped(path: Path) -> str:
+    return path.as_posix().replace("${", "$${")

@@ -12,7 +12,7 @@ from nervpy.recipe.document import Document, Key, bundled_folder
 
 PLACEHOLDER = re.compile(r"\$\$\{|\$\{([^}]*)(\}?)")  # $${ is a plain ${
 LEADING_VARIABLE = re.compile(r"\$\{\s*(\w+)\s*\}")
-MAX_CHARACTERS = 100_000
+MAX_CHARACTERS, MAX_DEPTH = 100_000, 30
 BUNDLED = "bundled"
 
 
@@ -34,6 +34,8 @@ class Variables(Mapping[str, Any]):
         if name not in self._values:
             if name in self._pending:
                 raise NervpyError(f"the variables form a cycle: {' -> '.join([*self._pending, name])}")
+            if len(self._pending) > MAX_DEPTH:
+                raise NervpyError(f"variables may use each other {MAX_DEPTH} deep")
             template = self._table[name]
             self._pending.append(name)
             self._values[name] = self.filled(template, ("vars", name))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nervpy import terminal
 from nervpy.data import readers
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs import Input
@@ -31,6 +32,9 @@ def list_corpus(
     if arrays is None and settings.path and not settings.path.exists():
         advice = "" if data else f"; point the recipe at your data with {recipe.path_advice()}"
         raise NervpyError(f"{settings.path}: no such file or folder{advice}")
+    if data is not None and arrays is None and settings.path:
+        found = readers.detect(settings.path, loose_files=settings.format not in readers.LOOSE_FILES)
+        settings = settings if found in (None, settings.format) else replace(settings, format=str(found), name="")
     sources = {name: each.source for name, each in inputs.items()}
     return readers.read(readers.Request(settings, sources, recipe.run.streams(), all_as_test, arrays))
 
@@ -47,8 +51,14 @@ def require_utterances(recipe: Recipe, splits: readers.Splits, *names: str) -> N
             )
 
 
-def refuse_problems(*datasets: Dataset) -> None:
-    if problems := [problem for data in datasets for problem in data.problems.values()]:
-        more = f"\n  and {len(problems) - PROBLEMS_LISTED} more; `nervpy check` lists them all"
-        listed = "".join(f"\n  {problem}" for problem in problems[:PROBLEMS_LISTED])
-        raise NervpyError(f"{len(problems)} bad utterance(s):{listed}{more if len(problems) > PROBLEMS_LISTED else ''}")
+def settle_problems(*datasets: Dataset) -> None:
+    """Bad utterances are an error, unless the recipe says to skip them and every split has some left."""
+    if not (problems := [problem for data in datasets for problem in data.problems.values()]):
+        return
+    listed = "".join(f"\n  {problem}" for problem in problems[:PROBLEMS_LISTED])
+    if (more := len(problems) - PROBLEMS_LISTED) > 0:
+        listed += f"\n  and {more} more; `nervpy check` lists them all"
+    if not all(data.settings.skip_bad and len(data) for data in datasets):
+        advice = "; mend them, or set data.skip_bad = true" * all(map(len, datasets))
+        raise NervpyError(f"{len(problems)} bad utterance(s){advice}:{listed}")
+    terminal.say(f"skipping {len(problems)} bad utterance(s):{listed}")

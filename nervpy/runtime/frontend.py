@@ -11,10 +11,12 @@ from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import AudioInput
+from nervpy.data.inputs.base import FrameInput
 from nervpy.data.inputs.symbols import TextInput
 from nervpy.data.readers import arrays
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.data.settings import DataSettings
+from nervpy.data.speech_files import htk
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
@@ -44,23 +46,45 @@ class Frontend:
         if any(isinstance(each, TextInput) for each in self.inputs.values()):
             raise NervpyError("this is a language model; use `nervpy sample` to generate text, or `eval` to score it")
         if self.audio and len(self.audio) < len(self.inputs):
-            raise NervpyError(f"the decode graph needs {', '.join(self.inputs)}, and audio alone does not give them")
+            raise NervpyError(
+                f"the decode graph needs {', '.join(self.inputs)}, and audio alone does not give them; name a corpus"
+            )
         path = Path(source) if isinstance(source, str | os.PathLike) else None
         if self.audio:
             return Item(self._samples(path, source, sample_rate), {})
-        given = arrays.load(path) if path else source if isinstance(source, Mapping) else {"": source}
+        given = self._load(path) if path else source if isinstance(source, Mapping) else {"": source}
         if len(given) == len(self.inputs) == 1:
             given = dict(zip(self.inputs, given.values()))
         with located(path):
             if missing := self.inputs.keys() - given.keys():
                 raise NervpyError(f"no array is named {missing.pop()!r}, like the model's input")
             utterance = Utterance("it", arrays={name: np.asarray(array) for name, array in given.items()})
-            return Item(None, {name: each.encode(utterance) for name, each in self.inputs.items()})
+            encoded = {name: each.encode(utterance) for name, each in self.inputs.items()}
+        frames = max(len(encoded[name]) for name, each in self.inputs.items() if not each.follows_frames)
+        return Item(
+            None,
+            {
+                name: each.fitted(encoded[name], frames) if each.follows_frames else encoded[name]
+                for name, each in self.inputs.items()
+            },
+        )
+
+    def _load(self, path: Path) -> Mapping[str, Matrix]:
+        is_htk = self.array_suffixes != arrays.SUFFIXES and path.suffix.lower() not in arrays.SUFFIXES
+        return {"": htk.Entry(path).read()} if is_htk else arrays.load(path)
+
+    @property
+    def array_suffixes(self) -> tuple[str, ...]:
+        return arrays.SUFFIXES + htk.SUFFIXES * any(each.source == "features" for each in self.inputs.values())
 
     def batch(self, items: Sequence[Item]) -> Batch:
         signals = [item.samples for item in items if item.samples is not None]
         encoded = {name: each.analyzer(signals) for name, each in self.audio.items()}
         encoded |= {name: [item.encoded[name] for item in items] for name in items[0].encoded}
+        for name, each in self.inputs.items():
+            encoded[name] = (
+                list(map(each.as_own_speaker, encoded[name])) if isinstance(each, FrameInput) else encoded[name]
+            )
         return Batch({name: each.finish(Sequences.pad(encoded[name])) for name, each in self.inputs.items()})
 
     @property

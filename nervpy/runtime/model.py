@@ -1,7 +1,6 @@
 """A trained model: its parameters, graphs and inputs, which is all that a checkpoint holds."""
 
 import dataclasses
-import math
 import os
 import threading
 from collections.abc import Mapping, Sequence
@@ -71,7 +70,7 @@ class Model:
         if isinstance(task, Transcription):
             task.beam = self.recipe.model.beam
         if isinstance(task, Classification):
-            task.pools = math.isinf(dag.stride)
+            task.stride = dag.stride
         return task
 
     def _gives_a_mask(self) -> bool:
@@ -114,14 +113,16 @@ class Model:
             frames = np.asarray(values)
             if frames.dtype.kind not in "biuf":
                 raise NervpyError(f"frames are arrays of numbers, not {type(values).__name__}; predict takes files")
-            if frames.ndim == 1 and (each.width == 1 or not len(frames)):
-                frames = frames.reshape(-1, each.width)
+            if frames.ndim == 1 and (each.width == 1 or isinstance(each, SymbolInput) or not len(frames)):
+                frames = frames.reshape(-1, 1 if isinstance(each, SymbolInput) else each.width)
             if not np.isfinite(frames).all():
                 raise NervpyError(f"{each.name} holds values that are NaN or infinite")
+            if isinstance(each, SymbolInput) and frames.shape[1:] == (1,):
+                if not np.isin(frames, np.arange(len(each.classes))).all():
+                    raise NervpyError(f"{each.name} must hold class numbers from 0 to {len(each.classes) - 1}")
+                frames = each.as_frames(frames)
             if frames.ndim != 2 or frames.shape[1] != each.width:
                 raise NervpyError(f"{each.name} must be frames x {each.width}, not {frames.shape}")
-            if isinstance(each, SymbolInput) and not np.isin(frames, np.arange(len(each.classes))).all():
-                raise NervpyError(f"{each.name} must hold class numbers from 0 to {len(each.classes) - 1}")
             checked.append(frames.astype(np.float32, copy=False))
         return checked
 

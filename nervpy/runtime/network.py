@@ -1,5 +1,6 @@
 """Runs a graph on batches, with each thread taking its share of the streams through the whole graph."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from nervpy.core import Criterion, DAGLayer, GConf, Layout, ParamRepo
 from nervpy.core.graph import Graph
-from nervpy.cumat import Matrix, threads, to_host
+from nervpy.cumat import Matrix, ranks, threads, to_host
 from nervpy.data.sequences import Batch
 
 Result = TypeVar("Result")
+Totals = dict[str, dict[str, float]]  # each criterion's statistics
 
 # With larger weights and few rows, a copy of the gradients for each shard costs more than threaded products do.
 SHARDED_WEIGHTS = 1 << 22
@@ -24,12 +26,16 @@ class Shard:
         self.dag, self.names = dag, names
 
     def propagate(self, batch: Batch, streams: slice) -> None:
-        dag, ids = self.dag, np.arange(batch.streams)[streams]
+        dag, ids = self.dag, batch.first_stream + np.arange(batch.streams)[streams]
         resets = None if batch.resets is None or batch.resets.all() else batch.resets[streams]
-        layouts, self.inputs = [], []
+        layouts, self.inputs, self.stream_ids = [], [], ids
         for name in self.names:
             values, lengths = batch.inputs[name]
-            layouts.append(Layout(len(values), lengths[streams], resets, ids))
+            layouts.append(
+                Layout(
+                    len(values), lengths[streams], resets, ids, None if batch.scored is None else batch.scored[streams]
+                )
+            )
             self.inputs.append(dag.device.from_host(values[:, streams]).reshape(-1, values.shape[2]))
         self.layouts = dag.set_layout(*layouts)
         shapes = [(layout.rows, width) for layout, width in zip(self.layouts, dag.dim_out)]
@@ -52,6 +58,9 @@ class Network:
             return Shard(dag, graph.inputs)
 
         self._make_shard, self.shards = make_shard, [make_shard()]
+        self.active: list[Shard] = []  # those that took part in the last batch
+        self._earlier_totals: Totals = {}
+        self._resumed_state: Mapping[str, Matrix] = {}
         self.graph, self.dag = graph, self.shards[0].dag
         is_large = not self.dag.has_memory and sum(param.trans.size for param in params) > SHARDED_WEIGHTS
         self._is_whole = gconf.device.name != "cpu" or (training and (self.dag.whole_batch or is_large))
@@ -63,6 +72,9 @@ class Network:
         )
         while len(self.shards) < count:
             self.shards.append(self._make_shard())
+        self.active = self.shards[:count]
+        if self._resumed_state:
+            self._hand_out_state(batch)
 
         def run(k: int) -> Result:
             with np.errstate(all="ignore"):  # the trainer reports a loss that is not finite
@@ -76,13 +88,50 @@ class Network:
         shares = self.on_shards(batch, Shard.results)
         return [shares[stream % len(shares)][stream // len(shares)] for stream in range(batch.streams)]
 
-    def totals(self) -> dict[str, dict[str, float]]:
-        """Each criterion's statistics since `reset_statistics`, summed over the shards in a fixed order."""
-        totals: dict[str, dict[str, float]] = {}
-        for criterion in self._criteria():
-            total = totals.setdefault(criterion.id, {})
-            total |= {name: total.get(name, 0) + value for name, value in criterion.statistics().items()}
+    def totals(self) -> Totals:
+        """Since `reset_statistics`, summed over the shards and ranks in a fixed order."""
+        own, totals = (
+            [(criterion.id, criterion.statistics()) for criterion in self._criteria()],
+            dict[str, dict[str, float]](),
+        )
+        for id, statistics in itertools.chain(*ranks.gathered(own), self._earlier_totals.items()):
+            total = totals.setdefault(id, {})
+            total |= {name: total.get(name, 0) + value for name, value in statistics.items()}
         return totals
+
+    def carried_state(self) -> dict[str, Matrix]:
+        """What the layers carry into the next batch, by layer/name, with a row for each stream of the whole batch."""
+        own = [
+            (f"{layer.id}/{name}", shard.stream_ids, to_host(rows))
+            for shard in self.active
+            for layer in shard.dag.leaves()
+            for name, rows in layer.carried_state().items()
+        ]
+        parts = list(itertools.chain(*ranks.gathered(own)))
+        state = {
+            name: np.zeros((1 + max(k.max() for _, k, _ in parts), rows.shape[1]), rows.dtype)
+            for name, _, rows in parts
+        }
+        for name, streams, rows in parts:
+            state[name][streams] = rows
+        return state
+
+    def resume(self, totals: Totals, carried: Mapping[str, Matrix]) -> None:
+        """Go on from what `totals` and `carried_state` gave, on any number of threads and ranks."""
+        self._earlier_totals, self._resumed_state = totals, carried
+
+    def _hand_out_state(self, batch: Batch) -> None:
+        for k, shard in enumerate(self.active):
+            streams = batch.first_stream + np.arange(k, batch.streams, len(self.active))
+            for layer in shard.dag.leaves():
+                rows = {
+                    name.partition("/")[2]: m.take(streams, 0, mode="clip")
+                    for name, m in self._resumed_state.items()
+                    if name.startswith(f"{layer.id}/")
+                }
+                if rows:
+                    layer.carry_on_from({name: layer.device.from_host(matrix) for name, matrix in rows.items()})
+        self._resumed_state = {}
 
     def scores(self) -> dict[str, float]:
         """The weighted mean loss, with each criterion's if there are several, and the first one's accuracy."""
@@ -96,6 +145,7 @@ class Network:
         return scores | ({f"{id}_loss": loss for id, loss in losses.items()} if len(losses) > 1 else {})
 
     def reset_statistics(self) -> None:
+        self._earlier_totals = {}
         for criterion in self._criteria():
             criterion.reset_statistics()
 

@@ -5,6 +5,7 @@ import unicodedata
 
 import numpy as np
 
+from nervpy.data.inputs.symbols import UNKNOWN
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.runtime.model import Model, load
@@ -24,7 +25,7 @@ def sample(
     prompt = unicodedata.normalize("NFC", prompt)
     if strangers := sorted(set(prompt) - set(classes)):
         raise NervpyError(f"the prompt has characters that the training text lacks: {''.join(strangers)!r}")
-    seen = np.array(task.target.counts) > 0  # leaves out the stand-in for unknown characters
+    seen = np.array([name != UNKNOWN or count > 0 for name, count in zip(classes, task.target.counts)])
     fed, added = prompt or ("\n" if "\n" in classes else classes[int(np.argmax(task.target.counts))]), []
     for _ in range(length):
         if not len(output := stream.push(task.target.numbers(fed))):

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from nervpy import terminal
-from nervpy.cumat import Matrix, threads
+from nervpy.cumat import Matrix, ranks, threads
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
 from nervpy.data.readers import Splits
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
-from nervpy.runtime.corpus import Data, list_corpus, refuse_problems, require_utterances
+from nervpy.runtime.corpus import Data, list_corpus, require_utterances, settle_problems
 from nervpy.runtime.model import Model, load
 from nervpy.runtime.targets import Targets
 
@@ -43,22 +43,17 @@ def open_split(model: Model, splits: Splits, name: str) -> Dataset:
     """Read and checked, with no augmentation."""
     require_utterances(model.recipe, splits, name)
     dataset = Dataset(name, splits[name], model.inputs, model.recipe.data)
-    find_unusable(model, dataset)
-    refuse_problems(dataset)
+    drop_unusable(model, dataset)
+    settle_problems(dataset)
     return dataset
 
 
-def find_unusable(model: Model, data: Dataset) -> None:
-    """Add to the data set's problems the utterances that a criterion could not score."""
-    good = [k for k, utterance in enumerate(data.utterances) if utterance.key not in data.problems]
-    lengths = {name: each[good] for name, each in data.lengths.items()}
+def drop_unusable(model: Model, data: Dataset) -> None:
+    """Move to the data set's problems the utterances that a criterion could not score."""
     with model.recipe.in_graph("train"):
         targets = Targets(model.network("train").dag, model.graphs["train"].inputs)
-        found = targets.survey(lengths, lambda name: [data.encoded[name][k] for k in good])
-    for _, unusable in found:
-        for stream, reason in unusable.items():
-            key = data.utterances[good[stream]].key
-            data.problems.setdefault(key, f"{key}: {reason}")
+        found = targets.survey(data.lengths, lambda name: [data.item(name, k) for k in range(len(data))])
+    data.drop({index: reason for _, unusable in found for index, reason in unusable.items()})
 
 
 def score(model: Model, data: Dataset, in_detail: bool = False) -> dict[str, Any]:
@@ -67,10 +62,10 @@ def score(model: Model, data: Dataset, in_detail: bool = False) -> dict[str, Any
     for batch in batching.scoring_batches(data, model.recipe.run):
         network.on_shards(batch, lambda _: None)
     scores = network.scores() | model.task.score(data, _decoded(model, data), in_detail)
-    return scores | ({"utterances": len(data)} if in_detail else {})
+    return scores | ({"utterances": len(data), "skipped_utterances": len(data.problems)} if in_detail else {})
 
 
 def _decoded(model: Model, data: Dataset) -> Iterator[tuple[int, Matrix]]:
-    groups = batching.scoring_groups(data.frames, model.recipe.run.batch_frames)
+    groups = ranks.dealt(batching.scoring_groups(data.frames, model.recipe.run.batch_frames))
     for group, batch in zip(groups, batching.load(data, groups)):
         yield from zip(group, model.network("decode").run(batch))

@@ -59,7 +59,7 @@ class Spotting(Task):
         return Detector(self.settings)
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
-        return self.score_long([_spread_out(data, self._noise)], data.form.sample_rate) if in_detail else {}
+        return self.score_long([_spread_out(data, self._noise)], data.sounds.form.sample_rate) if in_detail else {}
 
     def score_files(self, path: Path) -> dict[str, Any] | None:
         if not (files := annotated_files(path)):
@@ -143,14 +143,18 @@ def _folded(label: str) -> str:
 
 def _spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
     """The split's words in random order, all at one level, with gaps between them and noise throughout."""
-    rng, rate, words = randomness.generator("long", data.split, settings.seed), data.form.sample_rate, list[Word]()
-    noise = Noise(settings, data.form, rng, data.split)
+    rng, rate, words = (
+        randomness.generator("long", data.split, settings.seed),
+        data.sounds.form.sample_rate,
+        list[Word](),
+    )
+    noise = Noise(settings, data.sounds.form, rng, data.split)
 
     def pieces() -> Iterator[Matrix]:
         position = 0
         for utterance in (data.utterances[k] for k in rng.permutation(len(data))):
             for part in utterance.audio.parts if isinstance(utterance.audio, JoinedRecording) else ():
-                speech, margin = part.read(data.form), int(rng.uniform(*GAP_SECONDS) * rate / 2)
+                speech, margin = part.read(data.sounds.form), int(rng.uniform(*GAP_SECONDS) * rate / 2)
                 start = position + margin
                 words.append(Word(start / rate, (start + len(speech)) / rate, utterance.fields["label"]))
                 piece = np.pad(speech * (WORD_RMS / (speech.std() or 1)), margin)

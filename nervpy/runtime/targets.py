@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
+
 from nervpy.core import Criterion, DAGLayer, Layout
 from nervpy.core.connections import Port
 from nervpy.cumat import Matrix
@@ -37,17 +39,21 @@ class Targets:
         return self._names[port.number - 1]
 
     def survey(
-        self, lengths: Mapping[str, Matrix], frames: Callable[[str], Sequence[Matrix]]
+        self, lengths: Mapping[str, Matrix], frames: Callable[[str], Sequence[Matrix]], scored: Matrix | None = None
     ) -> list[tuple[int, dict[int, str]]]:
         """For each criterion, how many frames it will score, and why it cannot score some streams.
 
         `frames` gives each stream's values of an input, where a criterion needs to look at them.
         """
-        layouts = self._dag.port_layouts([Layout.of(lengths[name]) for name in self._names], self._body)
+        given = [
+            Layout(int(k.max(initial=0)), k, None, np.arange(len(k)), scored)
+            for k in map(lengths.__getitem__, self._names)
+        ]
+        layouts = self._dag.port_layouts(given, self._body)
         found = []
         for criterion, ports in self.criteria:
             seen, name = [layouts[port] for port in ports], self.name_at(ports[1])
             unusable = criterion.unusable(seen, lambda name=name: frames(name) if name else ())  # type: ignore[misc]
-            scored = criterion.scored_layout(seen[0])
-            found.append((scored.frames - sum(int(scored.lengths[k]) for k in unusable), unusable))
+            counts = criterion.scored_layout(seen[0]).counted_lengths.tolist()
+            found.append((sum(counts) - sum(counts[k] for k in unusable), unusable))
         return found

@@ -1,23 +1,27 @@
 """What a model's output means. That follows from the input that its first criterion is trained towards."""
 
+import itertools
+import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, ranks
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import MagnitudeInput
 from nervpy.data.inputs.symbols import LabelInput, SymbolInput, TranscriptInput
+from nervpy.errors import NervpyError, unknown
 from nervpy.runtime import metrics
 from nervpy.runtime.readings import LabelReading, Reading, TextReading
 
 Outputs = Iterable[tuple[int, Matrix]]  # an utterance's index in its data set, and the decode graph's frames
 
-CONFUSIONS_LISTED = 5
+CONFUSIONS_LISTED, MATRIX_CLASSES = 5, 40
+SCORES = ("posteriors", "log-posteriors", "log-likelihoods")
 
 
 class Task:
@@ -30,6 +34,14 @@ class Task:
 
     def reading(self) -> Reading:
         return Reading()
+
+    def scorer(self, kind: str) -> Callable[[Matrix], Matrix]:
+        """From output frames to what `predict` writes."""
+        if kind not in SCORES:
+            raise unknown("kind of scores", kind, SCORES)
+        if kind != "posteriors":
+            raise NervpyError(f"this model's outputs are not classes, so it has no {kind}")
+        return lambda output: output
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         """Figures beyond the criteria's. `outputs` is lazy, so a task that does not read it costs nothing."""
@@ -57,15 +69,26 @@ class SymbolTask(Task):
         weights: Matrix = np.exp(output - output.max(1, keepdims=True))
         return np.asarray(weights / weights.sum(1, keepdims=True))
 
+    def scorer(self, kind: str) -> Callable[[Matrix], Matrix]:
+        """A log-likelihood is the log posterior less the log prior. An unseen class keeps its log posterior."""
+        if kind not in SCORES[1:]:
+            return self.probabilities if kind == "posteriors" else super().scorer(kind)
+        counts = np.array(self.target.counts, np.float64)
+        if kind == "log-likelihoods" and not counts.any():
+            raise NervpyError("the model has no class counts to take priors from; import it with its corpus at hand")
+        priors = np.where(counts > 0, counts / counts.sum(), 1) if kind == "log-likelihoods" else np.ones(1)
+        log_priors, least = np.log(priors).astype(np.float32), np.finfo(np.float32).tiny
+        return lambda output: np.log(np.maximum(self.probabilities(output), least)) - log_priors
+
 
 class Classification(SymbolTask):
     """If the graph gives several frames, the utterance's label is the one with the highest mean probability."""
 
     target: LabelInput
-    pools = False
+    stride: float = 1  # of the decode graph
 
     def reading(self) -> Reading:
-        return LabelReading(self.target.classes, self.probabilities, self.pools)
+        return LabelReading(self.target.classes, self.probabilities, math.isinf(self.stride))
 
     def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
         result, classes = super().interpret(output, samples), self.target.classes
@@ -79,14 +102,30 @@ class Classification(SymbolTask):
         pairs: Counter[tuple[int, int]] = Counter()
         is_averaged = False
         for index, output in outputs:
-            frames, wanted = self.probabilities(output), data.encoded[self.target.name][index][:, 0].astype(int)
+            frames, wanted = self.probabilities(output), data.item(self.target.name, index)[:, 0].astype(int)
+            wanted = wanted[:: int(self.stride)] if len(wanted) > len(frames) and math.isfinite(self.stride) else wanted
             is_averaged |= len(frames) > 1 and not self.target.per_frame
             found = frames.argmax(1) if self.target.per_frame else frames.mean(0, keepdims=True).argmax(1)
             pairs.update(zip(wanted.tolist(), found.tolist()))
+        pairs, is_averaged = sum(ranks.gathered(pairs), Counter()), any(ranks.gathered(is_averaged))
         names, wrong = self.target.classes, sorted((-n, *pair) for pair, n in pairs.items() if pair[0] != pair[1])
         accuracy = sum(n for (wanted, found), n in pairs.items() if wanted == found) / pairs.total()
         confusions = [{"label": names[a], "predicted": names[b], "count": -n} for n, a, b in wrong[:CONFUSIONS_LISTED]]
-        return {"utterance_accuracy" if is_averaged else "accuracy": accuracy, "confusions": confusions}
+        return {
+            "utterance_accuracy" if is_averaged else "accuracy": accuracy,
+            "confusions": confusions,
+            "confusion_matrix": self._matrix(pairs),
+        }
+
+    def _matrix(self, pairs: Counter[tuple[int, int]]) -> dict[str, Any]:
+        """Counts by label and prediction, for the classes that are commonest in training."""
+        classes = self.target.classes
+        shown = sorted(sorted(range(len(classes)), key=lambda k: -self.target.counts[k])[:MATRIX_CLASSES])
+        return {
+            "labels": [classes[k] for k in shown],
+            "counts": [[pairs[a, b] for b in shown] for a in shown],
+            "classes": len(classes),
+        }
 
 
 class Transcription(SymbolTask):
@@ -99,6 +138,7 @@ class Transcription(SymbolTask):
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         target = self.target
         pairs = [(target.text(target.symbols(data.utterances[k])), self.interpret(y, None)["text"]) for k, y in outputs]
+        pairs = list(itertools.chain(*ranks.gathered(pairs)))
         words = metrics.error_rate((reference.split(), found.split()) for reference, found in pairs)
         return {"wer": words, "cer": metrics.error_rate(pairs)}
 
@@ -126,9 +166,10 @@ class Enhancement(Task):
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         before, after = [], []
         for index, mask in outputs:
-            noisy, clean = data.signals(index)
+            noisy, clean = data.sounds.signals(data.utterances[index])
             before.append(metrics.si_sdr(noisy, clean))
             after.append(metrics.si_sdr(self.interpret(mask, noisy)["audio"], clean))
+        before, after = (list(itertools.chain(*ranks.gathered(each))) for each in (before, after))
         return {"si_sdr": float(np.mean(after)), "si_sdr_gain": float(np.mean(after) - np.mean(before))}
 
 

@@ -1,29 +1,42 @@
 """From a recipe to a model with fresh parameters and its data, failing as early as possible."""
 
 import difflib
+import math
 from collections import Counter
 
-from nervpy.core import DAGLayer, ParamRepo
-from nervpy.cumat import Device
+import numpy as np
+
+from nervpy.core import Criterion, DAGLayer, ParamRepo
+from nervpy.cumat import Device, ranks
 from nervpy.data import batching
-from nervpy.data.dataset import Dataset, corpus_sample_rate
+from nervpy.data.dataset import Dataset
 from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
 from nervpy.data.inputs.symbols import SymbolInput
+from nervpy.data.sounds import corpus_sample_rate
 from nervpy.errors import NervpyError, abridge, located, unknown
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data, list_corpus, require_utterances
 from nervpy.runtime.model import Model
-from nervpy.runtime.scoring import find_unusable
+from nervpy.runtime.scoring import drop_unusable
 from nervpy.runtime.targets import Targets
 from nervpy.training.warm_start import freeze, start_from
 
+FITTED_FRAMES = 5_000_000  # statistics come from about so many, from all over the training set
 UNKNOWN_SIZE = 100  # stands in for what only the data can tell, while the wiring is checked
 
 
 class Experiment:
     """Making one lists the corpus and builds the graphs. `open_data` then reads the audio."""
 
-    def __init__(self, recipe: Recipe, device: Device, data: Data | None = None) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        device: Device,
+        data: Data | None = None,
+        has_weights: bool = False,
+        has_corpus: bool = True,
+    ) -> None:
+        """With `has_weights`, `start_from` is passed over. Without a corpus, the recipe must state all sizes."""
         self.recipe, inputs = recipe, recipe.make_inputs()
         guesses = {
             name: {k: size or UNKNOWN_SIZE for k, size in each.attributes().items()} for name, each in inputs.items()
@@ -31,41 +44,68 @@ class Experiment:
         used = {name for graph in recipe.graphs(guesses).values() for name in graph.inputs}
         self.inputs = {name: each for name, each in inputs.items() if name in used}
         self._check_augmentation()
-        self.splits = list_corpus(recipe, self.inputs, data)
-        require_utterances(recipe, self.splits, *self.splits, "train", "valid")
-        for each in self.inputs.values():
-            each.survey(self.splits)
-        if any(isinstance(each, MagnitudeInput) for each in self.inputs.values()):
-            self._set_sample_rate()  # their widths depend on it
+        if has_corpus:
+            self._survey(data)
+        else:
+            self._declare()
         graphs = recipe.graphs(guesses | {name: each.attributes() for name, each in self.inputs.items()})
         self.model = Model(recipe, self.inputs, graphs, ParamRepo(), recipe.run.gconf(device))
         self._check_graphs()
-        start = recipe.run.start_from
+        start = None if has_weights else recipe.run.start_from
         loaded, self._restored = start_from(self.model, start) if start else (None, set())
         with located(recipe.document.place(("gconf", "freeze"))):
             freeze(self.model, recipe.run.freeze, loaded)
 
+    def _survey(self, data: Data | None) -> None:
+        self.splits = list_corpus(self.recipe, self.inputs, data)
+        require_utterances(self.recipe, self.splits, *self.splits, "train", "valid")
+        self._usable = [utterance for utterance in self.splits["train"] if not utterance.problem]
+        if not self._usable:
+            raise NervpyError(
+                f"no training utterance is usable; {self.splits['train'][0].key}: {self.splits['train'][0].problem}"
+            )
+        for name, each in self.inputs.items():
+            if getattr(each.settings, "normalize", None) == "speaker" and "speaker" not in self._usable[0].fields:
+                raise NervpyError(
+                    f'inputs.{name}: normalize = "speaker" needs speakers, from utt2spk, a column or data.name'
+                )
+            each.survey({"train": self._usable})
+        if any(isinstance(each, MagnitudeInput) for each in self.inputs.values()):
+            self._set_sample_rate()  # their widths depend on it
+
+    def _declare(self) -> None:
+        for name, each in self.inputs.items():
+            with located(f"{self.recipe.document.place(('inputs', name))}: with no corpus at data.path"):
+                if isinstance(each, AudioInput) and not self.recipe.data.sample_rate:
+                    raise NervpyError("data.sample_rate must be set")
+                each.declare()
+        self._set_sample_rate()
+
     def open_data(self) -> dict[str, Dataset]:
         """Every split, read and checked. Look at their `problems` before going on."""
+        return {split: self.open_split(split) for split in self.splits}
+
+    def open_split(self, split: str) -> Dataset:
         self._set_sample_rate()
-        datasets = {}
-        for split, utterances in self.splits.items():
-            augment = self.recipe.augment if split == "train" else None
-            datasets[split] = Dataset(split, utterances, self.inputs, self.recipe.data, augment)
-            find_unusable(self.model, datasets[split])
-        return datasets
+        augment = self.recipe.augment if split == "train" else None
+        data = Dataset(split, self.splits[split], self.inputs, self.recipe.data, augment)
+        drop_unusable(self.model, data)
+        return data
 
     def fit_inputs(self, train: Dataset) -> None:
-        groups = batching.scoring_groups(train.frames)
+        """The first rank does it, so that all have the same statistics."""
+        chosen = np.arange(0, len(train), -(-int(train.frames.sum()) // FITTED_FRAMES))
+        groups = [chosen[group].tolist() for group in batching.scoring_groups(train.frames[chosen])]
         for name, each in self.inputs.items():
-            if name not in self._restored:
+            if name not in self._restored and not ranks.rank():
                 each.fit(train.unfinished(group, [name])[name] for group in groups)
+            each.restore(ranks.from_first(each.state))
 
     def _set_sample_rate(self) -> None:
         audio = {name: each for name, each in self.inputs.items() if isinstance(each, AudioInput)}
         known = next((each.sample_rate for each in audio.values() if each.sample_rate), self.recipe.data.sample_rate)
         for name, each in audio.items():
-            known = known or corpus_sample_rate(self.splits["train"])
+            known = known or corpus_sample_rate(self._usable)
             with located(self.recipe.document.place(("inputs", name))):
                 each.set_sample_rate(known)
 
@@ -76,6 +116,8 @@ class Experiment:
         with located(self.recipe.document.place(("augment",))):
             if augment != type(augment)() and not audio:
                 raise NervpyError("applies to audio, and the model has no audio input")
+            if augment.shift_ms and any(each.follows_frames for each in inputs):
+                raise NervpyError("shift_ms would move the audio away from its frame labels")
             if on_mel and any(isinstance(each, MagnitudeInput) or each.source == "clean" for each in audio):
                 raise NervpyError("tempo, warp, equalize and masks need fbank or mfcc features, and no clean input")
 
@@ -88,11 +130,21 @@ class Experiment:
                 self._check_ties(train)
             self._check_classes(train, model.graphs["train"].inputs)
             for layer in (layer for layer in train.leaves() if layer.has_memory):
-                if run.buffer_size:
+                if run.buffer_size and not run.chunk_steps:
                     advice = "unset gconf.buffer_size, or splice with the input's option splice ="
                     raise NervpyError(f"layer {layer.id} needs neighbouring frames, and they are shuffled; {advice}")
-                if run.chunk_steps and (not layer.carries_state or layer.stride != 1):
-                    raise NervpyError(f"layer {layer.id} needs whole utterances, so unset gconf.chunk_steps")
+                is_pooling = math.isinf(layer.stride) or isinstance(layer, Criterion)
+                if (run.chunk_steps and is_pooling) or (
+                    run.carries_state and (not layer.carries_state or layer.stride != 1)
+                ):
+                    advice = "unset gconf.chunk_steps" + (
+                        "" if is_pooling else ", or give the chunks a gconf.chunk_context"
+                    )
+                    raise NervpyError(f"layer {layer.id} needs whole utterances, so {advice}")
+            if run.chunk_context and any(k % train.stride for k in (run.chunk_steps or 0, run.chunk_context[0])):
+                raise NervpyError(
+                    f"subsamples by {train.stride}, so chunk_steps and the left context must be multiples of that"
+                )
         decode = model.network("decode").dag
         with self.recipe.in_graph("decode"):
             if untrained := [p.id for p in decode.get_params() if p.id not in train.get_params() and not p.frozen]:

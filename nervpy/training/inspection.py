@@ -8,6 +8,7 @@ from typing import Any
 from nervpy import terminal
 from nervpy.core import Layer
 from nervpy.cumat import Device, threads
+from nervpy.data import report
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.files import PathLike
@@ -28,8 +29,8 @@ def check(
     problems = [
         {"split": k, "key": key, "cause": cause} for k, d in datasets.items() for key, cause in d.problems.items()
     ]
-    splits = {name: {"utterances": len(each), "frames": int(each.frames.sum())} for name, each in datasets.items()}
-    return {"ok": not problems, "splits": splits, "labels": experiment.model.labels, "problems": problems}
+    is_usable = all(map(len, datasets.values())) and (loaded.data.skip_bad or not problems)
+    return {"ok": is_usable, **report.describe(datasets), "labels": experiment.model.labels, "problems": problems}
 
 
 def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dict[str, Any]:

@@ -1,79 +1,136 @@
-"""A run's folder: best.safetensors, latest.safetensors, recipe.toml and metrics.jsonl."""
+"""A run's folder. One run at a time holds it, and of its ranks only the first writes."""
 
-import dataclasses
 import itertools
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from nervpy import terminal
 from nervpy.core.param_repo import BEST_CHECKPOINT
-from nervpy.errors import NervpyError
+from nervpy.cumat import ranks
+from nervpy.errors import NervpyError, needs_extra
 from nervpy.files import PathLike, accessing, write_atomically
-from nervpy.runtime.model import Model
-from nervpy.training.schedule import Progress
+from nervpy.recipe.recipe import Recipe
 
-
-def refuse_used(out: PathLike | None) -> None:
-    with accessing(out or ""):
-        if out is not None and Path(out).exists() and (not Path(out).is_dir() or any(Path(out).iterdir())):
-            raise NervpyError(f"{out}: is not an empty folder, and a run is never overwritten; choose another --out")
+LATEST, RECIPE, METRICS, SCORES = "latest.safetensors", "recipe.toml", "metrics.jsonl", "scores.json"
+LOCK, BOARD, PARTIAL = ".lock", "tensorboard", ".*.partial"
 
 
 class RunFolder:
-    def __init__(self, model: Model, out: PathLike | None) -> None:
-        """Without `out`, it is runs/NAME, or the first of runs/NAME-2, runs/NAME-3... that is free."""
-        self.model, name = model, model.recipe.name
-        numbered = (Path("runs", name if k == 1 else f"{name}-{k}") for k in itertools.count(1))
-        self.path = next(
-            path for path in ([Path(out)] if out is not None else numbered) if _claim(path, out is not None)
-        )
-        if out is None and self.path.name != name:
-            terminal.say(f"{Path('runs', name)} is taken, so this run goes to {self.path}")
-        self.best = self.path / BEST_CHECKPOINT
-        write_atomically(self.path / "recipe.toml", model.recipe.toml().encode(errors="backslashreplace"))
+    """Without `out`, it is the first free one of runs/NAME, runs/NAME-2... or, to resume, the last taken."""
+
+    def __init__(self, recipe: Recipe, out: PathLike | None, resume: bool) -> None:
+        self._recipe, self._is_chosen, self._resume = recipe, out is not None or resume, resume
+        self._board: Any = None
+        self.path = ranks.from_first(lambda: self._choose(out))
+        if recipe.run.tensorboard:
+            with needs_extra("plot", "gconf.tensorboard"):
+                import tensorboardX  # noqa: F401
+
+    @property
+    def best(self) -> Path:
+        return self.path / BEST_CHECKPOINT
+
+    @property
+    def latest(self) -> Path:
+        return self.path / LATEST
 
     def kept(self) -> str:
         return f"the last good checkpoint is {self.best}" if self.best.exists() else "no checkpoint was saved yet"
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
-        """If the run fails before its first checkpoint, free the folder for another try."""
-        try:
+    def held(self) -> Iterator[None]:
+        """If the run ends before its first checkpoint, the folder is freed for another try."""
+        with ExitStack() as stack:
+            self.path = ranks.from_first(lambda: self._claim(stack))
             yield
-        except BaseException as error:
-            if isinstance(error, KeyboardInterrupt):
-                terminal.say(f"interrupted; {self.kept()}")
-            if not self.best.exists():
-                with suppress(OSError):
-                    (self.path / "recipe.toml").unlink()
-                    (self.path / "metrics.jsonl").unlink()
-                    self.path.rmdir()
-            raise
 
-    def save(self, progress: Progress, is_best: bool) -> None:
-        if is_best:
-            self.model.save(self.best, metadata={"training": {"epoch": progress.epoch}})
-        params = self.model.params
-        state = {f"{param.id}/{name}": matrix for param in params for name, matrix in param.state.items()}
-        counts = {"step": self.model.gconf.step, "param_steps": {param.id: param.steps for param in params}}
-        self.model.save(self.path / "latest.safetensors", state, {"training": dataclasses.asdict(progress) | counts})
+    def begin(self, history: Sequence[Mapping[str, Any]]) -> None:
+        """Make the files agree with the checkpoint that the run starts from."""
+        if ranks.rank():
+            return
+        write_atomically(self.path / RECIPE, self._recipe.toml().encode(errors="backslashreplace"))
+        write_atomically(self.path / METRICS, "".join(f"{json.dumps(record)}\n" for record in history).encode())
+        with accessing(self.path):
+            (self.path / SCORES).unlink(missing_ok=True)
+            if self._recipe.run.tensorboard:
+                from tensorboardX import SummaryWriter
+
+                self._board = SummaryWriter(str(self.path / BOARD), purge_step=len(history) + 1 if history else None)
 
     def log(self, record: Mapping[str, Any]) -> None:
-        with accessing(self.path / "metrics.jsonl"), (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
+        if ranks.rank():
+            return
+        with accessing(self.path / METRICS), (self.path / METRICS).open("a", encoding="utf-8") as file:
             file.write(json.dumps(record) + "\n")
+        if self._board:
+            scores = {f"{name}/{split}": value for split in ("train", "valid") for name, value in record[split].items()}
+            for tag, value in (scores | {"lrate": record["lrate"]}).items():
+                self._board.add_scalar(tag, value, record["epoch"])
+            self._board.flush()
+
+    def finish(self, scores: Mapping[str, Any]) -> None:
+        ranks.from_first(lambda: write_atomically(self.path / SCORES, json.dumps(scores).encode()))
+
+    def _choose(self, out: PathLike | None) -> Path:
+        if out is None:
+            taken = list(itertools.takewhile(Path.exists, self._numbered()))
+            out = taken[-1] if taken and self._resume else next(itertools.islice(self._numbered(), len(taken), None))
+        self._refuse_used(Path(out))
+        return Path(out)
+
+    def _numbered(self) -> Iterator[Path]:
+        return (Path("runs", self._recipe.name + f"-{k}" * (k > 1)) for k in itertools.count(1))
+
+    def _refuse_used(self, path: Path) -> None:
+        with accessing(path):
+            names = (
+                {file.name for file in path.iterdir() if not file.match(PARTIAL)} - {LOCK} if path.exists() else set()
+            )
+        has_only_begun = names <= {RECIPE, METRICS, BOARD} and METRICS in names
+        if names and not (self._resume and (LATEST in names or has_only_begun)):
+            advice = "choose another --out" + ", or pass --resume to go on with it" * (LATEST in names)
+            raise NervpyError(f"{path}: is not an empty folder, and a run is never overwritten; {advice}")
+
+    def _claim(self, stack: ExitStack) -> Path:
+        import filelock
+
+        for path in [self.path] if self._is_chosen else self._numbered():
+            with accessing(path), suppress(*() if self._is_chosen else (FileExistsError,)):
+                path.mkdir(parents=True, exist_ok=self._is_chosen)  # atomic, so two runs never get the same number
+                break
+        if not self._is_chosen and path != next(self._numbered()):
+            terminal.say(f"{next(self._numbered())} is taken, so this run goes to {path}")
+        stack.callback(_remove_if_empty, path)
+        with accessing(path):
+            try:
+                stack.enter_context(filelock.FileLock(path / LOCK, timeout=0))
+            except filelock.Timeout:
+                raise NervpyError(
+                    f"{path}: another run is using this folder; stop it, or choose another --out"
+                ) from None
+            self._refuse_used(path)
+            stack.callback(self._tidy, path)
+            (path / METRICS).touch()
+            for leftover in path.glob(PARTIAL):  # of a save that was killed
+                leftover.unlink()
+        return path
+
+    def _tidy(self, path: Path) -> None:
+        if self._board:
+            self._board.close()
+        with suppress(OSError):
+            if not (path / LATEST).exists():
+                shutil.rmtree(path / BOARD, ignore_errors=True)
+                for name in (RECIPE, METRICS):
+                    (path / name).unlink(missing_ok=True)
 
 
-def _claim(path: Path, is_chosen: bool) -> bool:
-    """Creating the log is atomic, so two runs that start together never get the same folder."""
-    with accessing(path):
-        try:
-            path.mkdir(parents=True, exist_ok=is_chosen)
-            (path / "metrics.jsonl").touch(exist_ok=False)
-        except FileExistsError:
-            if is_chosen:
-                raise
-            return False
-    return True
+def _remove_if_empty(path: Path) -> None:
+    with suppress(OSError):
+        if {file.name for file in path.iterdir()} <= {LOCK}:
+            (path / LOCK).unlink(missing_ok=True)
+            path.rmdir()

@@ -24,6 +24,7 @@ class Progress:
     best_epoch: int = 0
     best: tuple[float, ...] = (-math.inf,)
     halvings: int = 0
+    stopped: str | None = None  # why
 
 
 def points(scores: Mapping[str, float]) -> float:
@@ -36,8 +37,8 @@ def points(scores: Mapping[str, float]) -> float:
 
 
 class Schedule:
-    def __init__(self, settings: RunSettings) -> None:
-        self.settings, self.progress = settings, Progress()
+    def __init__(self, settings: RunSettings, progress: Progress | None = None) -> None:
+        self.settings, self.progress = settings, progress or Progress()
 
     def lrate(self, epochs: float) -> float:
         """The rate after this many epochs, fractions included."""
@@ -70,6 +71,7 @@ class Schedule:
                 progress.halvings += 1
         if run.patience and progress.epoch - progress.best_epoch >= run.patience:
             stop = f"no new best in {run.patience} epoch(s)"
+        progress.stopped = stop
         return Verdict(is_best, run.schedule == "halving" and not is_best, stop)
 
 

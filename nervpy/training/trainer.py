@@ -1,28 +1,32 @@
 """`nervpy train`."""
 
 import math
+import signal
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from nervpy import terminal
-from nervpy.core import ParamRepo
-from nervpy.cumat import Device, array_module, threads
-from nervpy.data import batching
+from nervpy.cumat import Device, ranks, threads
+from nervpy.data import batching, report
 from nervpy.data.dataset import Dataset
-from nervpy.data.inputs.symbols import LabelInput
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import PathLike
 from nervpy.recipe.recipe import Recipe
-from nervpy.runtime.corpus import Data, refuse_problems
+from nervpy.runtime.corpus import Data, settle_problems
 from nervpy.runtime.model import Model, load
 from nervpy.runtime.scoring import score
+from nervpy.training import identity, signals
+from nervpy.training.capacity import require_room
+from nervpy.training.diagnosis import first_fault
 from nervpy.training.experiment import Experiment
-from nervpy.training.run_folder import RunFolder, refuse_used
+from nervpy.training.run_folder import RunFolder
+from nervpy.training.run_state import RunState
 from nervpy.training.schedule import Schedule, Verdict
 from nervpy.training.step import Learner
 
-STEPS_BETWEEN_CHECKS = 32  # reading the loss waits for a GPU
+STEPS_BETWEEN_CHECKS = 32  # reading the count of skipped steps waits for a GPU
+SKIPS_IN_A_ROW = 32
 
 
 def train(
@@ -32,114 +36,169 @@ def train(
     set: Mapping[str, Any] | None = None,
     data: Data | None = None,
     device: str = "auto",
+    resume: bool = False,
     progress: bool = True,
 ) -> dict[str, Any]:
     """Train a recipe. Returns the best checkpoint's path as `model`, and its scores as `valid` and `test`.
 
     `set` overrides variables and dotted keys. `data` replaces the recipe's corpus with a path or with arrays.
+    `resume` goes on from the run folder's latest checkpoint, if it has one.
     """
     started = time.perf_counter()
-    loaded = Recipe.load(
-        recipe, {**(set or {}), **({"data.format": "arrays", "data.path": False} if isinstance(data, Mapping) else {})}
-    )
-    refuse_used(out)
-    with terminal.showing_progress(progress), threads.own_the_cores(loaded.run.threads):
-        experiment = Experiment(loaded, Device.choose(device), data)
-        datasets, model = experiment.open_data(), experiment.model
-        refuse_problems(*datasets.values())
-        experiment.fit_inputs(datasets["train"])
-        trainer = Trainer(model, RunFolder(model, out))
-        trainer.announce(datasets)
-        with trainer.folder.guarded():
-            trainer.run(datasets.pop("train"), datasets["valid"])
-        scores = {"valid": score(model, datasets["valid"], in_detail=True)}
-        if chosen := model.task.tune(scores["valid"]):
-            model, scores = trainer.amend_best(chosen), {}
-        scores |= {split: score(model, each, in_detail=True) for split, each in datasets.items() if split not in scores}
-    progress_made = trainer.schedule.progress
-    counts = {"epochs": progress_made.epoch, "best_epoch": progress_made.best_epoch}
-    return {"model": str(trainer.folder.best), "seconds": round(time.perf_counter() - started, 2), **counts, **scores}
-
-
-class Snapshot:
-    """Weights and optimiser state, to go back to."""
-
-    def __init__(self, params: ParamRepo, with_state: bool) -> None:
-        self._saved = [
-            (param, param.trans.copy(), {k: m.copy() for k, m in param.state.items() if with_state}, param.steps)
-            for param in params
-        ]
-
-    def restore(self) -> None:
-        for param, trans, state, steps in self._saved:
-            param.trans[...], param.state, param.steps = trans, {k: m.copy() for k, m in state.items()}, steps
+    in_memory = {"data.format": "arrays", "data.path": False} if isinstance(data, Mapping) else {}
+    with ranks.joined(), terminal.showing_progress(progress and not ranks.rank()):
+        loaded = Recipe.load(recipe, {**(set or {}), **in_memory})
+        folder = RunFolder(loaded, out, resume)
+        with threads.own_the_cores(loaded.run.threads):
+            experiment = Experiment(
+                loaded, Device.choose(device, ranks.local_rank()), data, resume and folder.latest.exists()
+            )
+            datasets = experiment.open_data()
+            for line in report.as_lines(report.describe(datasets)):
+                terminal.say(line)
+            settle_problems(*datasets.values())
+            trainer = Trainer(experiment.model, folder, datasets)
+            with folder.held():
+                if folder.latest.exists():
+                    trainer.resume()
+                else:
+                    experiment.fit_inputs(datasets["train"])
+                trainer.run()
+                result = trainer.conclude()
+        shared = {"rank": ranks.rank(), "ranks": ranks.size()} if ranks.size() > 1 else {}
+    return {"model": str(folder.best), "seconds": round(time.perf_counter() - started, 2), **result, **shared}
 
 
 class Trainer:
-    def __init__(self, model: Model, folder: RunFolder) -> None:
-        self.model, self.folder, self.settings = model, folder, model.recipe.run
-        self.schedule = Schedule(self.settings)
+    def __init__(self, model: Model, folder: RunFolder, datasets: Mapping[str, Dataset]) -> None:
+        self.model, self.folder, self.datasets, self.settings = model, folder, datasets, model.recipe.run
+        require_room(model.network("train").dag, self.settings, datasets["train"])
         self.learner = Learner(model.graphs["train"], model.widths, model.params, model.gconf)
-
-    def announce(self, datasets: Mapping[str, Dataset]) -> None:
-        sizes = ", ".join(f"{len(data):,} {split}" for split, data in datasets.items())
-        weights = sum(param.trans.size for param in self.model.params)
-        terminal.say(f"{self.model.recipe.name}: {weights:,} parameters; utterances: {sizes}")
-        if isinstance(target := self.model.inputs[str(self.model.target)], LabelInput):
-            terminal.say(f"classes: {abridge((f'{k} ({n:,})' for k, n in zip(target.classes, target.counts)), 20)}")
+        self.state = RunState(model, self.learner, datasets)
+        if differences := identity.changed_settings(ranks.gathered(self.state.settings)[0], self.state.settings):
+            raise NervpyError(f"the ranks must run the same recipe, but against the first, {abridge(differences)}")
+        weights, shared = (
+            sum(param.trans.size for param in model.params),
+            f" on {ranks.size()} ranks" * (ranks.size() > 1),
+        )
+        terminal.say(f"{model.recipe.name}: {weights:,} parameters{shared}")
         for layer in self.learner.network.dag.leaves():
             if layer.plain_reason:
                 terminal.say(f"layer {layer.id} leaves the fused path: {layer.plain_reason}")
 
-    def run(self, train: Dataset, valid: Dataset) -> None:
+    def resume(self) -> None:
+        self.state.restore(self.folder.latest)
+        self.state.save_best(self.folder.best)
+        terminal.say(f"resuming after {self.state.progress.epoch} epoch(s) and {self.state.batch} batch(es)")
+
+    def run(self) -> None:
         """Leaves the model with its best weights."""
-        best = None
-        for epoch in range(self.settings.epochs):
-            started = time.perf_counter()
-            scores = {"train": self._epoch(train, epoch), "valid": score(self.model, valid)}
-            finite = all(array_module(p.trans).isfinite(p.trans).all() for p in self.model.params)
-            self._require_finite(scores["train"]["loss"] + scores["valid"]["loss"] if finite else math.nan, epoch)
-            verdict = self.schedule.judge(scores["valid"])
-            if verdict.is_best:
-                best = Snapshot(self.model.params, with_state=self.settings.schedule == "halving")
-            elif verdict.go_back and best:
-                best.restore()
-            self.folder.save(self.schedule.progress, verdict.is_best)
-            seconds, gconf = round(time.perf_counter() - started, 3), self.model.gconf
-            record = {"epoch": epoch + 1, "step": gconf.step, "lrate": gconf.lrate, "seconds": seconds}
-            self.folder.log(record | scores | {"best": verdict.is_best})
-            self._report(record | scores, verdict)
-            if verdict.stop:
-                terminal.say(f"stopping: {verdict.stop}")
-                break
-        if best:
-            best.restore()
+        state = self.state
+        self.folder.begin(state.history)
+        self._schedule, self._saved_at = Schedule(self.settings, state.progress), time.monotonic()
+        with signals.deferred() as self._signals:
+            while state.progress.epoch < self.settings.epochs and not state.progress.stopped:
+                self._started = time.perf_counter() - state.seconds
+                self._close_epoch({"train": self._epoch(), "valid": score(self.model, self.datasets["valid"])})
+                self._attend(is_saved=True)
+        if state.progress.stopped:
+            terminal.say(f"stopping: {state.progress.stopped}")
+        if state.best:
+            state.best.restore(self.model.params)
 
-    def amend_best(self, keys: Mapping[str, Any]) -> Model:
-        model = load(self.folder.best, device=self.model.gconf.device.name, set=keys)
-        model.save(self.folder.best, metadata={"training": {"epoch": self.schedule.progress.best_epoch}})
-        return model
+    def conclude(self) -> dict[str, Any]:
+        """The best epoch's scores, after choosing whatever the task chooses on the validation set."""
+        model, progress, splits = self.model, self.state.progress, [k for k in self.datasets if k != "train"]
+        scores = {"valid": score(model, self.datasets["valid"], in_detail=True)}
+        if chosen := model.task.tune(scores["valid"]):
+            model, scores = load(self.folder.best, device=model.gconf.device.name, set=chosen), {}
+            ranks.from_first(
+                lambda: model.save(self.folder.best, metadata={"training": {"epoch": progress.best_epoch}})
+            )
+        scores |= {split: score(model, self.datasets[split], in_detail=True) for split in splits if split not in scores}
+        counts = {
+            "epochs": progress.epoch,
+            "best_epoch": progress.best_epoch,
+            "skipped_steps": self.learner.guard.skipped()[0],
+        }
+        result = counts | {"skipped_utterances": sum(len(data.problems) for data in self.datasets.values())} | scores
+        self.folder.finish(result)
+        return result
 
-    def _epoch(self, data: Dataset, epoch: int) -> dict[str, float]:
-        network, gconf, before = self.learner.network, self.model.gconf, 0.0
-        network.reset_statistics()
+    def _epoch(self) -> dict[str, float]:
+        state, gconf, data, epoch = self.state, self.model.gconf, self.datasets["train"], self.state.progress.epoch
+        plan = batching.plan_epoch(data, self.settings, epoch)
+        batches, is_idle = plan.batches(state.batch), data.is_in_memory and gconf.device.name == "cpu"
         with terminal.progress_bar(f"epoch {epoch + 1}/{self.settings.epochs}") as advance:
-            for batch, done in batching.training_batches(data, self.settings, epoch):
-                gconf.lrate, before = self.schedule.lrate(epoch + (before + done) / 2), done
+            for batch in batches if is_idle else threads.read_ahead(batches):
+                gconf.lrate = self._schedule.lrate(epoch + (state.batch + 0.5) / len(plan))
                 self.learner.step(batch)
-                advance(done)
-                if gconf.step % STEPS_BETWEEN_CHECKS == 0:
-                    self._require_finite(network.scores()["loss"], epoch)
-        return network.scores()
+                state.batch += 1
+                advance(state.batch / len(plan))
+                if (
+                    gconf.step % STEPS_BETWEEN_CHECKS == 0
+                    and (run := self.learner.guard.skipped()[1]) >= SKIPS_IN_A_ROW
+                ):
+                    self._give_up(f"the gradient was NaN or infinite for {run} steps in a row")
+                if state.batch < len(plan):
+                    self._attend()
+        skipped, run = self.learner.guard.skipped()
+        if run >= len(plan):
+            self._give_up("every gradient was NaN or infinite")
+        before = sum(record["train"].get("skipped_steps", 0) for record in state.history)
+        return self.learner.network.scores() | ({"skipped_steps": skipped - before} if skipped > before else {})
+
+    def _close_epoch(self, scores: dict[str, dict[str, float]]) -> None:
+        state, gconf = self.state, self.model.gconf
+        if not math.isfinite(scores["valid"]["loss"]):
+            self._give_up("the validation loss became NaN or infinite")
+        verdict = self._schedule.judge(scores["valid"])
+        if verdict.is_best:
+            state.best = state.snapshot()
+        elif verdict.go_back and state.best:
+            state.best.restore(self.model.params)
+        seconds = round(time.perf_counter() - self._started, 3)
+        record = {"epoch": state.progress.epoch, "step": gconf.step, "lrate": gconf.lrate, "seconds": seconds}
+        state.history.append(record | scores | {"best": verdict.is_best})
+        state.batch, state.seconds = 0, 0.0
+        self.learner.network.reset_statistics()
+        self._save()
+        if verdict.is_best:
+            state.save_best(self.folder.best)
+        self.folder.log(state.history[-1])
+        self._report(state.history[-1], verdict)
+
+    def _attend(self, is_saved: bool = False) -> None:
+        """Save if it is time or a signal has come to any rank, and then leave if one has."""
+        is_due = time.monotonic() - self._saved_at >= 60 * self.settings.checkpoint_minutes
+        due, interrupts, signalled = ranks.summed([is_due, signal.SIGINT in self._signals, len(self._signals)])
+        if (due or signalled) and not is_saved:
+            self.state.seconds = time.perf_counter() - self._started
+            self._save()
+        if signalled:
+            ranks.gathered(None)  # no rank leaves before the first has saved
+            terminal.say(f"stopped, and saved in {self.folder.latest}; add --resume to go on")
+            signals.leave(bool(interrupts))
+
+    def _save(self) -> None:
+        self.state.save(self.folder.latest)
+        self._saved_at = time.monotonic()
 
     def _report(self, record: Mapping[str, Any], verdict: Verdict) -> None:
         count = f"{record['epoch']:{len(str(self.settings.epochs))}}/{self.settings.epochs}"
         scores = f"train loss {record['train']['loss']:.4f}  valid {terminal.summary(record['valid'])}"
         note = "  best" if verdict.is_best else "  back to the best" if verdict.go_back else ""
+        note += (
+            f"  ({skipped} steps skipped as NaN or infinite)"
+            if (skipped := record["train"].get("skipped_steps"))
+            else ""
+        )
         terminal.say(f"epoch {count}  {scores}  {record['seconds']:.1f} s{note}")
 
-    def _require_finite(self, loss: float, epoch: int) -> None:
-        if not math.isfinite(loss):
-            clipping = "" if self.settings.clip_norm else " or set clip_norm"
-            advice = f"lower gconf.lrate (now {self.settings.lrate:g}){clipping}"
-            raise NervpyError(f"the loss became NaN or infinite in epoch {epoch + 1}; {advice}; {self.folder.kept()}")
+    def _give_up(self, what: str) -> NoReturn:
+        places = list(filter(None, ranks.gathered(first_fault(self.learner, self.model.network("train")))))
+        what += f" in epoch {self.state.progress.epoch + 1}" + "".join(f", first in {place}" for place in places[:1])
+        advice = (
+            f"lower gconf.lrate (now {self.settings.lrate:g}){'' if self.settings.clip_norm else ' or set clip_norm'}"
+        )
+        raise NervpyError(f"{what}; {advice}; {self.folder.kept()}")

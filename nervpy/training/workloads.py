@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nervpy.core import GConf, ParamRepo
-from nervpy.cumat import Device, threads, to_host
+from nervpy.cumat import Device, ranks, threads, to_host
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.recipe.wiring import Wiring
 from nervpy.training.step import Learner
@@ -44,16 +44,20 @@ def prepare(workload: Workload, device: Device) -> tuple[Learner, Batch]:
     widths, rng, lengths = {"x": inputs, "label": 1}, np.random.default_rng(0), np.full(streams, steps)
     wiring = Wiring({}, {}, {name: {} for name in widths})
     graph = wiring.graph("train", f"(x >> {body} >> affine({classes}), label) >> softmax_ce()")
-    x = Sequences(rng.standard_normal((steps, streams, inputs), np.float32), lengths)
-    label = Sequences(rng.integers(classes, size=(steps, streams, 1)).astype(np.float32), lengths)
-    return Learner(graph, widths, ParamRepo(), GConf(device=device, lrate=0.01)), Batch({"x": x, "label": label})
+    values = {
+        "x": rng.standard_normal((steps, streams, inputs), np.float32),
+        "label": rng.integers(classes, size=(steps, streams, 1)).astype(np.float32),
+    }
+    own = ranks.share(streams)
+    batch = Batch({name: Sequences(each[:, own], lengths[own]) for name, each in values.items()}, None, own.start)
+    return Learner(graph, widths, ParamRepo(), GConf(device=device, lrate=0.01)), batch
 
 
 def step_ms(workload: Workload, device: Device) -> float:
     (learner, batch), times = prepare(workload, device), list[float]()
     last = list(learner.network.dag.get_params())[-1]
     with threads.own_the_cores(None):
-        while len(times) < 2 + MIN_STEPS or sum(times[2:]) < MIN_SECONDS:
+        while len(times) < 2 + MIN_STEPS or ranks.summed([sum(times[2:]) < MIN_SECONDS])[0]:
             started = time.perf_counter()
             learner.step(batch)
             to_host(last.trans)  # waits for a GPU

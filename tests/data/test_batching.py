@@ -2,13 +2,18 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nervpy.data.batching import BatchSettings, training_batches
+from nervpy.data.batching import BatchSettings, plan_epoch
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs import make_input
 from nervpy.data.settings import DataSettings
 from nervpy.data.utterance import Utterance
 
 lengths = st.lists(st.integers(1, 60), min_size=2, max_size=25)
+
+
+def scored(batch):
+    items = batch.inputs["x"].unpad()
+    return items if batch.scored is None else [item[first:end] for item, (first, end) in zip(items, batch.scored)]
 
 
 def epoch(sizes, number=0, **settings):
@@ -19,10 +24,13 @@ def epoch(sizes, number=0, **settings):
     for each in inputs.values():
         each.survey({"train": utterances})
     data = Dataset("train", utterances, inputs, DataSettings())
-    batches, done = zip(*training_batches(data, BatchSettings(**settings), number))
-    frames = [tuple(frame) for batch in batches for item in batch.inputs["x"].unpad() for frame in item]
+    plan = plan_epoch(data, BatchSettings(**settings), number)
+    batches = list(plan.batches())
+    for batch, later in zip(batches[len(plan) // 2 :], plan.batches(len(plan) // 2), strict=True):
+        assert np.array_equal(batch.inputs["x"].values, later.inputs["x"].values)
+    frames = [tuple(frame) for batch in batches for item in scored(batch) for frame in item]
     assert sorted(frames) == [(k, t) for k, size in enumerate(sizes) for t in range(size)]
-    assert sorted(done) == list(done) and abs(done[-1] - 1) < 1e-9
+    assert len(batches) == len(plan)
     for x, y in (batch.inputs.values() for batch in batches):
         assert (x.values[..., :1] == y.values)[x.live()].all()
     return batches
@@ -60,3 +68,12 @@ def test_order_depends_on_seed_and_epoch_alone_and_wastes_little():
     assert order(3) == order(3) != order(4) and order(3) != order(3, seed=1)
     assert order(3, buffer_size=500) == order(3, buffer_size=500) != order(4, buffer_size=500)
     assert sum(batch.inputs["x"].values[..., 0].size for batch in epoch(sizes, batch_size=10)) < 1.15 * sum(sizes)
+
+
+@given(lengths, st.integers(1, 6), st.integers(1, 9), st.integers(0, 9), st.integers(0, 9), st.integers(1, 300))
+def test_fixed_chunks_score_each_frame_once_with_all_the_context_there_is(sizes, streams, steps, left, right, frames):
+    for batch in epoch(sizes, batch_size=streams, chunk_steps=steps, chunk_context=(left, right), buffer_size=frames):
+        for item, core in zip(batch.inputs["x"].unpad(), scored(batch)):
+            k, first = core[0].astype(int)
+            assert first % steps == 0
+            assert item[:, 1].tolist() == list(range(max(0, first - left), min(sizes[k], first + steps + right)))

@@ -5,31 +5,20 @@ from helpers import FIXTURES, both_passes, chain, close, forward, make_layer
 
 from nervpy import GConf, Layout, ParamRepo
 from nervpy.data.sequences import Batch, Sequences
+from nervpy.formats.darknet_files import Section, Weights
 from nervpy.recipe.wiring import Wiring
 from nervpy.training.step import Learner
 
 DARKNET = FIXTURES / "darknet"
 
 
-class Weights:
-    """The connected blocks of a .weights file, in order."""
-
-    def __init__(self, name):
-        self.values = np.fromfile(DARKNET / f"{name}.weights", "<f4", offset=20)
-
-    def block(self, inputs, outputs, normalized=False):
-        sizes = [outputs, inputs * outputs] + [outputs] * 3 * normalized
-        bias, weights, *statistics, self.values = np.split(self.values, np.cumsum(sizes))
-        return dict(
-            zip(
-                ("bias", "weights", "scale", "mean", "variance"),
-                (bias, weights.reshape(outputs, inputs).T, *statistics),
-            )
-        )
+def block(file, inputs, outputs, normalized=False):
+    found = file.block(Section("connected", "", {"batch_normalize": str(int(normalized))}), inputs, outputs)
+    return {name: values for name, values in found._asdict().items() if values is not None}
 
 
 def test_batch_normalised_lstm():
-    oracle, file = np.load(DARKNET / "train_bn.npz"), Weights("train_bn")
+    oracle, file = np.load(DARKNET / "train_bn.npz"), Weights(DARKNET / "train_bn.weights")
     head = [
         ("fc", {"type": "affine", "size": 3, "bias": False}),
         ("bn", {"type": "batch_norm"}),
@@ -38,14 +27,14 @@ def test_batch_normalised_lstm():
     net = chain(("k", {"type": "bn_lstm", "size": 6}), *head, dim_in=4)
     params = net.get_params()
     for ours, bias, inputs in (("r", "b_r", 6), ("w", "b", 4)):
-        gates = {gate: file.block(inputs, 6, normalized=True) for gate in "figo"}
+        gates = {gate: block(file, inputs, 6, normalized=True) for gate in "figo"}
         for theirs, id in {
             "weights": ours,
             "bias": bias,
             **{k: f"{ours}_{k}" for k in ("scale", "mean", "variance")},
         }.items():
             params[f"k_{id}"].trans[...] = np.concatenate([gates[gate][theirs] for gate in "ifgo"], -1)
-    for id, values in zip(("bn_bp", "fc_ltp", "bn_scale", "bn_mean", "bn_variance"), file.block(6, 3, True).values()):
+    for id, values in zip(("bn_bp", "fc_ltp", "bn_scale", "bn_mean", "bn_variance"), block(file, 6, 3, True).values()):
         params[id].trans[...] = values
     y, *_ = both_passes(net, [oracle["x"].reshape(50, 4)], np.zeros((50, 3)), [Layout.of([10] * 5)])
     close(y, oracle["y"].reshape(50, 3))
@@ -73,14 +62,14 @@ def test_update_rule():
         "train", "(x >> affine(6) >> tanh() >> affine(3), t) >> softmax_ce()"
     )
     learner = Learner(graph, {"x": 4, "t": 3}, params, GConf(optimizer="darknet", lrate=0.1, momentum=0.9, wcost=0.05))
-    before, after = Weights("train_sgd"), Weights("train_sgd_after")
+    before, after = Weights(DARKNET / "train_sgd.weights"), Weights(DARKNET / "train_sgd_after.weights")
     for id in ids:
-        params[f"{id}_bp"].trans[...], params[f"{id}_ltp"].trans[...] = before.block(
-            *params[f"{id}_ltp"].trans.shape
+        params[f"{id}_bp"].trans[...], params[f"{id}_ltp"].trans[...] = block(
+            before, *params[f"{id}_ltp"].trans.shape
         ).values()
     for x, truth in zip(oracle["x"], oracle["truth"]):
         learner.step(Batch({"x": Sequences(x, np.full(5, 4)), "t": Sequences(truth, np.full(5, 4))}))
     for id in ids:
-        wanted = after.block(*params[f"{id}_ltp"].trans.shape)
+        wanted = block(after, *params[f"{id}_ltp"].trans.shape)
         close(params[f"{id}_ltp"].trans, wanted["weights"])
-        close(params[f"{id}_bp"].trans[0], wanted["bias"])
+        close(params[f"{id}_bp"].trans, wanted["bias"])

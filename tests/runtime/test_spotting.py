@@ -39,7 +39,13 @@ def test_the_threshold_is_the_middle_of_the_best():
 
 
 def test_a_spotter_from_recipe_to_timed_events(trained):
-    changes = {"root": trained / "tones", "keywords": ["high"], "hidden": 16, "gconf.batch_size": 4, "gconf.epochs": 40}
+    changes = {
+        "root": trained / "tones",
+        "keywords": ["high"],
+        "hidden": 16,
+        "gconf.batch_size": 4,
+        "gconf.epochs": 100,
+    }
     changes |= {"data.name": "{speaker}_{take:d}", "data.test": "take == 0", "data.valid": "take == 1"}
     result = nervpy.train("kws", set=changes)
     assert [result["test"][key] for key in ("keywords", "found", "false_alarms")] == [2, 1, 0]

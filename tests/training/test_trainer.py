@@ -4,25 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import close
+from helpers import close, weights
 
 import nervpy
-from nervpy import NervpyError, ParamRepo
+from nervpy import NervpyError
 from nervpy.cumat import Device, threads
 from nervpy.training import workloads
 from nervpy.training.schedule import Schedule, Verdict
-from nervpy.training.step import Learner
 
 AUGMENT = {"augment.speed": [0.9, 1.1], "augment.noise": {"colors": ["pink"]}, "augment.time_masks": 1}
 
 
-def weights(path):
-    return np.concatenate([param.trans.ravel() for param in ParamRepo.load(path)])
-
-
 def test_a_run_folder_is_complete_and_its_recipe_reproduces_it(trained):
-    names = {file.name for file in (trained / "run").iterdir()}
-    assert names == {"best.safetensors", "latest.safetensors", "recipe.toml", "metrics.jsonl"}
+    names = {file.name for file in (trained / "run").iterdir()} - {".lock"}
+    assert names == {"best.safetensors", "latest.safetensors", "recipe.toml", "metrics.jsonl", "scores.json"}
     records = [json.loads(line) for line in (trained / "run/metrics.jsonl").read_text().splitlines()]
     assert [record["epoch"] for record in records] == [1, 2, 3, 4, 5, 6]
     again = nervpy.train(trained / "run/recipe.toml")
@@ -50,21 +45,6 @@ def test_the_seed_decides_the_weights_and_threads_change_only_rounding(tones):
     three = run(threads=3)
     assert np.array_equal(three, run(threads=3)) and not np.allclose(three, run(threads=3, seed=1))
     close(run(threads=1), three)
-
-
-def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(tones, monkeypatch):
-    step = Learner.step
-
-    def poisoned(self, batch):
-        if self.gconf.step == 7:
-            batch.inputs["feats"].values[0, 0, 0] = np.nan
-        step(self, batch)
-
-    monkeypatch.setattr(Learner, "step", poisoned)
-    with pytest.raises(NervpyError, match=r"NaN or infinite in epoch 3.*best\.safetensors"):
-        nervpy.train(tones, out="run")
-    assert np.isfinite(weights("run")).all() and np.isfinite(weights("run/latest.safetensors")).all()
-    assert len(Path("run/metrics.jsonl").read_text().splitlines()) == 2
 
 
 def test_a_bad_epoch_is_undone_under_halving(tones, monkeypatch):

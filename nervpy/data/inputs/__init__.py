@@ -6,6 +6,7 @@ from typing import Any
 from nervpy.data.inputs.array import ArrayInput
 from nervpy.data.inputs.audio import MagnitudeInput, MelInput, MFCCInput, SpectrumInput
 from nervpy.data.inputs.base import Input
+from nervpy.data.inputs.stored import AlignmentInput, FeaturesInput, IVectorInput
 from nervpy.data.inputs.symbols import LabelInput, TextInput, TranscriptInput
 from nervpy.errors import unknown
 from nervpy.validation import SettingError, from_table
@@ -22,6 +23,9 @@ SOURCES: dict[str, type[Input] | None] = {
     "audio": None,  # chosen by `features`
     "clean": None,
     "array": ArrayInput,
+    "features": FeaturesInput,
+    "ivector": IVectorInput,
+    "alignment": AlignmentInput,
     "label": LabelInput,
     "transcript": TranscriptInput,
     "text": TextInput,

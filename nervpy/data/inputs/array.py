@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from nervpy.cumat import Matrix
-from nervpy.data.inputs.base import FrameInput, FrameSettings
+from nervpy.data.inputs.base import FrameInput, GivenFrameSettings
 from nervpy.data.normalize import Normalization
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
 
 
 @dataclass(frozen=True, kw_only=True)
-class ArraySettings(FrameSettings):
+class ArraySettings(GivenFrameSettings):
     normalize: Normalization = "none"  # an array may be a target, whose units must stay
 
 
@@ -23,7 +23,7 @@ class ArrayInput(FrameInput):
     Settings = ArraySettings
 
     def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
-        self.set_columns(np.atleast_2d(splits["train"][0].arrays[self.name]).shape[-1])
+        self.set_columns(self.settings.columns or np.atleast_2d(splits["train"][0].arrays[self.name]).shape[-1])
 
     def encode(self, utterance: Utterance) -> Matrix:
         frames = np.atleast_2d(utterance.arrays[self.name])

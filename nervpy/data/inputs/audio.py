@@ -116,6 +116,10 @@ class SpectrumSettings(FrameSettings):
     window_ms: Positive = 32
     shift_ms: Positive = 16
 
+    def __post_init__(self) -> None:
+        if self.normalize == "speaker" or self.label_delay:
+            raise SettingError("features", 'normalize = "speaker" and label_delay need fbank or mfcc features')
+
 
 @dataclass(frozen=True, kw_only=True)
 class MagnitudeSettings(SpectrumSettings):

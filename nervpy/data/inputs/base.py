@@ -7,11 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nervpy.cumat import Matrix
+from nervpy.data import speakers
 from nervpy.data.augment import FeatureAugmenter
 from nervpy.data.normalize import Normalization, Normalizer
 from nervpy.data.sequences import Sequences
 from nervpy.data.utterance import Utterance
-from nervpy.validation import NotNegative, Whole, to_table
+from nervpy.errors import NervpyError
+from nervpy.validation import Count, NotNegative, Reach, to_table
 
 
 class Input:
@@ -20,6 +22,7 @@ class Input:
     Settings: ClassVar[Any]
     width = 1
     look_ahead: float = 0
+    follows_frames = False  # whether it is fitted to the frames of the features
 
     def __init__(self, name: str, settings: Any) -> None:
         self.name, self.settings = name, settings
@@ -36,9 +39,19 @@ class Input:
     def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
         """Learn what can be learnt without reading audio, such as the classes."""
 
+    def declare(self) -> None:
+        """In place of `survey` and `fit`, where there is no corpus: take all from the settings."""
+
     def encode(self, utterance: Utterance) -> Matrix:
         """Frames x columns. A fault in the utterance is a NervpyError."""
         raise NotImplementedError
+
+    def frames_covered(self, rows: int, frames: int) -> int:
+        """By so many encoded rows, beside features of so many frames."""
+        return rows
+
+    def fitted(self, item: Matrix, frames: int) -> Matrix:
+        return item[:frames]
 
     def fit(self, batches: Iterable[Sequences]) -> None:
         """Learn statistics from the encoded training set."""
@@ -59,7 +72,14 @@ class FrameSettings:
     source: str
     normalize: Normalization = "global"
     prior_frames: NotNegative = 50.0  # for "running"
-    splice: Whole = 0  # frames on each side; unlike the layer, this comes before frames are shuffled
+    splice: Reach = 0  # frames on each side; unlike the layer, this comes before frames are shuffled
+    label_delay: Reach = 0  # frames that the model hears before it must label one
+    speaker_variance: bool = False  # for "speaker"
+
+
+@dataclass(frozen=True, kw_only=True)
+class GivenFrameSettings(FrameSettings):
+    columns: Count | None = None  # by default, as in the corpus
 
 
 class FrameInput(Input):
@@ -71,10 +91,19 @@ class FrameInput(Input):
     def __init__(self, name: str, settings: FrameSettings) -> None:
         super().__init__(name, settings)
         self.normalizer = Normalizer(settings.normalize, settings.prior_frames)
-        self.look_ahead = np.inf if settings.normalize == "utterance" else settings.splice
+        self.offsets = range(settings.label_delay - settings.splice, settings.label_delay + settings.splice + 1)
+        self.look_ahead = np.inf if settings.normalize in ("utterance", "speaker") else self.offsets[-1]
 
     def set_columns(self, columns: int) -> None:
         self.columns, self.width = columns, columns * (2 * self.settings.splice + 1)
+
+    def declare(self) -> None:
+        if self.settings.normalize != "none":
+            raise NervpyError('there are no statistics to normalise with; set normalize = "none", or point at a corpus')
+        if hasattr(self.settings, "columns"):
+            if not self.settings.columns:
+                raise NervpyError("its width must be stated, as in columns = 40")
+            self.set_columns(self.settings.columns * (1 + getattr(self.settings, "deltas", 0)))
 
     def derive(self, batch: Sequences, augmenter: FeatureAugmenter | None) -> Sequences:
         """The features before normalisation."""
@@ -83,6 +112,13 @@ class FrameInput(Input):
     def fit(self, batches: Iterable[Sequences]) -> None:
         self.normalizer.fit(self.derive(batch, None) for batch in batches)
 
+    def as_own_speaker(self, item: Matrix) -> Matrix:
+        """Encoded frames whose speaker is not known."""
+        if self.settings.normalize != "speaker":
+            return item
+        mean, scale = speakers.mean_and_scale(speakers.statistics(item), item.shape[1], self.settings.speaker_variance)
+        return np.asarray((item - mean) * scale)
+
     def finish(self, batch: Sequences, augmenter: FeatureAugmenter | None = None) -> Sequences:
         batch = self.normalizer(self.derive(batch, augmenter))
         if augmenter and self.bins and self.source == "audio":
@@ -90,8 +126,8 @@ class FrameInput(Input):
         return self.spliced(batch)
 
     def spliced(self, batch: Sequences) -> Sequences:
-        if reach := self.settings.splice:
-            return batch._replace(values=batch.context(range(-reach, reach + 1)).reshape(*batch.values.shape[:2], -1))
+        if self.offsets != range(1):
+            return batch._replace(values=batch.context(self.offsets).reshape(*batch.values.shape[:2], -1))
         return batch
 
     def state(self) -> dict[str, Any]:

@@ -5,17 +5,20 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-from annotated_types import Gt, Le
+from annotated_types import Gt, Le, Len
 
 from nervpy.cumat import Matrix
+from nervpy.data.augment import FeatureAugmenter
 from nervpy.data.inputs.base import Input
+from nervpy.data.sequences import Sequences
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
 
 MAX_CLASSES = 1_000_000
+Classes = Annotated[int, Gt(1), Le(MAX_CLASSES)] | list[str | int] | None  # by default, those seen in training
 BLANK, UNKNOWN = "<blank>", "\ufffd"
 
 
@@ -41,6 +44,12 @@ class SymbolInput(Input):
         classes = self.choose_classes(seen)
         self.restore({"classes": classes, "counts": [seen[name] for name in classes]})
 
+    def declare(self) -> None:
+        if not self.settings.classes:
+            raise NervpyError("its classes must be stated")
+        classes = self.choose_classes(())
+        self.restore({"classes": classes, "counts": [0] * len(classes)})
+
     def encode(self, utterance: Utterance) -> Matrix:
         return self.numbers(self.symbols(utterance))
 
@@ -54,6 +63,10 @@ class SymbolInput(Input):
             )
         return numbers[:, None]
 
+    def as_frames(self, numbers: Matrix) -> Matrix:
+        """A column of class numbers, as the graph takes it."""
+        return numbers
+
     def state(self) -> dict[str, Any]:
         return {"classes": self.classes, "counts": self.counts}
 
@@ -66,15 +79,13 @@ class SymbolInput(Input):
 class LabelSettings:
     source: str
     field: str = "label"
-    classes: Annotated[int, Gt(1), Le(MAX_CLASSES)] | list[str | int] | None = (
-        None  # by default, those seen in training
-    )
+    classes: Classes = None
 
 
 class LabelInput(SymbolInput):
     """One class for an utterance or, from an array, one for each frame."""
 
-    Settings = LabelSettings
+    Settings: ClassVar[Any] = LabelSettings
     per_frame = False
 
     def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
@@ -92,7 +103,7 @@ class LabelInput(SymbolInput):
         if self.name in utterance.arrays:
             return _from_array(utterance, self.name)
         if (field := self.settings.field) not in utterance.fields:
-            advice = f"put each class in a folder of its own, or give data.name a pattern with {{{field}}}"
+            advice = f"put each class in a folder, give data.name a pattern with {{{field}}}, or set data.columns"
             raise NervpyError(f"{utterance.key} has no {field}; {advice}")
         return [str(utterance.fields[field])]
 
@@ -108,6 +119,7 @@ class LabelInput(SymbolInput):
 class TranscriptSettings:
     source: str
     units: Literal["words", "characters"] = "words"
+    classes: list[str] | None = None  # after the blank; by default, those seen in training
 
 
 class TranscriptInput(SymbolInput):
@@ -124,7 +136,7 @@ class TranscriptInput(SymbolInput):
         return words if self.settings.units == "words" else " ".join(words)
 
     def choose_classes(self, seen: Iterable[str]) -> list[str]:
-        return [BLANK, *super().choose_classes(seen)]
+        return [BLANK, *(self.settings.classes or super().choose_classes(seen))]
 
     def encode(self, utterance: Utterance) -> Matrix:
         """A unit that training never saw is left out of the loss, and counts as an error in scoring."""
@@ -137,6 +149,8 @@ class TranscriptInput(SymbolInput):
 @dataclass(frozen=True, kw_only=True)
 class TextSettings:
     source: str
+    classes: list[Annotated[str, Len(1, 1)]] | None = None  # by default, the characters seen in training
+    one_hot: bool = False
 
 
 class TextInput(SymbolInput):
@@ -148,11 +162,21 @@ class TextInput(SymbolInput):
         return str(utterance.fields["text"])
 
     def choose_classes(self, seen: Iterable[str]) -> list[str]:
-        return sorted({*seen, UNKNOWN})
+        return self.settings.classes or sorted({*seen, UNKNOWN})
 
     def encode(self, utterance: Utterance) -> Matrix:
         numbers = super().encode(utterance)
         return numbers[:-1] if self.source == "text" else numbers[1:]
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self.width = len(self.classes) if self.settings.one_hot else 1
+
+    def finish(self, batch: Sequences, augmenter: FeatureAugmenter | None = None) -> Sequences:
+        return batch._replace(values=self.as_frames(batch.values))
+
+    def as_frames(self, numbers: Matrix) -> Matrix:
+        return (numbers == np.arange(self.width)).astype(np.float32) if self.settings.one_hot else numbers
 
 
 def _from_array(utterance: Utterance, name: str) -> list[str]:

@@ -13,16 +13,22 @@ from typing import Any
 import numpy as np
 
 from nervpy.cumat import Matrix
-from nervpy.data.clips import find_files
+from nervpy.data.clips import find_files, holds_files
 from nervpy.data.readers import Request, Splits
 from nervpy.data.splits import divide
 from nervpy.data.utterance import SPLITS, Utterance
 from nervpy.errors import NervpyError, abridge, located, unknown
 from nervpy.files import accessing
 
+SUFFIXES = ".npy", ".npz"
+
+
+def offers(path: Path) -> set[str]:
+    return {"array", "label", "transcript"} if path.suffix.lower() in SUFFIXES or holds_files(path, SUFFIXES) else set()
+
 
 def read(request: Request) -> Splits:
-    request.offer(("array", "label", "transcript"))
+    request.offer(("array", "features", "label", "transcript"))
     if request.arrays is not None:
         if request.arrays.keys() <= set(SPLITS):
             given = {name: _utterances(arrays, request, f"{name}/") for name, arrays in request.arrays.items()}
@@ -31,7 +37,7 @@ def read(request: Request) -> Splits:
             return given
         return request.divide(_utterances(request.arrays, request))
     path = request.path
-    names = find_files(path, (".npy", ".npz")) if path.is_dir() else []
+    names = find_files(path, SUFFIXES) if path.is_dir() else []
     if singles := [name for name in names if name.lower().endswith(".npz")]:
         return request.divide([_single(path / name, name, request) for name in singles])
     arrays = {name: array for file in [path / name for name in names] or [path] for name, array in load(file).items()}
@@ -84,7 +90,7 @@ def _utterances(arrays: Mapping[str, Any], request: Request, prefix: str = "") -
     for index in range(max(counts.values())):
         items = {name: np.asarray(array[index]) for name, array in arrays.items()}
         for name, source in request.sources.items():
-            has_frames = items[name].ndim == {"array": 2, "label": 1}.get(source)
+            has_frames = items[name].ndim == {"array": 2, "features": 2, "label": 1}.get(source)
             if (length := items.get(f"{name}_lengths", items.get("lengths") if has_frames else None)) is None:
                 continue
             if (

@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from nervpy.data.clips import find_files
+from nervpy.data.clips import find_files, holds_files
 from nervpy.data.join import join
 from nervpy.data.keywords import for_spotting
 from nervpy.data.readers import Request, Splits
+from nervpy.data.recordings import AudioFile
 from nervpy.data.splits import stem
-from nervpy.data.utterance import AudioFile, Utterance
+from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import read_text
 
@@ -17,14 +18,23 @@ SPLIT_FOLDERS = {"train", "training", "valid", "validation", "val", "dev", "test
 FIELD = re.compile(r"\{(\w*)(:d)?\}")
 
 
+def offers(path: Path) -> set[str]:
+    if not holds_files(path):
+        return set()
+    return {"audio", "transcript" if (path / find_files(path)[0]).with_suffix(".txt").is_file() else "label"}
+
+
 def read(request: Request) -> Splits:
     request.offer(("audio", "clean", "label", "transcript"))
     settings, root, wanted = request.settings, request.path, set(request.sources.values())
     keys = find_files(root)
-    fields = _fields(root, keys, settings.name)
+    fields, problems = _fields(root, keys, settings.name), dict[str, str]()
     if "transcript" in wanted and not settings.join:
         for key, found in zip(keys, fields):
-            found["text"] = found.get("text") or read_text((root / key).with_suffix(".txt"))
+            try:
+                found["text"] = found.get("text") or read_text((root / key).with_suffix(".txt"))
+            except NervpyError as error:
+                problems[key] = str(error)
     if "clean" in wanted and not (settings.clean or settings.mix):
         raise NervpyError("an input with the source clean needs a folder data.clean, or noise from [data.mix]")
     if settings.keywords and (settings.join or settings.clean):
@@ -35,7 +45,9 @@ def read(request: Request) -> Splits:
         advice = 'set data.name = "{set}/{label}/{}", and split by rules on set'
         raise NervpyError(f"{root}: its top folders are splits, not classes; {advice}")
     twins = _twins(keys, settings.clean) if settings.clean else [None] * len(keys)
-    splits = request.divide([Utterance(k, f, AudioFile(root / k), twin) for k, f, twin in zip(keys, fields, twins)])
+    splits = request.divide(
+        [Utterance(k, f, AudioFile(root / k), twin, problem=problems.get(k)) for k, f, twin in zip(keys, fields, twins)]
+    )
     if settings.join:
         splits = {
             name: join(words, settings.join, name, getattr(settings.join, name)) for name, words in splits.items()

@@ -1,15 +1,20 @@
 """Plain text, from a file or a folder of .txt files. Validation and then test take their shares from its end."""
 
 import unicodedata
+from pathlib import Path
 
 from nervpy.cumat import threads
-from nervpy.data.clips import find_files
+from nervpy.data.clips import find_files, holds_files
 from nervpy.data.readers import Request, Splits
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
 from nervpy.files import read_text
 
 SCORED_PIECE = 4096  # characters of held-out text that are scored from one zero state
+
+
+def offers(path: Path) -> set[str]:
+    return {"text", "next_text"} if path.suffix.lower() == ".txt" or holds_files(path, (".txt",)) else set()
 
 
 def read(request: Request) -> Splits:

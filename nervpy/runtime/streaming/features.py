@@ -33,9 +33,9 @@ class FeatureStream:
     def __init__(self, each: AudioInput) -> None:
         self._each, self._framer = each, Framer(each)
         self._normalizer = replace(each.normalizer)  # a copy of its own, for the running mean
-        reach, splice = int(each.look_ahead) - each.settings.splice, each.settings.splice
+        reach = int(each.look_ahead) - each.offsets[-1]
         self._derive = WindowStage(_on_one(lambda batch: each.derive(batch, None)), [each.columns], reach, reach)
-        self._splice = WindowStage(_on_one(each.spliced), [each.width], splice, splice)
+        self._splice = WindowStage(_on_one(each.spliced), [each.width], each.settings.splice, each.offsets[-1])
 
     def push(self, samples: Matrix, is_last: bool) -> Matrix:
         analyzed = self._each.analyzer.unpadded(self._framer.push(samples, is_last))

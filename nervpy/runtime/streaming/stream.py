@@ -120,9 +120,8 @@ class Stream:
         if len(audio) < len(self._names):
             raise NervpyError(f"the model takes {', '.join(self._names)}, which audio alone does not give; use push")
         for name in (name for name, each in audio.items() if math.isinf(each.look_ahead)):
-            raise NervpyError(
-                f'cannot stream audio: the input {name} has normalize = "utterance"; train with "running"'
-            )
+            kind = audio[name].settings.normalize
+            raise NervpyError(f'cannot stream audio: the input {name} has normalize = "{kind}"; train with "running"')
         self._features = [FeatureStream(each) for each in audio.values()]
         if isinstance(task, Enhancement):
             self._resynthesis = Resynthesis(task.target, task.target.analyzer, task.cleaned)

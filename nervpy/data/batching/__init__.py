@@ -1,0 +1,76 @@
+"""Ways to cut an epoch into batches.
+
+Each is planned from the utterances' lengths, the seed and the epoch alone. So it can begin at any batch, and each
+rank can make just its own streams of it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from nervpy.cumat import ranks
+from nervpy.data.batching.buffered import Buffered
+from nervpy.data.batching.carried import Carried
+from nervpy.data.batching.whole import Whole, load, scoring_groups
+from nervpy.data.dataset import Dataset
+from nervpy.data.sequences import Batch
+from nervpy.validation import Count, SettingError
+from nervpy.validation import Whole as WholeNumber
+
+__all__ = ["BatchSettings", "Epoch", "load", "plan_epoch", "scoring_batches", "scoring_groups"]
+
+CHUNK_BUFFER = 200_000  # frames, among which fixed chunks are shuffled by default
+
+
+class Epoch(Protocol):
+    def __len__(self) -> int: ...
+
+    def batches(self, first: int = 0) -> Iterator[Batch]:
+        """This rank's share of each."""
+
+
+@dataclass(kw_only=True)
+class BatchSettings:
+    """Keys of a recipe's [gconf]."""
+
+    seed: int = 0
+    batch_size: int = 32  # streams
+    batch_frames: Count | None = None  # a cap on a batch's rows, padding included
+    buffer_size: Count | None = None  # frames to shuffle at once; each is then a stream of one step
+    chunk_steps: Count | None = None  # cut sequences into chunks, and carry the state from each to the next
+    chunk_context: tuple[WholeNumber, WholeNumber] | None = None  # or give each these frames before and after, unscored
+
+    def __post_init__(self) -> None:
+        if self.chunk_context and not self.chunk_steps:
+            raise SettingError("chunk_context", "chunk_context needs chunk_steps, the frames that are scored")
+        if self.buffer_size and self.carries_state:
+            raise SettingError(
+                "chunk_steps", "chunk_steps keeps frames in order and buffer_size shuffles them; set one"
+            )
+
+    @property
+    def carries_state(self) -> bool:
+        return bool(self.chunk_steps and not self.chunk_context)
+
+    def streams(self) -> int:
+        """The most that a training batch has."""
+        steps = self.chunk_steps + sum(self.chunk_context or ()) if self.chunk_steps else self.buffer_size and 1
+        return (
+            max(1, min(self.batch_size, self.batch_frames // steps)) if self.batch_frames and steps else self.batch_size
+        )
+
+
+def plan_epoch(data: Dataset, settings: BatchSettings, epoch: int) -> Epoch:
+    keys, streams, steps = (settings.seed, epoch), settings.streams(), settings.chunk_steps or 1
+    if settings.carries_state:
+        return Carried(data, streams, steps, keys)
+    if settings.buffer_size or settings.chunk_context:
+        return Buffered(data, streams, steps, settings.chunk_context, settings.buffer_size or CHUNK_BUFFER, keys)
+    return Whole(data, settings.batch_size, settings.batch_frames, keys)
+
+
+def scoring_batches(data: Dataset, settings: BatchSettings) -> Iterator[Batch]:
+    """This rank's share."""
+    if settings.carries_state:
+        return Carried(data, settings.streams(), settings.chunk_steps or 1, None).batches()
+    return load(data, ranks.dealt(scoring_groups(data.frames, settings.batch_frames)))

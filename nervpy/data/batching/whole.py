@@ -1,0 +1,64 @@
+"""Batches of whole utterances of like length."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nervpy.core import randomness
+from nervpy.cumat import Matrix, ranks, threads
+from nervpy.data.dataset import Dataset, Keys
+from nervpy.data.sequences import Batch
+
+LENGTH_JITTER = 0.1  # lengths this close count as equal, so batches differ from epoch to epoch
+SCORING_ROWS, SCORING_STREAMS = 8192, 256
+LOADED_ROWS = 32_768  # about this many rows a thread are prepared at once
+
+
+class Whole:
+    def __init__(self, data: Dataset, streams: int, rows: int | None, keys: Keys) -> None:
+        rng = randomness.generator("order", *keys)
+        order = np.argsort(data.frames * rng.uniform(1 - LENGTH_JITTER, 1 + LENGTH_JITTER, len(data)))
+        groups = grouped(order, data.frames, streams, rows)
+        self._data, self._keys, self._groups = data, keys, [groups[k] for k in rng.permutation(len(groups))]
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def batches(self, first: int = 0) -> Iterator[Batch]:
+        keys = [(*self._keys, k) for k in range(first, len(self))]
+        return load(self._data, self._groups[first:], keys, is_shared=True)
+
+
+def scoring_groups(lengths: Matrix, batch_frames: int | None = None) -> list[list[int]]:
+    """Utterances of like length, longest first, so that buffers are made once."""
+    return grouped(np.argsort(-lengths, kind="stable"), lengths, SCORING_STREAMS, batch_frames or SCORING_ROWS)
+
+
+def load(
+    data: Dataset, groups: Sequence[Sequence[int]], keys: Sequence[Keys] | None = None, is_shared: bool = False
+) -> Iterator[Batch]:
+    """Each group's batch, several prepared in parallel. With `keys`, one for each group, they are augmented."""
+
+    def prepare(k: int) -> Batch:
+        return data.batch(
+            groups[k], keys[k] if keys else None, ranks.share(len(groups[k])) if is_shared else slice(None)
+        )
+
+    at_once = 1  # cached features take only small array operations, for which threads would queue on the interpreter
+    if data.sounds.is_live and groups:
+        rows = max(len(group) * int(data.frames[group].max()) for group in groups)
+        at_once = threads.available() * max(1, min(16, LOADED_ROWS // rows))
+    for first in range(0, len(groups), at_once):
+        yield from threads.parallel_map(prepare, range(first, min(first + at_once, len(groups))))
+
+
+def grouped(order: Matrix, lengths: Matrix, streams: int, rows: int | None) -> list[list[int]]:
+    groups: list[list[int]] = []
+    longest = 0
+    for index, length in zip(order.tolist(), lengths[order].tolist()):
+        longest = max(longest, length)
+        if not groups or len(groups[-1]) == streams or (rows and (len(groups[-1]) + 1) * longest > rows):
+            groups.append([])
+            longest = length
+        groups[-1].append(index)
+    return groups

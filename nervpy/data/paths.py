@@ -1,0 +1,36 @@
+"""Finds the files that a list or a manifest names."""
+
+import os
+import re
+from pathlib import Path
+
+from nervpy.errors import NervpyError
+
+PLACEHOLDER = re.compile(r"^(\$data_root|\$?\{data_root\})/*")  # SpeechBrain's
+
+
+class Resolver:
+    """A relative path starts at `base` if that is given. Otherwise it starts at the list's folder, at one of the two
+    above it (where Kaldi's scripts run), or at the working directory, whichever first has the file.
+    """
+
+    def __init__(self, listing: Path, base: Path | None) -> None:
+        self._listing, folder = listing, listing.absolute().parent
+        self._bases = [base] if base else list(dict.fromkeys([folder, folder.parent, folder.parent.parent, Path.cwd()]))
+        self._found: dict[str, Path] = {}
+
+    def __call__(self, text: str) -> Path:
+        if text not in self._found:
+            self._found[text] = self._search(text)
+        return self._found[text]
+
+    def _search(self, text: str) -> Path:
+        name, tried = PLACEHOLDER.sub("", text.strip('"').replace("\\", "/")), dict[str, None]()
+        if name.startswith(".../"):  # CNTK's mark for the list's own folder
+            name = f"{self._listing.absolute().parent}{name[3:]}"
+        for base in self._bases:
+            if os.path.isfile(path := base / name):  # noqa: PTH113, since this form takes any text without raising
+                return path
+            tried[str(path)] = None
+        advice = "" if Path(name).is_absolute() else "; set data.base to the folder where its paths start"
+        raise NervpyError(f"{self._listing} names a file that does not exist; tried {', '.join(tried)}{advice}")

@@ -1,0 +1,111 @@
+"""HTK features, from an scp list or a folder, with labels from master label files."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from nervpy.cumat import Matrix
+from nervpy.data.clips import find_files
+from nervpy.data.paths import Resolver
+from nervpy.data.readers import Request, Splits, kaldi
+from nervpy.data.speech_files import htk, mlf
+from nervpy.data.speech_files.tables import by_key, matching, report_join
+from nervpy.data.utterance import Stored, Utterance
+from nervpy.errors import NervpyError, abridge
+from nervpy.files import numbered_lines
+
+LINE = re.compile(r"(?:([^=]+)=)?(.+?)(?:\[\s*(\d{1,18})\s*,\s*(\d{1,18})\s*\])?")
+
+
+def offers(path: Path) -> set[str]:
+    has_labels = bool(_label_files(path))
+    is_htk = (has_labels and len(list(path.glob("*.scp"))) <= 1) if path.is_dir() else path.suffix.lower() == ".scp"
+    if not is_htk or kaldi.offers(path):
+        return set()
+    return {"features", *(("label", "transcript", "alignment") * has_labels)}
+
+
+def read(request: Request) -> Splits:
+    request.offer(("features", "label", "transcript", "alignment"))
+    entries, files = _entries(request.path, request.settings.base), list[Path]()
+    if request.wants("label", "transcript", "alignment"):
+        files = matching(given) if (given := request.settings.mlf) else _label_files(request.path)
+        if not files:
+            raise NervpyError(f"{request.path}: has no .mlf file beside it; set data.mlf")
+    labels = _joined(list(entries), files, request.path) if files else {}
+
+    def utterance(key: str, entry: htk.Entry | str) -> Utterance:
+        found = labels.get(key)
+        fields = dict.fromkeys(("text", "label"), " ".join(found.words) if found else "")
+        if isinstance(entry, str) or (files and not found):
+            return Utterance(
+                key, fields, problem=entry if isinstance(entry, str) else f"has no entry in {abridge(files)}"
+            )
+        stored: dict[str, Stored] = {"alignment": _Alignment(found, entry)} if found else {}
+        return Utterance(key, fields, stored={"features": entry, **stored})
+
+    return request.divide([utterance(*each) for each in entries.items()])
+
+
+class _Alignment(NamedTuple):
+    labels: mlf.Labels
+    features: htk.Entry
+
+    def read(self) -> Matrix:
+        return np.repeat(np.array(self.labels.names, object), self.labels.repeats(self.features.period()))
+
+
+def _label_files(path: Path) -> list[Path]:
+    own = path.with_suffix(".mlf") if path.is_file() else None
+    return [own] if own and own.is_file() else sorted((path if path.is_dir() else path.parent).glob("*.mlf"))
+
+
+def _key(name: str) -> str:
+    return (
+        re.sub(r"\.[^./]*$", "", name.strip('"').replace("\\", "/"))
+        .removeprefix("*/")
+        .removeprefix(".../")
+        .removeprefix("./")
+    )
+
+
+def _entries(path: Path, base: Path | None) -> dict[str, htk.Entry | str]:
+    """Each utterance's features, or why it has none."""
+    lists = sorted(path.glob("*.scp")) if path.is_dir() else [path]
+    if len(lists) > 1:
+        raise NervpyError(f"{path}: holds {abridge(file.name for file in lists)}; name one of them")
+    if not lists:
+        return by_key((_key(name), htk.Entry(path / name), str(path)) for name in find_files(path, htk.SUFFIXES))
+    resolve = Resolver(lists[0], base)
+
+    def entry(number: int, line: str) -> tuple[str, htk.Entry | str, str]:
+        name, file, first, last = LINE.fullmatch(line).groups()  # type: ignore[union-attr]
+        try:
+            found: htk.Entry | str = htk.Entry(resolve(file.strip()), int(first or 0), int(last) if last else None)
+        except NervpyError as error:
+            found = str(error)
+        return _key((name or file).strip()), found, f"{lists[0]}, line {number}"
+
+    if not (entries := by_key(entry(*each) for each in numbered_lines(lists[0]))):
+        raise NervpyError(f"{lists[0]}: lists no utterance")
+    return entries
+
+
+def _joined(keys: list[str], files: list[Path], listing: Path) -> dict[str, mlf.Labels]:
+    """A name in an MLF may leave out leading folders. Failing that, a base name serves if it is unique."""
+    labels = by_key((_key(name), each, each.place) for file in files for name, each in mlf.read(file))
+    counts = Counter(name.rpartition("/")[2] for name in labels)
+    by_base = {base: name for name in labels if counts[base := name.rpartition("/")[2]] == 1}
+
+    def match(key: str) -> str:
+        parts = key.split("/")
+        tails = ("/".join(parts[k:]) for k in range(len(parts)))
+        return next((tail for tail in tails if tail in labels), by_base.get(parts[-1], key))
+
+    names = {key: match(key) for key in keys}
+    uses = Counter(names.values())
+    report_join(list(names.values()), listing, labels, abridge(files))
+    return {key: labels[name] for key, name in names.items() if name in labels and (uses[name] == 1 or name == key)}

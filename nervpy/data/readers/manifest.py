@@ -1,0 +1,124 @@
+"""A manifest with a row for each utterance: JSON Lines as NeMo's, CSV or JSON as SpeechBrain's, or your own."""
+
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nervpy.data.audio import Span
+from nervpy.data.paths import Resolver
+from nervpy.data.readers import Request, Splits, lhotse
+from nervpy.data.recordings import AudioFile
+from nervpy.data.rows import Row, folded, read_rows
+from nervpy.data.settings import ColumnSettings
+from nervpy.data.speech_files.tables import by_key
+from nervpy.data.utterance import Utterance
+from nervpy.errors import NervpyError, located, unknown
+
+SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv"}
+# For each role, the names that its column usually has. The first that a manifest has is taken.
+USUAL = {
+    "audio": "audio_filepath wav audio audio_path audio_file wav_path wav_filename "
+    "path filepath file_path file_name filename file",
+    "key": "id key utt_id utterance_id",
+    "label": "label class category command keyword",
+    "text": "text wrd words transcript transcription sentence",
+    "speaker": "speaker spk_id speaker_id spk client_id",
+    "start": "offset start",
+    "end": "end",
+    "duration": "duration",
+    "stop": "stop",
+}
+
+
+def offers(path: Path) -> set[str]:
+    if not path.is_file() or SUFFIXES.isdisjoint(map(str.lower, path.suffixes)) or lhotse.offers(path):
+        return set()
+    try:
+        roles = _table(path, ColumnSettings())[1]
+    except NervpyError:
+        return {
+            "audio",
+            "label",
+            "transcript",
+        }  # a recipe may name the columns, and otherwise `read` says what is wrong
+    return {"audio", *["label"] * ("label" in roles or "text" in roles), *["transcript"] * ("text" in roles)}
+
+
+def read(request: Request) -> Splits:
+    request.offer(("audio", "label", "transcript"))
+    path, settings = request.path, request.settings
+    rows, roles = _table(path, settings.columns or ColumnSettings())
+    if "label" not in roles and "text" in roles:
+        roles["label"] = roles["text"]
+    needed = [
+        "audio",
+        *["text"] * request.wants("transcript"),
+        *["label"] * (request.wants("label") and "label" in roles),
+    ]
+    for role in (role for role in needed if role not in roles):
+        raise NervpyError(f'{path}: has no {role} column; name it, as in columns = {{ {role} = "NAME" }} under [data]')
+    names = {name: None for _, row in rows for name in row}
+    numeric = {name for name in names if all(re.fullmatch(r"-?\d{1,18}", str(row.get(name))) for _, row in rows)}
+    resolve = Resolver(path, settings.base)
+
+    def utterance(place: str, row: Row) -> tuple[str, Utterance, str]:
+        given = {role: _text(row.get(column)) for role, column in roles.items()}
+        with located(place):
+            span = _span(given)
+        fields: dict[str, Any] = {name: int(row[name]) if name in numeric else _text(row.get(name)) for name in names}
+        fields |= {role: given[role] for role in ("label", "text", "speaker") if role in given}
+        key = given.get("key") or given["audio"].replace("\\", "/") + (f"@{span.start:.10g}" if span else "") or place
+        try:
+            for role in needed:
+                if row.get(roles[role]) is None or not (given[role] or role == "text"):
+                    raise NervpyError(f"{place} has no {roles[role]}")
+            return key, Utterance(key, fields, AudioFile(resolve(given["audio"]), span)), place
+        except NervpyError as error:
+            return key, Utterance(key, fields, problem=str(error)), place
+
+    return request.divide(list(by_key(utterance(*each) for each in rows).values()))
+
+
+def _table(path: Path, columns: ColumnSettings) -> tuple[list[tuple[str, Row]], dict[str, str]]:
+    """The rows, and the column for each role that has one."""
+    chosen = {role: folded(name) for role, name in vars(columns).items() if name}
+    rows = read_rows(path, [chosen["audio"]] if "audio" in chosen else USUAL["audio"].split())
+    names = {name for _, row in rows for name in row}
+    for role, name in chosen.items():
+        if name not in names:
+            raise NervpyError(f"{path}: data.columns.{role}: {unknown('column', name, names)}")
+    free = names - set(chosen.values())
+    usual = {role: name for role, text in USUAL.items() for name in reversed(text.split()) if name in free}
+    return rows, usual | chosen
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value).strip()
+
+
+def _span(given: Mapping[str, str]) -> Span | None:
+    """With a `stop`, it is in samples. A duration alone is a rounded length, and cuts nothing."""
+    if given.get("stop"):
+        return Span(_number(given, "start"), _number(given, "stop"), in_samples=True)
+    start = _number(given, "start")
+    if given.get("end"):
+        return Span(start, None if _number(given, "end") == -1 else _number(given, "end"))
+    if given.get("start"):
+        return Span(start, start + _number(given, "duration") if given.get("duration") else None)
+    return None
+
+
+def _number(given: Mapping[str, str], role: str) -> float:
+    text = given.get(role) or "0"
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise NervpyError(
+            f"its {role}, {text}, could have a decimal comma or a thousands separator; write it with a point"
+        )
+    try:
+        if math.isfinite(number := float(text.replace(",", "."))):
+            return number
+    except ValueError:
+        pass
+    raise NervpyError(f"its {role} must be a number, not {text!r}")

@@ -1,0 +1,109 @@
+"""Writes a commented recipe for a corpus that has been surveyed."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from nervpy.recipe.survey import Survey
+
+STEPS_WANTED, BATCH_SIZE, WORD_CLASSES = 3000, 32, 200
+RECIPE = Template("""\
+# $purpose
+include = $presets   # presets: see conf/ in nervpy
+
+[vars]                              # change any of these with --set, as in --set hidden=64
+root = $root
+hidden = 128
+
+[gconf]
+seed = 0
+epochs = $epochs
+batch_size = $batch_size                     # utterances
+lrate = 0.005
+wcost = 0.1
+
+[data]
+$data
+# A split that is not named above takes a tenth of the utterances. To learn how new voices will fare, hold out speakers:
+#   test = { fraction = 0.1, by = "speaker" }
+# skip_bad = true                   # leave out what `nervpy check` lists, rather than stop
+
+[inputs]
+$inputs
+
+[layers]
+"block(n)" = "lstm(n, layer_norm=true) >> dropout(0.1)"  # or gru(n), or lstm(n, direction='both'), which cannot stream
+main = "$main"
+
+[model]
+train = "($feed >> main, $target) >> $criterion"
+decode = "$feed >> main >> softmax()"
+""")
+FEATURES = {
+    "audio": "# Deltas and the running mean both hide a microphone's colour, and both can stream.\n"
+    'feats = { source = "audio", features = "fbank", bins = 28, deltas = 1, '
+    'normalize = "running", prior_frames = 20$more }',
+    "features": "# The corpus's own features. normalize = \"speaker\" removes each speaker's mean, and cannot stream.\n"
+    'feats = { source = "features", deltas = 1, normalize = "running", prior_frames = 20$more }',
+}
+
+
+def draft(found: Survey, root: Path, root_text: str) -> str:
+    """`root_text` is the TOML for the variable `root`, below which the survey's paths lie."""
+    source = "audio" if "audio" in found.sources else "features"
+    task = _task(found)
+    inputs = [Template(FEATURES[source]).substitute(more=task.pop("more", ""))]
+    inputs += ['ivector = { source = "ivector" }'] * ("ivector" in found.sources)
+    return RECIPE.substitute(
+        task,
+        presets=json.dumps(["adamw", *["new-voices"] * (source == "audio")]),
+        root=root_text,
+        epochs=min(max(round(STEPS_WANTED * BATCH_SIZE / len(found.utterances)), 10), 40),
+        batch_size=BATCH_SIZE,
+        data="\n".join(f"{key} = {_toml(value, root)}" for key, value in found.data.items()),
+        inputs="\n".join([*inputs, task["input"]]),
+        feed="(feats, ivector) >> concat()" if "ivector" in found.sources else "feats",
+    )
+
+
+def _task(found: Survey) -> dict[str, str]:
+    if "alignment" in found.sources:
+        advice = (
+            "# Make `classes` the number of pdfs in your tree. Kaldi's own ali.*.gz must go through ali-to-pdf first.\n"
+        )
+        stated = f'{advice}state = {{ source = "alignment", classes = {found.classes} }}'
+        return {
+            "purpose": "An acoustic model that labels each frame.",
+            "more": ", label_delay = 5",
+            "input": stated if found.classes else 'state = { source = "alignment" }',
+            "main": "2 * block(hidden) >> affine(state.classes)",
+            "target": "state",
+            "criterion": "softmax_ce()",
+        }
+    if "label" in found.sources:
+        return {
+            "purpose": "Gives each utterance one label.",
+            "input": 'label = { source = "label" }',
+            "main": "splice(0, 3, stride=4) >> 2 * block(hidden) >> mean_pool() >> affine(label.classes)",
+            "target": "label",
+            "criterion": "softmax_ce(smoothing=0.02)",
+        }
+    words = {word for utterance in found.utterances for word in str(utterance.fields["text"]).split()}
+    units, stride = ("words", 3) if len(words) <= WORD_CLASSES else ("characters", 2)
+    return {
+        "purpose": f"Transcribes speech into {units}, with CTC.",
+        "input": f'text = {{ source = "transcript", units = "{units}" }}',
+        "main": f"splice(0, {stride - 1}, stride={stride}) >> 2 * block(hidden) >> affine(text.classes)",
+        "target": "text",
+        "criterion": "ctc()",
+    }
+
+
+def _toml(value: Any, root: Path) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(f'{key} = {_toml(item, root)}' for key, item in value.items())} }}"
+    if isinstance(value, Path):
+        value = "/".join(["${root}", *(part.replace("${", "$${") for part in value.relative_to(root).parts)])
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,117 @@
+"""All that a run has come to. latest.safetensors holds the whole of it, so the other files can be made again."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nervpy.core import ParamRepo, tensor_file
+from nervpy.cumat import Matrix, ranks, to_host
+from nervpy.data.dataset import Dataset
+from nervpy.errors import NervpyError, abridge
+from nervpy.runtime.model import Model
+from nervpy.training import identity
+from nervpy.training.schedule import Progress
+from nervpy.training.step import Learner
+
+DIFFERENCES_LISTED = 10
+
+
+@dataclasses.dataclass
+class Snapshot:
+    """Weights by id, and optimiser state by id/name, on the host."""
+
+    tensors: Mapping[str, Matrix]
+    steps: Mapping[str, int]
+
+    @staticmethod
+    def of(params: ParamRepo, with_state: bool = True) -> "Snapshot":
+        state = {f"{p.id}/{name}": matrix for p in params for name, matrix in p.state.items() if with_state}
+        tensors = {name: to_host(matrix).copy() for name, matrix in (params.to_tensors()[0] | state).items()}
+        return Snapshot(tensors, {param.id: param.steps for param in params})
+
+    def restore(self, params: ParamRepo) -> None:
+        """In place, since a GPU's recorded steps hold the addresses."""
+        for param in params:
+            device, param.steps = param.gconf.device, self.steps[param.id]
+            param.trans[...] = device.from_host(self.tensors[param.id])
+            for name, matrix in _under(self.tensors, param.id).items():
+                param.state.setdefault(name, device.zeros(*matrix.shape))[...] = device.from_host(matrix)
+
+
+class RunState:
+    def __init__(self, model: Model, learner: Learner, datasets: Mapping[str, Dataset]) -> None:
+        self.model, self.learner, self._datasets = model, learner, {k: datasets[k] for k in ("train", "valid")}
+        self.progress, self.history = Progress(), list[dict[str, Any]]()
+        self.batch, self.seconds = 0, 0.0  # done within the current epoch
+        self.best: Snapshot | None = None
+        self.settings = identity.settings_of(model)
+        self._content = {split: identity.content_of(data) for split, data in self._datasets.items()}
+
+    def save(self, path: Path) -> None:
+        """Every rank takes part, and the first writes."""
+        network, params = self.learner.network, self.model.params
+        carried, totals = (
+            network.carried_state() if self.batch and self.model.recipe.run.carries_state else {},
+            network.totals() if self.batch else {},
+        )
+        if ranks.rank():
+            return
+        is_at_best = not self.batch and self.progress.best_epoch == self.progress.epoch
+        best = self.best if self.best and not is_at_best else Snapshot({}, {})
+        tensors = {f"{param.id}/{name}": matrix for param in params for name, matrix in param.state.items()}
+        for kind, named in {"best": best.tensors, "carried": carried, "data": self._content}.items():
+            tensors |= {f"run.{kind}/{name}": matrix for name, matrix in named.items()}
+        training = dataclasses.asdict(self.progress) | {
+            "step": self.model.gconf.step,
+            "param_steps": {p.id: p.steps for p in params},
+        }
+        run = {name: getattr(self, name) for name in ("batch", "seconds", "history")}
+        run |= {
+            "totals": totals,
+            "best_steps": best.steps,
+            "settings": self.settings,
+            "guard": self.learner.guard.state(),
+        }
+        self.model.save(path, tensors, {"training": training, "run": run})
+
+    def restore(self, path: Path) -> None:
+        tensors, metadata = tensor_file.read(path)
+        if "run" not in metadata:
+            raise NervpyError(f"{path}: holds no state to resume from; name it as gconf.start_from in a new run")
+        training, run, model = metadata["training"], metadata["run"], self.model
+        differences = identity.changed_settings(run["settings"], self.settings)
+        for split, data in self._datasets.items():
+            differences += identity.changed_content(tensors[f"run.data/{split}"], self._content[split], data)
+        if differences:
+            advice = "undo that, or start a new run with gconf.start_from"
+            raise NervpyError(f"{path}: cannot be resumed: {abridge(differences, DIFFERENCES_LISTED)}; {advice}")
+        for name, each in model.inputs.items():
+            each.restore(metadata["model"]["inputs"][name])
+        Snapshot(tensors, training["param_steps"]).restore(model.params)
+        self.progress = Progress(**{field.name: training[field.name] for field in dataclasses.fields(Progress)})
+        self.progress.best = tuple(self.progress.best)
+        self.batch, self.seconds, self.history, model.gconf.step = (
+            run["batch"],
+            run["seconds"],
+            run["history"],
+            training["step"],
+        )
+        if self.progress.best_epoch:
+            self.best = (
+                Snapshot(_under(tensors, "run.best"), run["best_steps"]) if run["best_steps"] else self.snapshot()
+            )
+        self.learner.guard.restore(run["guard"])
+        self.learner.network.resume(run["totals"], _under(tensors, "run.carried"))
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot.of(self.model.params, with_state=self.model.recipe.run.schedule == "halving")
+
+    def save_best(self, path: Path) -> None:
+        if self.best and not ranks.rank():
+            weights = {id: self.best.tensors[id] for id in self.model.params.params}
+            self.model.save(path, weights, {"training": {"epoch": self.progress.best_epoch}})
+
+
+def _under(tensors: Mapping[str, Matrix], prefix: str) -> dict[str, Matrix]:
+    return {name[len(prefix) + 1 :]: matrix for name, matrix in tensors.items() if name.startswith(f"{prefix}/")}
