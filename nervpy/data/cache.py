@@ -93,10 +93,16 @@ class Store(Generic[Item]):
     """A matrix for each item, computed again when it is needed if there was no room to keep it."""
 
     def __init__(
-        self, compute: Callable[[Sequence[Item]], Sequence[Computed | str]], disk: DiskCache | None = None
+        self,
+        compute: Callable[[Sequence[Item]], Sequence[Computed | str]],
+        disk: DiskCache | None = None,
+        is_cheap: bool = False,
     ) -> None:
-        """`compute` gives each item's result, or the reason why there is none. Only recordings go on a `disk`."""
-        self._compute, self._disk = compute, disk
+        """`compute` gives each item's result, or the reason why there is none. Only recordings go on a `disk`.
+
+        What `is_cheap` is kept only if all of it fits: the system's own cache serves a part as well.
+        """
+        self._compute, self._disk, self._is_cheap = compute, disk, is_cheap
         self._memory: dict[Item, Matrix] = {}
         self._room = MEMORY_BYTES
         self.lengths: dict[Item, int] = {}
@@ -171,6 +177,8 @@ class Store(Generic[Item]):
         self._room -= values.nbytes * (self._room >= 0)
         if self._room >= 0:
             self._memory[item] = values
+        elif self._is_cheap:
+            self._memory.clear()
         return values
 
 

@@ -41,7 +41,9 @@ class Dataset:
         audio = {name: each for name, each in inputs.items() if isinstance(each, AudioInput)}
         self.augment = augment if audio and augment != AugmentSettings() else None
         self.sounds = Sounds(split, audio, settings, self.augment)
-        self._stores = {name: Store(partial(_encoded, each)) for name, each in inputs.items() if name not in audio}
+        self._stores = {
+            name: Store(partial(_encoded, each), is_cheap=True) for name, each in inputs.items() if name not in audio
+        }
         self._speakers: dict[str, dict[str, tuple[Matrix, Matrix]]] = {}
         self._leader = next(
             (k for k, each in inputs.items() if isinstance(each, FrameInput) and not each.follows_frames), ""

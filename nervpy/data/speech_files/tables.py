@@ -6,7 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from nervpy import terminal
+from nervpy.cumat import Matrix
 from nervpy.data.paths import Resolver
 from nervpy.data.speech_files import ark
 from nervpy.data.utterance import Held, Stored, Unreadable
@@ -55,7 +58,8 @@ def _objects(path: Path, base: Path | None, hold: bool) -> Iterable[tuple[str, S
     if path.suffix.lower() != ".scp":
         hold = hold or is_gzipped(path)
         return [
-            (key, Held(value) if hold else ark.Entry(archive, at), place) for key, at, value in archive.records(hold)
+            (key, Held(_narrowed(value)) if hold else ark.Entry(archive, at), place)
+            for key, at, value in archive.records(hold)
         ]
     resolve = Resolver(path, base)
     archive_named = cache(lambda name: ark.Archive(resolve(name)))
@@ -70,6 +74,12 @@ def _objects(path: Path, base: Path | None, hold: bool) -> Iterable[tuple[str, S
             return Unreadable(str(error))
 
     return [(key, target(text), place) for key, text in read_table(path).items()]
+
+
+def _narrowed(values: Matrix) -> Matrix:
+    """Alignments are all kept in memory, and nearly always fit in 16 bits."""
+    fits = values.dtype == np.int32 and values.size and 0 <= values.min() <= values.max() < 2**16
+    return values.astype(np.uint16) if fits else values
 
 
 def report_join(ours: Collection[str], here: object, theirs: Mapping[str, object], there: object) -> None:
