@@ -33,9 +33,9 @@ def run(*command, **variables):
 def steps(peer, *names):
     ours, theirs = {}, {}
     for _ in range(ROUNDS):
-        for line in run(*NERVPY, "bench", *names)[0]:
+        for line in run(*NERVPY, "bench", "--device", "cpu", *names)[0]:
             ours.setdefault(line["workload"], []).append(line["ms"])
-        for line in run(peer, HERE / "torch_step.py", *names)[0]:
+        for line in run(peer, HERE / "torch_step.py", "cpu", *names)[0]:
             theirs.setdefault(line["workload"], {}).setdefault(line["mode"], []).append(line["ms"])
     for name, times in ours.items():
         ms, best = statistics.median(times), min(map(statistics.median, theirs[name].values()))
@@ -44,7 +44,7 @@ def steps(peer, *names):
 
 def fsdd(peer, root):
     """Kernels are compiled by a first short run. Features are never cached."""
-    train = [*NERVPY, "train", "fsdd", "--json", "--set", f"root={root}"]
+    train = [*NERVPY, "train", "fsdd", "--json", "--device", "cpu", "--set", f"root={root}"]
     with tempfile.TemporaryDirectory() as scratch:
         run(*train, "--set", "gconf.epochs=1", "--out", f"{scratch}/warm", NERVPY_CACHE=f"{scratch}/cache")
         for seed in range(ROUNDS):

@@ -1,8 +1,9 @@
-"""PyTorch's training step on the workloads of `nervpy bench`, on the CPU. It needs only torch and numpy.
+"""PyTorch's training step on the workloads of `nervpy bench`, in each mode. It needs only torch and numpy.
 
-    python benchmarks/torch_step.py [WORKLOAD ...]
+    python benchmarks/torch_step.py cpu|cuda [WORKLOAD ...]
 
-`floor_ms` is the time of the step's matrix products alone, at the best float32 rate of NumPy or PyTorch.
+A workload may also be a JSON object with the fields of `Workload`. On the CPU, `floor_ms` is the time of the step's
+matrix products alone, at the best float32 rate of NumPy or PyTorch.
 """
 
 import json
@@ -27,6 +28,7 @@ class Workload:
     batch: int
     projection: int = 0
     bidirectional: bool = False
+    lengths: list[int] | None = None  # where they are unequal
 
 
 WORKLOADS = {
@@ -77,49 +79,69 @@ class LayerNormLSTM(nn.Module):
 
 
 class Outputs(nn.Module):
-    def __init__(self, rnn):
+    def __init__(self, rnn, lengths):
         super().__init__()
-        self.rnn = rnn
+        self.rnn, self.lengths = rnn, lengths
 
     def forward(self, x):
-        return self.rnn(x)[0]
+        if not self.lengths:
+            return self.rnn(x)[0]
+        packed = nn.utils.rnn.pack_padded_sequence(x, self.lengths, enforce_sorted=False)
+        return nn.utils.rnn.pad_packed_sequence(self.rnn(packed)[0])[0]
 
 
-def build(w, compiled):
+def build(w, mode):
+    lengths = w.lengths if mode == "packed" else None
     width = (w.projection or w.hidden) * (2 if w.bidirectional else 1)
     widths = [w.inputs] + [width] * (w.layers - 1)
     if w.cell == "dnn":
         body = [m for n in widths for m in (nn.Linear(n, w.hidden), nn.Sigmoid())]
     elif w.cell == "ln_lstm":
-        cell = torch.compile(ln_cell, dynamic=False) if compiled else ln_cell
+        cell = torch.compile(ln_cell, dynamic=False) if "compile" in mode else ln_cell
         body = [LayerNormLSTM(n, w, cell) for n in widths]
-    elif w.cell == "gru":
-        body = [Outputs(nn.GRU(w.inputs, w.hidden, w.layers))]
+    elif w.cell in ("gru", "rnn"):
+        body = [Outputs(getattr(nn, w.cell.upper())(w.inputs, w.hidden, w.layers), lengths)]
     else:
         options = {"proj_size": w.projection, "bidirectional": w.bidirectional}
-        body = [Outputs(nn.LSTM(w.inputs, w.hidden, w.layers, **options))]
+        body = [Outputs(nn.LSTM(w.inputs, w.hidden, w.layers, **options), lengths)]
     return nn.Sequential(*body, nn.Linear(width, w.classes))
 
 
-def make_step(w, mode):
-    model = build(w, mode == "compile")
+def make_step(w, device, mode):
+    torch.backends.cuda.matmul.allow_tf32 = "tf32" in mode
+    model = build(w, mode).to(device)
     optimizer = torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, fused=True)
-    x, y = torch.randn(w.steps, w.batch, w.inputs), torch.randint(w.classes, (w.steps * w.batch,))
+    x, y = torch.randn(w.steps, w.batch, w.inputs), torch.randint(w.classes, (w.steps, w.batch))
+    y[torch.arange(w.steps)[:, None] >= torch.tensor(w.lengths or w.steps).expand(w.batch)] = -100  # not scored
+    x, y = x.to(device), y.flatten().to(device)
 
     def step():
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model(x).flatten(0, 1), y).backward()
+        with torch.autocast(device, torch.float16, enabled="fp16" in mode):
+            loss = nn.functional.cross_entropy(model(x).flatten(0, 1), y)
+        loss.backward()
         optimizer.step()
 
-    return step
-
-
-def median_ms(step):
-    times = []
-    while len(times) < 7 or sum(times[2:]) < 1:
-        start = time.perf_counter()
+    if "graph" not in mode:
+        return step
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         step()
-        times.append(time.perf_counter() - start)
+    graph.keep_alive = step
+    return graph.replay
+
+
+def median_ms(step, device="cpu"):
+    times, calls = [], 5 if device == "cuda" else 1
+    while len(times) < 7 or calls * sum(times[2:]) < 1:
+        start = time.perf_counter()
+        for _ in range(calls):
+            step()
+        getattr(torch, device).synchronize()
+        times.append((time.perf_counter() - start) / calls)
     return 1e3 * statistics.median(times[2:])
 
 
@@ -131,19 +153,33 @@ def best_flops():
 
 def flops(w):
     """Three products per weight and frame; the first layer needs no gradient for its input."""
-    weights = sum(p.numel() for name, p in build(w, False).named_parameters() if "weight" in name)
-    first = w.inputs * w.hidden * {"dnn": 1, "gru": 3}.get(w.cell, 4) * (2 if w.bidirectional else 1)
+    weights = sum(p.numel() for name, p in build(w, "default").named_parameters() if "weight" in name)
+    first = w.inputs * w.hidden * {"dnn": 1, "rnn": 1, "gru": 3}.get(w.cell, 4) * (2 if w.bidirectional else 1)
     return 2 * (3 * weights - first) * w.steps * w.batch
 
 
+def modes(w, device):
+    if device == "cuda":
+        return ["default", "tf32+graph", "fp16", "fp16+graph"] + ["tf32+compile+graph"] * (w.cell == "ln_lstm")
+    return ["default"] + ["compile"] * (w.cell == "ln_lstm") + ["packed"] * bool(w.lengths)
+
+
 if __name__ == "__main__":
+    device, *names = sys.argv[1:]
     rate = best_flops()
-    for name in sys.argv[1:] or WORKLOADS:
-        workload = WORKLOADS[name]
-        for mode in ["default", "compile"] if workload.cell == "ln_lstm" else ["default"]:
+    for name in names or WORKLOADS:
+        workload = WORKLOADS.get(name) or Workload(**json.loads(name))
+        for mode in modes(workload, device):
             torch.compiler.reset()
-            ms, floor = median_ms(make_step(workload, mode)), 1e3 * flops(workload) / rate
-            print(
-                json.dumps({"workload": name, "mode": mode, "ms": round(ms, 3), "floor_ms": round(floor, 1)}),
-                flush=True,
-            )
+            if device == "cuda":
+                torch.cuda.reset_peak_memory_stats()
+            line = {
+                "workload": name,
+                "mode": mode,
+                "ms": round(median_ms(make_step(workload, device, mode), device), 3),
+            }
+            if device == "cuda":
+                line["peak_mb"] = torch.cuda.max_memory_allocated() // 10**6
+            else:
+                line["floor_ms"] = round(1e3 * flops(workload) / rate, 2)
+            print(json.dumps(line), flush=True)

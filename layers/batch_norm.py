@@ -40,26 +40,30 @@ class BatchNormLayer(Layer):
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
-        frames = ranks.summed([layout.frames])[0] if self.training and not self.scale.frozen else 0
-        self.frames = frames if frames > 1 else 0
+        self.is_measuring = self.training and not self.scale.frozen
         self.mean, self.variance = (param.trans for param in self.rolling)
-        if self.frames:
-            self.mean, self.variance, live = self._row("mean"), self._row("variance"), layout.live(self.device)
-            _share_of_mean(input[0], live, self.frames, add_to=self.mean)
-            ranks.add_up(self.mean)
-            _share_of_variance(input[0], self.mean, live, self.frames, add_to=self.variance)
-            ranks.add_up(self.variance)
+        if self.is_measuring:
+            live, self.frames = layout.live(self.device), self.work.matrix("frames", 1, 1)
+            cumat.colsum(self.frames, live)
+            ranks.add_up(self.frames)
+            self.mean = self._measured("mean", _share_of_mean, input[0], live, self.frames)
+            self.variance = self._measured("variance", _share_of_variance, input[0], self.mean, live, self.frames)
         self.factor = (self.variance + EPSILON) ** -0.5
         _normalize(input[0], self.mean, self.factor * self.scale.trans, self.bp.trans, out=output[0])
 
+    def _measured(self, name: str, share: cumat.rowwise, *args: Matrix) -> Matrix:
+        share(*args, add_to=(row := self._row(name)))
+        ranks.add_up(row)
+        _if_several(self.frames, row, self._params[name].trans, out=row)
+        return row
+
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
-        self.d_scale, self.d_bp = self._row("d_scale"), self._row("d_bp")
+        self.d_scale, self.d_bp, shift, slope = map(self._row, ("d_scale", "d_bp", "shift", "slope"))
         _parameter_gradients(bp_err[0], input[0], self.mean, self.factor, add_to=(self.d_scale, self.d_bp))
-        # What reaches the input through the batch's own mean and variance.
-        per_mean, per_variance = (1 / self.frames, 1 / (self.frames - 1)) if self.frames else (0, 0)
-        shift, slope = self.d_bp * per_mean, self.d_scale * self.factor * per_variance
-        for row in (shift, slope) if self.frames else ():
-            ranks.add_up(row)
+        if self.is_measuring:
+            _through_statistics(self.frames, self.d_bp, self.d_scale, self.factor, out=(shift, slope))
+            ranks.add_up(shift)
+            ranks.add_up(slope)
         _input_gradient(
             bp_err[0], input[0], self.mean, shift, slope, self.factor * self.scale.trans, out=next_bp_err[0]
         )
@@ -88,6 +92,17 @@ def _share_of_mean(x: Value, live: Value, frames: Value) -> Value:
 @cumat.rowwise
 def _share_of_variance(x: Value, mean: Value, live: Value, frames: Value) -> Value:
     return (x - mean) * (x - mean) * (live / (frames - 1))
+
+
+@cumat.rowwise
+def _if_several(frames: Value, measured: Value, rolling: Value) -> Value:
+    return cumat.where(frames > 1, measured, rolling)
+
+
+@cumat.rowwise
+def _through_statistics(frames: Value, d_bp: Value, d_scale: Value, factor: Value) -> tuple[Value, Value]:
+    """What reaches the input through the batch's own mean and variance."""
+    return cumat.where(frames > 1, d_bp / frames, 0), cumat.where(frames > 1, d_scale * factor / (frames - 1), 0)
 
 
 @cumat.rowwise

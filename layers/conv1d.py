@@ -102,7 +102,7 @@ class Conv1DLayer(Layer):
         return self.work.matrix(name, len(output[0]), len(self.offsets) * self.dim_in[0])
 
     def _zero_outside(self, windows: Matrix, layout: Layout) -> None:
-        windows.reshape(-1, self.dim_in[0])[layout.neighbours_outside(self.offsets, self.stride, self.device)] = 0
+        layout.fill_outside(windows.reshape(-1, self.dim_in[0]), self.offsets, self.stride, self.device)
 
     def _taps(self, windows: Matrix) -> tuple[Matrix, ...]:
         width = self.dim_in[0]

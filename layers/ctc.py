@@ -58,9 +58,10 @@ class CTCLayer(Criterion):
         scores = output[0] if output else self.work.matrix("scores", layout.streams, 1)
         occupancy = self.work.matrix("occupancy", rows, classes) if self.training else None
         self.usable = self.work.matrix("usable", layout.streams, 1)
-        cumat.ctc(
-            scores, self.usable, occupancy, log_posteriors, layout.lengths, input[1], self.layout_of(input, 1).lengths
+        lengths, counts = (
+            self.layout_of(input, k).sent(self.device, Layout.own_lengths, as_indices=True) for k in (0, 1)
         )
+        cumat.ctc(scores, self.usable, occupancy, log_posteriors, lengths, input[1], counts)
         self.count(layout.pooled(), scores, frames=self.usable, skipped=1 - self.usable)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:

@@ -17,11 +17,12 @@ class MeanPoolLayer(PoolingLayer):
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
-        output[0][...] = layout.by_step(input[0]).sum(0) * self._shares(layout)
+        output[0][...] = layout.by_step(input[0]).sum(0) * layout.sent(self.device, _shares)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
-        layout.by_step(next_bp_err[0])[...] = bp_err[0] * self._shares(layout)
+        layout.by_step(next_bp_err[0])[...] = bp_err[0] * layout.sent(self.device, _shares)
 
-    def _shares(self, layout: Layout) -> Matrix:
-        return self.device.from_host(1 / np.maximum(layout.lengths, 1)[:, None])
+
+def _shares(layout: Layout) -> Matrix:
+    return 1 / np.maximum(layout.lengths, 1)[:, None]

@@ -10,8 +10,9 @@ import numpy as np
 
 from nervpy.core import GConf, ParamRepo
 from nervpy.cumat import Device, ranks
+from nervpy.cumat.device import Precision
 from nervpy.data.sequences import Batch, Sequences
-from nervpy.errors import unknown
+from nervpy.errors import NervpyError, unknown
 from nervpy.quant.conversion import convert
 from nervpy.recipe.recipe import GRAPHS, Recipe
 from nervpy.runtime.model import Model
@@ -21,24 +22,27 @@ STREAMS = {"stream_kws": ("2 * lstm(128)", 40), "stream_256": ("lstm(256)", 40),
 FRAMES = 200
 
 
-def bench(*names: str, device: str = "auto") -> list[dict[str, Any]]:
+def bench(*names: str, device: str = "auto", precision: Precision | None = None) -> list[dict[str, Any]]:
     """The median `ms` of a training step, or `us` of a stream's frame. By default, all the training workloads."""
-    return list(timings(names, device))
+    return list(timings(names, device, precision))
 
 
-def timings(names: Sequence[str], device: str) -> Iterator[dict[str, Any]]:
+def timings(names: Sequence[str], device: str, precision: Precision | None = None) -> Iterator[dict[str, Any]]:
     known = [*WORKLOADS, *STREAMS]
     for name in (name for name in names if name not in known):
         raise unknown("workload", name, known)
     with ranks.joined():
         for name in names or WORKLOADS:
-            results = list(_timed(name, Device.choose(device, ranks.local_rank())))
+            results = list(_timed(name, Device.choose(device, ranks.local_rank()), precision))
             yield from () if ranks.rank() else results
 
 
-def _timed(name: str, device: Device) -> Iterator[dict[str, Any]]:
+def _timed(name: str, device: Device, asked: Precision | None) -> Iterator[dict[str, Any]]:
     if name in WORKLOADS:
-        yield {"workload": name, "mode": "float32", "ms": round(step_ms(WORKLOADS[name], device), 3)}
+        precision = GConf(device=device, precision=asked or GConf.precision).working_precision
+        if asked not in (None, precision):
+            raise NervpyError(f"the precision {asked} is for a GPU; the CPU computes in float32")
+        yield {"workload": name, "mode": precision, "ms": round(step_ms(WORKLOADS[name], device, precision), 3)}
     else:
         for mode, model in stream_models(*STREAMS[name]).items():
             yield {"workload": name, "mode": mode, "us": round(frame_us(model), 2)}

@@ -78,7 +78,7 @@ class _Battery:
         self.check_stream()
 
     def build(self, device: Device, repo: ParamRepo) -> DAGLayer:
-        gconf = GConf(device=device)
+        gconf = GConf(device=device, precision="float32")
         layer = self.layer_class("tested", gconf, repo, self.dim_in, **self.options)
         wires = {f"<input>[{k + 1}]": f"tested[{k + 1}]" for k in range(len(layer.dim_in))}
         wires |= {f"tested[{k + 1}]": f"<output>[{k + 1}]" for k in range(len(layer.dim_out))}

@@ -5,8 +5,10 @@ import fake_cupy
 import pytest
 from helpers import TONES_RECIPE, make_tones
 from hypothesis import settings
+from simulated_gpu import SimulatedGPU
 
 import nervpy
+from nervpy.cumat.cuda import probe
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -24,8 +26,22 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def cupy(monkeypatch):
+    """A GPU on which Triton cannot run."""
     monkeypatch.setitem(sys.modules, "cupy", fake_cupy)
+    monkeypatch.setattr(probe, "_verdicts", ["there is no Triton"])
     return fake_cupy
+
+
+@pytest.fixture
+def simulated_gpu(cupy, monkeypatch):
+    return SimulatedGPU(monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def no_gpu_unless_asked_for(request, monkeypatch):
+    """Or else `auto` would take a real one."""
+    if not request.node.get_closest_marker("gpu"):
+        monkeypatch.setitem(sys.modules, "cupy", None)
 
 
 @pytest.fixture
@@ -42,5 +58,5 @@ def trained(tmp_path_factory, private_cache):
     folder = tmp_path_factory.mktemp("trained")
     make_tones(folder / "tones")
     (folder / "tones.toml").write_text(TONES_RECIPE)
-    nervpy.train(folder / "tones.toml", out=folder / "run")
+    nervpy.train(folder / "tones.toml", out=folder / "run", device="cpu")
     return folder

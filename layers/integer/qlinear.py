@@ -67,7 +67,7 @@ class QLinearLayer(IntegerLayer):
         integers, window = self.x.integers(x), (self.offsets, int(self.stride), Device())
         if self.has_memory:
             integers = integers[layout.neighbours(*window)]
-            integers.reshape(-1, x.shape[1])[layout.neighbours_outside(*window)] = self.x.zero_point
+            layout.fill_outside(integers.reshape(-1, x.shape[1]), *window, self.x.zero_point)
         return self.y.values(self._affine.run(integers))
 
     @cached_property

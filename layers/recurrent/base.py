@@ -56,6 +56,7 @@ class RecurrentLayer(Layer):
 
     has_memory = True
     kernel = "fused"
+    only_kernels = True
     examples: Examples = (([5], {"size": 19}),)
 
     def setup(
@@ -76,6 +77,9 @@ class RecurrentLayer(Layer):
         self.dim_out = [sum(each.width for each in self.directions)]
         self.carries_state = direction == "forward"
         self.look_ahead = 0 if direction == "forward" else math.inf
+        self.time_loops = len(self.directions)
+        for each in self.directions if self.look_ahead else ():
+            each.loop.most_ranges = 1  # no layer can start before both directions end
         self.stride = math.inf if self.last_only else 1
 
     def state_widths(self) -> dict[str, int]:
@@ -122,14 +126,14 @@ class RecurrentLayer(Layer):
             )
         if self.last_only:
             for direction, part in zip(self.directions, self._parts(output[0])):
-                part[...] = next(iter(direction.loop.state.values()))
+                cumat.assign(part, next(iter(direction.loop.state.values())))
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         dx = next_bp_err[0] if self.needs_error[0] else None
         for k, (direction, error) in enumerate(zip(self.directions, self._parts(bp_err[0]))):
             if self.last_only:
                 final = {next(iter(direction.loop.state)): error}
-                direction.loop.backward(self.work.zeros("none", 1, direction.width), dx, k > 0, final)
+                direction.loop.backward(self.work.matrix("none", 1, direction.width), dx, k > 0, final)
             else:
                 direction.loop.backward(error, dx, k > 0)
 
@@ -193,14 +197,17 @@ class RecurrentLayer(Layer):
                 f"layer {self.id} has the state of {direction.loop.streams} streams, not {layout.streams}"
             )
         elif layout.resets.any() or self.training:
-            direction.loop.start(layout.streams, keep=self.device.from_host(~layout.resets[:, None]))
+            direction.loop.start(layout.streams, keep=layout.sent(self.device, Layout.going_on))
 
     def constants(self, direction: Direction, layout: Layout) -> dict[str, Matrix]:
         """The matrices that the step loads, beside its input and state."""
         constants = {name: param.trans for name, param in direction.params.items()}
         for width, name in direction.masks.items():
             mask = constants[name] = self.work.matrix(direction.prefix + name, layout.streams, width)
-            rate, streams = self.recurrent_dropout if self.training else 0.0, self.device.from_host(layout.ids[:, None])
+            rate, streams = (
+                self.recurrent_dropout if self.training else 0.0,
+                layout.sent(self.device, Layout.stream_ids),
+            )
             _draw_mask(mask, rate, self.random_key(direction.prefix + name), streams, out=mask)
         return constants
 

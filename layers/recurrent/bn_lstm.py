@@ -25,6 +25,7 @@ class BatchNormLSTMLayer(LSTMLayer):
     """
 
     whole_batch = True
+    replayable = False
     plain_reason = "batch normalisation needs all the streams of a step together"
     examples = (([5], {"size": 6}), ([3], {"size": 4, "direction": "both", "peephole": True, "projection": 3}))
 

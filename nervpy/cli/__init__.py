@@ -51,8 +51,9 @@ def command(function: Command) -> click.Command:
             sys.exit(128 + signal.SIGINT)
         except NervpyError as error:
             raise Mistake(printable(error)) from None
-        except MemoryError:
-            raise Mistake("out of memory; use a smaller model, or lower gconf.batch_size or batch_frames") from None
+        except MemoryError as error:
+            where = "the GPU is out of memory" if type(error).__module__.startswith("cupy") else "out of memory"
+            raise Mistake(f"{where}; use a smaller model, or lower gconf.batch_size or batch_frames") from None
         except Exception as error:
             from nervpy.core.registry import plugin_fault
 
@@ -267,8 +268,9 @@ def import_(files: tuple[str, ...], as_json: bool, **options: Any) -> None:
 
 @command
 @click.argument("workloads", metavar="[WORKLOAD]...", nargs=-1)
+@click.option("--precision", type=click.Choice(["tf32", "float32", "float16"]), help="On a GPU.  [default: tf32]")
 @device_option
-def bench(workloads: tuple[str, ...], device: str, as_json: bool) -> None:
+def bench(workloads: tuple[str, ...], device: str, precision: Any, as_json: bool) -> None:
     """Time a training step, and print a JSON line for each workload.
 
     kws, gru, am, blstm, lstmp, ln_small, ln_large, dnn_small, dnn_swb; all by default. stream_kws, stream_256 and
@@ -276,5 +278,5 @@ def bench(workloads: tuple[str, ...], device: str, as_json: bool) -> None:
     """
     from nervpy.benchmark import timings
 
-    for result in timings(workloads, device):
+    for result in timings(workloads, device, precision):
         click.echo(json.dumps(result))

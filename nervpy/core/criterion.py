@@ -1,13 +1,13 @@
 """Layers that score a prediction against a target."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from nervpy.core.layer import Layer, Matrices
 from nervpy.core.layout import Layout
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, Value, rowwise, to_host, where
 from nervpy.errors import NervpyError
 from nervpy.validation import Positive
 
@@ -29,7 +29,7 @@ class Criterion(Layer):
 
     def setup(self, *, weight: Positive = 1.0) -> None:
         self.weight, self.dim_out = weight, [1]
-        self._totals: dict[str, Any] = {}
+        self._names, self._totals = list[str](), np.zeros(0)
 
     def init(self, batch_size: int) -> None:
         self.work.matrix("scores", batch_size, 1)
@@ -77,26 +77,28 @@ class Criterion(Layer):
 
     def count(self, layout: Layout, scores: Matrix, **more: Matrix) -> None:
         """Add columns of figures to the statistics, leaving out padding. `correct` makes an accuracy."""
-        totals = {}
-        for name, column in {"score": scores, "frames": layout.counted(self.device), **more}.items():
-            column = layout.fill_padding(column, self.device)
-            totals[name] = (column if layout.scored is None else column * layout.counted(self.device)).sum(
-                dtype="float64"
-            )
-        is_counted = self.device.xp.isfinite(totals["score"]) if self.training else None  # or else the step is skipped
-        for name, total in totals.items():
-            self._totals[name] = self._totals.get(name, 0) + (
-                total if is_counted is None else self.device.xp.where(is_counted, total, 0)
-            )
+        counted, xp = layout.counted(self.device), self.device.xp
+        columns = {"score": scores, "frames": counted, **more}
+        if not self._names:
+            self._names, self._totals = list(columns), xp.zeros(len(columns), "float64")
+        table = self.work.matrix("statistics", layout.rows, len(columns))
+        _where_counted(counted, *columns.values(), out=tuple(table[:, k : k + 1] for k in range(len(columns))))
+        sums = table.sum(0, dtype="float64")
+        self._totals += xp.where(xp.isfinite(sums[:1]), sums, 0) if self.training else sums  # such a step is skipped
 
     def statistics(self) -> dict[str, float]:
         """Totals since the last reset: `loss`, `frames`, and any others. On a GPU this waits for them."""
-        totals = {"score": 0.0, "frames": 0.0} | {name: float(total) for name, total in self._totals.items()}
+        totals = {"score": 0.0, "frames": 0.0} | dict(zip(self._names, to_host(self._totals).tolist()))
         return {"loss": self.loss_sign * totals.pop("score"), **totals}
 
     def reset_statistics(self) -> None:
-        self._totals.clear()
+        self._totals.fill(0)
 
     @property
     def total_frames(self) -> int:
         return round(self.statistics()["frames"])
+
+
+@rowwise
+def _where_counted(counted: Value, *columns: Value) -> tuple[Value, ...]:
+    return tuple(where(counted > 0, column, 0) for column in columns)

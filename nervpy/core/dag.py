@@ -14,7 +14,7 @@ from nervpy.core.layer_repo import LayerRepo
 from nervpy.core.layout import Layout
 from nervpy.core.optimizers import step_as_nerv
 from nervpy.core.param_repo import ParamRepo
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, lanes
 from nervpy.errors import NervpyError
 
 
@@ -146,10 +146,12 @@ class DAGLayer(Layer):
             for port in outputs:
                 if port not in values:
                     values[port] = self._buffer(port, port)
-            # Tuples, so that `output[0] = y`, which would write nothing, is an error.
-            layer.propagate(tuple(values[port] for port in sources), tuple(values[port] for port in outputs))
-            for port in outputs:
-                self._zero_padding(values[port], port)
+            with lanes.lane(layer.lane):
+                # Tuples, so that `output[0] = y`, which would write nothing, is an error.
+                layer.propagate(tuple(values[port] for port in sources), tuple(values[port] for port in outputs))
+                for port in outputs:
+                    self._zero_padding(values[port], port)
+        lanes.join()
         for port, matrix in zip(self.output_sources, output):
             if values[port] is not matrix:
                 matrix[...] = values[port]
@@ -165,14 +167,16 @@ class DAGLayer(Layer):
         }
         self._updates = []
         for layer, sources, inputs, outputs in reversed(self._nodes_that_matter(set(wanted))):
-            arriving = [self._gather(port, errors) for port in outputs]
             leaving = [self._buffer(("error", end), port) for end, port in zip(inputs, sources)]
             seen, made = [self._values[port] for port in sources], [self._values[port] for port in outputs]
-            layer.back_propagate(arriving, tuple(leaving), seen, made)
-            for end, port, error, needed in zip(inputs, sources, leaving, layer.needs_error):
-                if needed:
-                    errors[end] = self._zero_padding(error, port)
+            with lanes.lane(layer.lane):
+                arriving = [self._gather(port, errors) for port in outputs]
+                layer.back_propagate(arriving, tuple(leaving), seen, made)
+                for end, port, error, needed in zip(inputs, sources, leaving, layer.needs_error):
+                    if needed:
+                        errors[end] = self._zero_padding(error, port)
             self._updates.append((layer, arriving, seen, made))
+        lanes.join()
         for port, matrix in wanted.items():
             matrix[...] = self._gather(port, errors)
 
@@ -213,7 +217,7 @@ class DAGLayer(Layer):
         if terms:
             cumat.add(total, terms)
         else:
-            total.fill(0)
+            cumat.assign(total, 0)
         return total
 
     def _admit(self, name: Port, port: Port, matrix: Matrix) -> Matrix:
@@ -222,7 +226,7 @@ class DAGLayer(Layer):
         if matrix.shape != shape:
             raise NervpyError(f"layer {self.id}: {name} must be {shape[0]} x {shape[1]}, not {matrix.shape}")
         is_usable = self.device.holds(matrix) and matrix.flags.c_contiguous
-        if is_usable and self._layouts[port].frames == shape[0]:
+        if is_usable and not self._layouts[port].is_padded:
             return matrix
         copy = self._buffer(name, port)
         copy[...] = matrix

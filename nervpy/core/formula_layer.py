@@ -15,6 +15,7 @@ class FormulaLayer(Layer):
     """`formula` gets each input, then each parameter (a row) in the order made, then whatever `extras` gave."""
 
     kernel = "fused"
+    only_kernels = True
 
     def formula(self, *values: Any, **_: Any) -> Value:
         raise NotImplementedError
@@ -36,7 +37,9 @@ class FormulaLayer(Layer):
         self._forward(*input, *(param.trans for param in self._rows), *self._extras, out=output[0])
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
-        totals = tuple(self.work.zeros(k, *param.trans.shape) for k, param in enumerate(self._rows))
+        totals = tuple(self.work.matrix(k, *param.trans.shape) for k, param in enumerate(self._rows))
+        for total in totals:
+            cumat.assign(total, 0)
         args = *input, *(param.trans for param in self._rows), *self._extras
         self._backward(bp_err[0], *args, self.layout_of(input).live(self.device), out=tuple(next_bp_err), add_to=totals)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from nervpy.cumat import Device
+from nervpy.cumat.device import Precision
 from nervpy.validation import Count, Fraction, NotNegative, Positive, Whole
 
 
@@ -21,6 +22,7 @@ class StepSettings:
     epsilon: Positive = 1e-8
     clip_value: Positive | None = None
     clip_norm: Positive | None = None
+    precision: Precision = "tf32"  # of the operands of products, on a GPU
 
 
 @dataclass(kw_only=True)
@@ -29,3 +31,7 @@ class GConf(StepSettings):
 
     device: Device = field(default_factory=Device)
     step: int = 0  # steps taken so far; random layers draw from it
+
+    @property
+    def working_precision(self) -> Precision:
+        return "float32" if self.device.name == "cpu" else self.precision

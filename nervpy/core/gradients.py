@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from nervpy import cumat
-from nervpy.cumat import Device, Matrix, ranks
+from nervpy.cumat import Device, Matrix
 
 if TYPE_CHECKING:
     from nervpy.core.param import Param
@@ -29,6 +29,7 @@ class GradientSet:
         heights = {param: -(-param.trans.size // ROW) for param in params if not param.frozen}
         self.flat = device.zeros(sum(heights.values()), ROW)
         self.of: dict[Param, Matrix] = {}
+        self.factor = device.zeros(1, 1)  # what the optimiser multiplies them by
         self._squares = device.zeros(len(self.flat), 1)
         self._received: set[Param] = set()
         first = 0
@@ -63,10 +64,9 @@ class GradientSet:
         self._received.add(param)
 
     def absorb(self, others: Sequence[GradientSet]) -> None:
-        """Add other shards' gradients and then the other ranks', always in the same order."""
+        """Add other shards' gradients, always in the same order."""
         if others:
             cumat.add(self.flat, [self.flat, *(other.flat for other in others)])
-        ranks.add_up(self.flat)
 
     def norm(self) -> Matrix:
         """The length of all the gradients together, as a 1 x 1 matrix that stays on the device."""

@@ -40,6 +40,7 @@ class IntegerLayer(Layer):
     """
 
     kernel = "int8"
+    replayable = False
     note: ClassVar[str] = ""  # for the report of `quantize`
     is_fallback: ClassVar[bool] = False  # tried after the others
 

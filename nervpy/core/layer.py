@@ -1,6 +1,7 @@
 """The base of all layers: Nerv's five methods, and what a layer declares about itself."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from nervpy.core.param_repo import ParamRepo
 from nervpy.cumat import Matrix, Value, Workspace, colsum, memory, to_host
 from nervpy.errors import NervpyError, located, unknown
 
+METHODS_OF_A_STEP = ("propagate", "back_propagate", "update", "extras", "constants")
 CHECKED_FROM = 1 << 24  # bytes of a parameter
 Matrices = Sequence[Matrix]
 Examples = Sequence[tuple[Sequence[int], Mapping[str, Any]]]
@@ -48,6 +50,10 @@ class Layer:
     kernel = "plain"  # "fused" where the work is in traced formulas and products; `nervpy show` prints it
     plain_reason = ""  # why a layer that has a kernel cannot train on it; the trainer reports this
     whole_batch = False  # whether streams affect each other in training, so that the batch cannot be shared out
+    # For a GPU. See docs/gpu.md.
+    replayable: bool | None = None  # whether a recorded step stays right; by default, only for nervpy's own methods
+    only_kernels = False  # whether both passes use nothing but nervpy's kernels, so that they can overlap others'
+    time_loops = 0
 
     def __init__(
         self,
@@ -149,9 +155,9 @@ class Layer:
         colsum(sums, matrix)
         return sums
 
-    def random_key(self, name: str = "") -> float:
+    def random_key(self, name: str = "") -> Matrix | float:
         """A key for `cumat.uniform` that belongs to this seed, step and layer."""
-        return randomness.kernel_key(self.gconf.seed, self.gconf.step, self.id, name)
+        return self.device.number(lambda: randomness.kernel_key(self.gconf.seed, self.gconf.step, self.id, name))
 
     def set_training(self, training: bool) -> None:
         """Outside training there is no dropout, and nothing is kept for `back_propagate`."""
@@ -187,6 +193,20 @@ class Layer:
     @property
     def is_described(self) -> bool:
         return self.declares("describe")
+
+    @cached_property
+    def is_replayable(self) -> bool:
+        return self._has_only_built_in_methods if self.replayable is None else self.replayable
+
+    @cached_property
+    def lane(self) -> Hashable | None:
+        """Its key for `cumat.lanes`, if it can have one."""
+        return self if self.only_kernels and self._has_only_built_in_methods else None
+
+    @property
+    def _has_only_built_in_methods(self) -> bool:
+        methods = (getattr(type(self), name, Layer.init) for name in METHODS_OF_A_STEP)
+        return all(getattr(method, "__module__", "").startswith("nervpy.") for method in methods)
 
     def declares(self, method: str) -> bool:
         """A subclass that has a `propagate` of its own does not inherit what its base says about itself."""

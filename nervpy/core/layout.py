@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import wraps
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nervpy.cumat import Device, Matrix, context_rows
+from nervpy.cumat import Device, Matrix, Value, context_rows, rowwise, where
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -41,6 +41,8 @@ class Layout:
         self.streams, self.scored = len(lengths), scored
         self.rows = steps * self.streams
         self._memo: dict[Any, Any] = {}
+        self._latest: Callable[[], Layout] | None = None
+        self._may_be_padded = False
 
     @staticmethod
     def of(
@@ -68,72 +70,126 @@ class Layout:
     def matches(self, other: Layout) -> bool:
         return self is other or (self.steps == other.steps and self.lengths.tolist() == other.lengths.tolist())
 
-    @_remembered
-    def subsampled(self, factor: int) -> Layout:
-        """The layout of frames 0, factor, 2 * factor..."""
-        scored = None if self.scored is None else -(-self.scored // factor)
-        return Layout(-(-self.steps // factor), -(-self.lengths // factor), self.resets, self.ids, scored)
-
-    @_remembered
-    def pooled(self) -> Layout:
-        """One frame for each stream that has any."""
-        return Layout(1, np.minimum(self.lengths, 1), self.resets, self.ids)
-
-    def by_step(self, matrix: Matrix) -> Matrix:
-        """A view of the matrix as [step, stream, column]."""
-        return matrix.reshape(self.steps, self.streams, matrix.shape[1])
-
-    @_remembered
-    def live(self, device: Device) -> Matrix:
-        """A column with 1 for a frame and 0 for padding."""
-        return device.from_host(self._is_live())
+    @property
+    def is_padded(self) -> bool:
+        """Whether any row is padding or, in a step that is recorded, may be when it is replayed."""
+        return self._may_be_padded or self.frames < self.rows
 
     @property
     def counted_lengths(self) -> Matrix:
         return self.lengths if self.scored is None else self.scored[:, 1] - self.scored[:, 0]
 
-    @_remembered
-    def counted(self, device: Device) -> Matrix:
-        """A column with 1 for a frame that a criterion counts."""
-        if self.scored is None:
-            return self.live(device)
-        steps = np.arange(self.steps)[:, None]
-        return device.from_host(((steps >= self.scored[:, 0]) & (steps < self.scored[:, 1])).reshape(-1, 1))
+    def following(self, latest: Callable[[], Layout], may_be_padded: bool = False) -> Layout:
+        """A copy for a step that may be recorded. `latest` gives its counterpart in the batch that is replayed."""
+        copy = Layout(self.steps, self.lengths, self.resets, self.ids, self.scored)
+        copy._latest, copy._may_be_padded = latest, may_be_padded or self.is_padded
+        return copy
 
     @_remembered
-    def padding(self, device: Device) -> Matrix:
-        """The numbers of the rows that are padding."""
-        return device.indices((~self._is_live()).nonzero()[0])
+    def subsampled(self, factor: int) -> Layout:
+        """The layout of frames 0, factor, 2 * factor..."""
+        scored = None if self.scored is None else -(-self.scored // factor)
+        made = Layout(-(-self.steps // factor), -(-self.lengths // factor), self.resets, self.ids, scored)
+        return self._derived(made, Layout.subsampled, factor)
+
+    @_remembered
+    def pooled(self) -> Layout:
+        """One frame for each stream that has any."""
+        return self._derived(Layout(1, np.minimum(self.lengths, 1), self.resets, self.ids), Layout.pooled)
+
+    def by_step(self, matrix: Matrix) -> Matrix:
+        """A view of the matrix as [step, stream, column]."""
+        return matrix.reshape(self.steps, self.streams, matrix.shape[1])
+
+    def sent(self, device: Device, function: Callable[..., Any], *args: Hashable, as_indices: bool = False) -> Matrix:
+        """`function(layout, *args)` on the device. Its shape may depend on the steps and streams, but on no length."""
+        if (found := self._memo.get(key := (function, device, *args))) is None:
+            latest = self._latest or (lambda: self)
+            found = self._memo[key] = device.fed(lambda: function(latest(), *args), as_indices)
+        return found
+
+    def live(self, device: Device) -> Matrix:
+        """A column with 1 for a frame and 0 for padding."""
+        return self.sent(device, Layout._is_live)
+
+    def counted(self, device: Device) -> Matrix:
+        """A column with 1 for a frame that a criterion counts."""
+        return self.sent(device, Layout._is_live if self.scored is None else Layout._is_scored)
+
+    def row_steps(self, device: Device) -> Matrix:
+        return self.sent(device, Layout._row_steps)
+
+    def row_streams(self, device: Device) -> Matrix:
+        return self.sent(device, Layout._row_streams)
+
+    def neighbours(self, offsets: range, stride: int, device: Device) -> Matrix:
+        """For each row of `subsampled(stride)`, the row at each offset. Past a stream's ends its edge frames repeat."""
+        return self.sent(device, Layout._neighbours, offsets, stride, as_indices=True)
 
     def without_padding(self, matrix: Matrix) -> Matrix:
         """The rows of a host matrix that are frames."""
         return matrix[self._is_live()[:, 0]]
 
     def fill_padding(self, matrix: Matrix, device: Device, value: float = 0) -> Matrix:
-        if self.frames < self.rows:
-            matrix[self.padding(device)] = value
+        if self.is_padded:
+            self._fill(matrix, device, value, Layout._is_live)
         return matrix
 
-    @_remembered
-    def row_steps(self, device: Device) -> Matrix:
-        return device.from_host(np.arange(self.steps).repeat(self.streams)[:, None])
+    def fill_outside(self, taps: Matrix, offsets: range, stride: int, device: Device, value: float = 0) -> None:
+        """`taps` has a row for each of `neighbours`. Fill those where an edge frame stands in for none."""
+        self._fill(taps, device, value, Layout._is_inside, offsets, stride)
 
-    @_remembered
-    def row_streams(self, device: Device) -> Matrix:
-        return device.from_host(self.ids[None].repeat(self.steps, 0).reshape(-1, 1))
+    # These are on the host, for `sent`.
 
-    @_remembered
-    def neighbours(self, offsets: range, stride: int, device: Device) -> Matrix:
-        """For each row of `subsampled(stride)`, the row at each offset. Past a stream's ends its edge frames repeat."""
-        rows = context_rows(self.lengths, np.arange(0, self.steps, stride), offsets)
-        return device.indices(rows.reshape(-1, len(offsets)))
+    def own_lengths(self) -> Matrix:
+        return self.lengths
 
-    @_remembered
-    def neighbours_outside(self, offsets: range, stride: int, device: Device) -> Matrix:
-        """The places in `neighbours`, flattened, where an edge frame stands in for one that does not exist."""
-        wanted = np.arange(0, self.steps, stride)[:, None, None] + np.asarray(offsets)
-        return device.indices(np.flatnonzero((wanted < 0) | (wanted >= self.lengths[:, None])))
+    def stream_ids(self) -> Matrix:
+        return self.ids[:, None]
+
+    def going_on(self) -> Matrix:
+        """A column that is true for each stream that goes on from the previous batch."""
+        return np.zeros((self.streams, 1), bool) if self.resets is None else ~self.resets[:, None]
 
     @_remembered
     def _is_live(self) -> Matrix:
         return (np.arange(self.steps)[:, None] < self.lengths).reshape(-1, 1)
+
+    def _is_scored(self) -> Matrix:
+        assert self.scored is not None
+        steps = np.arange(self.steps)[:, None]
+        return np.asarray((steps >= self.scored[:, 0]) & (steps < self.scored[:, 1])).reshape(-1, 1)
+
+    def _is_inside(self, offsets: range, stride: int) -> Matrix:
+        wanted = np.arange(0, self.steps, stride)[:, None, None] + np.asarray(offsets)
+        return np.asarray((wanted >= 0) & (wanted < self.lengths[:, None])).reshape(-1, 1)
+
+    def _row_steps(self) -> Matrix:
+        return np.arange(self.steps).repeat(self.streams)[:, None]
+
+    def _row_streams(self) -> Matrix:
+        return self.ids[None].repeat(self.steps, 0).reshape(-1, 1)
+
+    def _neighbours(self, offsets: range, stride: int) -> Matrix:
+        return context_rows(self.lengths, np.arange(0, self.steps, stride), offsets).reshape(-1, len(offsets))
+
+    def _fill(
+        self, matrix: Matrix, device: Device, value: float, is_kept: Callable[..., Matrix], *args: Hashable
+    ) -> None:
+        if device.name == "cpu":
+            matrix[self._rows_where_false(is_kept, *args)] = value
+        else:  # a list of rows would change its length from batch to batch
+            _kept_or(matrix, self.sent(device, is_kept, *args), value, out=matrix)
+
+    @_remembered
+    def _rows_where_false(self, function: Callable[..., Matrix], *args: Hashable) -> Matrix:
+        return np.flatnonzero(~function(self, *args))
+
+    def _derived(self, made: Layout, derive: Callable[..., Layout], *args: int) -> Layout:
+        latest = self._latest
+        return made.following(lambda: derive(latest(), *args), self.is_padded) if latest else made
+
+
+@rowwise
+def _kept_or(x: Value, is_kept: Value, value: Value) -> Value:
+    return where(is_kept > 0, x, value)

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from nervpy import cumat
 from nervpy.core.gconf import GConf
 from nervpy.core.gradients import GradientSet
-from nervpy.cumat import Device, Matrix, Value, sqrt, to_host, where
+from nervpy.core.guard import Guard
+from nervpy.cumat import Matrix, Value, lanes, sqrt, where
 from nervpy.cumat.functions import is_finite
 from nervpy.errors import unknown
+
+if TYPE_CHECKING:
+    from nervpy.core.param import Param
+
+GPU_LANES = 8
 
 
 class Numbers(NamedTuple):
@@ -65,83 +72,61 @@ RULES: dict[str, tuple[Rule, tuple[str, ...]]] = {
 }
 
 
-class Guard:
-    """Counts the steps that are skipped because their gradient is not finite. The counts stay on the device."""
-
-    def __init__(self, device: Device) -> None:
-        self._device, self._counts = device, (device.zeros(1, 1), device.zeros(1, 1))
-
-    def note(self, norm: Matrix) -> None:
-        _count_skips(norm, *self._counts, out=self._counts)
-
-    def skipped(self) -> tuple[int, int]:
-        """In all, and in a row up to now."""
-        total, run = (int(to_host(count)[0, 0]) for count in self._counts)
-        return total, run
-
-    def state(self) -> list[float]:
-        return list(self.skipped())
-
-    def restore(self, state: Sequence[float]) -> None:
-        for count, value in zip(self._counts, state):
-            count.fill(value)
-
-
-@cumat.rowwise
-def _count_skips(norm: Value, total: Value, run: Value) -> tuple[Value, Value]:
-    return where(is_finite(norm), total, total + 1), where(is_finite(norm), 0, run + 1)
-
-
-def take_step(gradients: GradientSet, gconf: GConf, scale: float = 1.0, guard: Guard | None = None) -> None:
+def apply_gradients(gradients: GradientSet, gconf: GConf, scale: float = 1.0, guard: Guard | None = None) -> None:
     """One step for each parameter. `scale` turns the gradients into means; they are then clipped by norm and value.
 
-    With a `guard`, a gradient that is not finite changes nothing.
+    With a `guard`, they bear its loss scale, and if they are not finite nothing changes.
     """
     if gconf.optimizer not in RULES:
         raise unknown("optimizer", gconf.optimizer, RULES)
-    rule, state_names = RULES[gconf.optimizer]
-    norm = gradients.norm() if guard or gconf.clip_norm else 0.0
-    if guard and not isinstance(norm, float):
+    (rule, state_names), device = RULES[gconf.optimizer], gconf.device
+    norm = gradients.norm() if guard or gconf.clip_norm else device.zeros(1, 1)
+    _factor(norm, scale, guard.loss_scale if guard else 1, gconf.clip_norm or math.inf, out=gradients.factor)
+    if guard:
         guard.note(norm)
-    for param, gradient in gradients.of.items():
+    lrate, corrections = device.number(lambda: gconf.lrate), dict[int, list[Matrix | float]]()
+    for k, (param, gradient) in enumerate(gradients.of.items()):
         if param.state.keys() != set(state_names):
-            param.state, param.steps = {name: gconf.device.zeros(*gradient.shape) for name in state_names}, 0
-        param.steps += 1
-        numbers = (
-            gconf.lrate,
-            gconf.wcost if param.decays else 0.0,
-            gconf.momentum,
-            gconf.square_decay,
-            1 - gconf.square_decay,
-            gconf.epsilon,
-            1 / (1 - gconf.momentum**param.steps),
-            1 / (1 - gconf.square_decay**param.steps),
-        )
+            param.state, param.steps = {name: device.zeros(*gradient.shape) for name in state_names}, 0
+        if param.steps not in corrections:
+            corrections[param.steps] = [
+                device.number(partial(_correction, decay, param)) for decay in (gconf.momentum, gconf.square_decay)
+            ]
+        rates = lrate, gconf.wcost if param.decays else 0.0, gconf.momentum, gconf.square_decay, 1 - gconf.square_decay
         changed = (param.trans, *map(param.state.__getitem__, state_names))
-        _apply(
-            gradient,
-            scale,
-            norm,
-            gconf.clip_norm or math.inf,
-            gconf.clip_value or math.inf,
-            *numbers,
-            *changed,
-            out=changed,
-            rule=rule,
-        )
+        with lanes.lane(k % GPU_LANES):
+            numbers = *rates, gconf.epsilon, *corrections[param.steps]
+            _apply(gradient, gradients.factor, gconf.clip_value or math.inf, *numbers, *changed, out=changed, rule=rule)
+    lanes.join()
+
+
+def count_step(gradients: GradientSet, gconf: GConf) -> None:
+    """The host's part of a step, which a GPU cannot replay."""
+    for param in gradients.of:
+        param.steps += 1
     gconf.step += 1
+
+
+def _correction(decay: float, param: Param) -> float:
+    return 1 / (1 - decay ** (param.steps + 1))
 
 
 def step_as_nerv(gradients: GradientSet, gconf: GConf) -> None:
     """The step of `update` outside the trainer, where gradients are sums over `gconf.batch_size` rows."""
-    take_step(gradients, gconf, 1 / gconf.batch_size)
+    apply_gradients(gradients, gconf, 1 / gconf.batch_size)
+    count_step(gradients, gconf)
 
 
 @cumat.rowwise
-def _apply(
-    gradient: Value, scale: Value, norm: Value, longest: Value, limit: Value, *rest: Value, rule: Rule
-) -> tuple[Value, ...]:
+def _factor(norm: Value, scale: Value, loss_scale: Value, longest: Value) -> Value:
+    """What the gradients are multiplied by, or NaN to skip the step."""
+    return where(
+        is_finite(norm), where(norm * scale / loss_scale > longest, longest / norm, scale / loss_scale), math.nan
+    )
+
+
+@cumat.rowwise
+def _apply(gradient: Value, factor: Value, limit: Value, *rest: Value, rule: Rule) -> tuple[Value, ...]:
     numbers, (weight, *state) = Numbers(*rest[: len(Numbers._fields)]), rest[len(Numbers._fields) :]
-    factor = where(norm * scale > longest, longest / norm, scale)
     new = rule(numbers, weight, cumat.clamp(gradient * factor, limit), *state)
-    return tuple(where(is_finite(norm), after, before) for after, before in zip(new, (weight, *state)))
+    return tuple(where(is_finite(factor), after, before) for after, before in zip(new, (weight, *state)))

@@ -25,12 +25,12 @@ from nervpy.cumat.functions import (
     width_of,
 )
 from nervpy.cumat.matrix import add, add_to_rows, colsum, context_rows, ctc, decompress, mul, softmax, take_rows
-from nervpy.cumat.rowwise import rowwise
+from nervpy.cumat.rowwise import assign, rowwise
 from nervpy.cumat.trace import Value, split
 
 __all__ = [
-    "ACTIVATIONS", "Device", "Matrix", "Value", "Workspace", "add", "add_to_rows", "array_module", "clamp", "colsum",
-    "columns_of", "context_rows", "ctc", "decompress", "dropout_mask", "equal", "exp", "log", "log_sum_exp", "mul",
-    "relu", "row_max", "row_mean", "row_softmax", "row_sum", "rowwise", "sigmoid", "softmax", "split", "sqrt",
+    "ACTIVATIONS", "Device", "Matrix", "Value", "Workspace", "add", "add_to_rows", "array_module", "assign", "clamp",
+    "colsum", "columns_of", "context_rows", "ctc", "decompress", "dropout_mask", "equal", "exp", "log", "log_sum_exp",
+    "mul", "relu", "row_max", "row_mean", "row_softmax", "row_sum", "rowwise", "sigmoid", "softmax", "split", "sqrt",
     "standardize", "stream_sum", "take_rows", "tanh", "to_host", "uniform", "where", "width_of",
 ]  # fmt: skip

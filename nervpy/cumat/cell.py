@@ -12,6 +12,7 @@ from nervpy.errors import NervpyError
 # Results that are worth keeping for the backward pass rather than computing again.
 COSTLY = ("product", "stream_sum", *REDUCTIONS)
 
+STATE_PREFIX = "state."
 LIVE = load(Slot("live"), SCALAR)
 
 
@@ -34,7 +35,7 @@ class WeightUse(NamedTuple):
 
 
 def state_matrix(name: str, role: str) -> str:
-    return f"state.{name}.{role}"
+    return f"{STATE_PREFIX}{name}.{role}"
 
 
 class TracedCell:

@@ -1,11 +1,13 @@
 """Where matrices live: NumPy on the CPU, CuPy on a GPU."""
 
 import importlib
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+import importlib.util
+import sys
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,27 +21,45 @@ Matrix = NDArray[Any]
 CACHE_LINE = 64
 FLOAT32 = np.dtype(np.float32)
 
+Precision = Literal["float32", "tf32", "float16"]
+Feed = Callable[[], Matrix]
+Setting = TypeVar("Setting")
+
+
+class Conditions(NamedTuple):
+    """What a GPU's kernels need to know beyond their arguments."""
+
+    precision: Precision = "float32"  # of the operands of products
+    loops_at_once: int = 1
+
+
 kernels_allowed = ContextVar("kernels_allowed", default=True)
+conditions = ContextVar("conditions", default=Conditions())  # noqa: B039
+_feeder = ContextVar[Callable[[Feed], Matrix] | None]("feeder", default=None)
 
 
 class Device(NamedTuple):
-    """Makes matrices. float32 on the CPU takes the fused kernels; float64 is the plain reference."""
+    """Makes matrices. float32 takes the fused kernels; float64 is the plain reference."""
 
     name: str = "cpu"
     dtype: str = "float32"
 
     @staticmethod
     def choose(name: str, number: int = 0) -> "Device":
-        """The device for a `--device` value, checked to be usable."""
+        """The device for a `--device` value, checked to be usable. `number` picks one of several GPUs."""
         if name not in ("auto", "cpu", "cuda"):
             raise unknown("device", name, ("auto", "cpu", "cuda"))
-        if name != "cuda":
-            return Device()  # only the CPU has fused kernels, so `auto` takes it
+        if name == "cpu" or (name == "auto" and "cupy" not in sys.modules and not importlib.util.find_spec("cupy")):
+            return Device()
         try:
-            Device("cuda").zeros(1, 1)
-        except ImportError:
-            raise NervpyError("device cuda needs CuPy: in nervpy's folder, run pip install '.[cuda]'") from None
-        except RuntimeError as error:
+            cuda = Device("cuda").xp.cuda
+            cuda.Device(number % cuda.runtime.getDeviceCount()).use()
+            Device("cuda").zeros(1, 1).sum()  # this needs the runtime's compiler too
+        except Exception as error:  # CuPy has many kinds, for a missing driver, device or library
+            if name == "auto":
+                return Device()
+            if isinstance(error, ImportError):
+                raise NervpyError("device cuda needs CuPy: in nervpy's folder, run pip install '.[cuda]'") from None
             raise NervpyError(f"device cuda: no usable GPU ({error}); use --device cpu") from None
         return Device("cuda")
 
@@ -66,12 +86,24 @@ class Device(NamedTuple):
         vector: Matrix = self.xp.asarray(np.asarray(values, np.intp))
         return vector
 
+    def fed(self, make: Callable[[], ArrayLike], as_indices: bool = False) -> Matrix:
+        """Host values that change from step to step, but keep their shape. A replayed step calls `make` anew."""
+        if feeder := _feeder.get():
+            return feeder(lambda: np.asarray(make(), np.intp if as_indices else self.dtype))
+        return self.indices(make()) if as_indices else self.from_host(make())
+
+    def number(self, make: Callable[[], float]) -> Matrix | float:
+        """Likewise one number, for a `rowwise` function."""
+        return self.fed(lambda: [[make()]]) if _feeder.get() else make()
+
     def holds(self, matrix: Matrix) -> bool:
         return isinstance(matrix, self.xp.ndarray) and matrix.dtype == self.dtype
 
 
 class Workspace:
     """Named matrices whose memory grows as needed and is then reused, so the steady state allocates nothing."""
+
+    moves: ClassVar[int] = 0  # how often any has given up memory for more
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -81,6 +113,7 @@ class Workspace:
         memory = self._memory.get((name, columns))
         if memory is None or len(memory) < rows:
             headroom = 0 if memory is None else rows // 4
+            Workspace.moves += memory is not None and self.device.name != "cpu"
             memory = self._memory[name, columns] = self.device.zeros(rows + headroom, columns)
         return memory[:rows]
 
@@ -109,12 +142,38 @@ def takes_kernels(*matrices: Matrix, any_strides: bool = False) -> bool:
     return kernels_allowed.get()
 
 
+def takes_gpu_kernels(*matrices: Matrix) -> bool:
+    is_on_gpu = all(not isinstance(matrix, np.ndarray) and matrix.dtype == FLOAT32 for matrix in matrices)
+    return is_on_gpu and kernels_allowed.get() and not gpu_obstacle()
+
+
+def gpu_obstacle() -> str | None:
+    """Why the GPU's kernels cannot be used, if they cannot."""
+    from nervpy.cumat.cuda.probe import obstacle
+
+    return obstacle()
+
+
+def kernels_for(*matrices: Matrix) -> str | None:
+    """The device whose kernels take these matrices, if any."""
+    return "cpu" if takes_kernels(*matrices) else "cuda" if takes_gpu_kernels(*matrices) else None
+
+
+@contextmanager
+def setting(variable: ContextVar[Setting], value: Setting) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def feeding(feeder: Callable[[Feed], Matrix]) -> AbstractContextManager[None]:
+    return setting(_feeder, feeder)
+
+
 @contextmanager
 def without_kernels() -> Iterator[None]:
     """For a job so small that the plain path ends it before Numba would have loaded."""
-    token = kernels_allowed.set(False)
-    try:
-        with threads.limited_to(1):
-            yield
-    finally:
-        kernels_allowed.reset(token)
+    with setting(kernels_allowed, False), threads.limited_to(1):
+        yield

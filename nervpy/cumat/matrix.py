@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.cumat.device import Matrix, array_module, takes_kernels, to_host
+from nervpy.cumat.device import Matrix, array_module, takes_gpu_kernels, takes_kernels, to_host
 from nervpy.cumat.functions import columns_of, equal, row_softmax, where
-from nervpy.cumat.rowwise import rowwise
+from nervpy.cumat.lanes import Region
+from nervpy.cumat.rowwise import assign, rowwise
 from nervpy.cumat.trace import Value
 from nervpy.errors import NervpyError
 
@@ -23,6 +24,10 @@ def mul(out: Matrix, a: Matrix, b: Matrix, plus: Matrix | None = None) -> None:
         raise ValueError(f"cannot add {plus.shape} to a product of {out.shape}")
     if a.size and b.size and takes_kernels(a, b, any_strides=True) and takes_kernels(*results) and out.flags.writeable:
         kernels("product").multiply(a, b, plus, out)
+    elif a.size and b.size and takes_gpu_kernels(a, b, *results) and kernels("blas", "cuda").takes(out, a, b):
+        if plus is not None and Region.of(plus) != Region.of(out):
+            assign(out, plus)
+        kernels("blas", "cuda").multiply(a, b, plus is not None, out)
     elif plus is None:
         array_module(out).matmul(a, b, out=out)
     else:
@@ -39,7 +44,7 @@ def add(out: Matrix, terms: Sequence[Matrix], factors: Sequence[float] | None = 
 
 def colsum(out: Matrix, a: Matrix) -> None:
     """out (1 x columns) = the sum of the rows of `a`."""
-    out.fill(0)
+    assign(out, 0)
     _sum(a, add_to=out)
 
 
@@ -79,8 +84,14 @@ def ctc(
 ) -> None:
     """From log posteriors, each stream's loss, 1 if it is long enough, and how likely each frame is to be each class.
 
-    `scores` and `labels` are time-major, and their lengths are on the host. The recursion runs on the CPU.
+    `scores` and `labels` are time-major, and `lengths` and `counts` are vectors of indices.
     """
+    if takes_gpu_kernels(scores):
+        if occupancy is not None:
+            assign(occupancy, 0)
+        kernels("ctc", "cuda").run(loss, usable, occupancy, scores, lengths, labels, counts)
+        return
+    lengths, counts = to_host(lengths), to_host(counts)
     if len(lengths) != len(counts) or any(k.max() * len(k) > len(m) for k, m in ((lengths, scores), (counts, labels))):
         raise ValueError(f"the lengths {lengths} and {counts} do not fit {len(scores)} scores and {len(labels)} labels")
     xp, host, numbers = array_module(scores), to_host(scores), to_host(labels)[:, 0]
@@ -108,9 +119,9 @@ def context_rows(lengths: Matrix, times: Matrix, offsets: Sequence[int]) -> Matr
 
 
 @cache
-def kernels(module: str) -> Any:
+def kernels(module: str, device: str = "cpu") -> Any:
     """Numba is slow to import, and not every command needs it."""
-    return importlib.import_module(f"nervpy.cumat.cpu.{module}")
+    return importlib.import_module(f"nervpy.cumat.{device}.{module}")
 
 
 @rowwise

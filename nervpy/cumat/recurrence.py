@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 from functools import cached_property
 
-from nervpy.cumat import threads
+from nervpy.cumat import lanes, threads
 from nervpy.cumat.cell import TracedCell, state_matrix
 from nervpy.cumat.derive import transposed
-from nervpy.cumat.device import Device, Matrix, Workspace, takes_kernels
+from nervpy.cumat.device import Device, Matrix, Workspace, kernels_for
 from nervpy.cumat.functions import finite_or_zero, where
-from nervpy.cumat.matrix import mul
+from nervpy.cumat.matrix import add, mul
 from nervpy.cumat.program import Runner
-from nervpy.cumat.rowwise import rowwise
+from nervpy.cumat.rowwise import assign, rowwise
 from nervpy.cumat.runners import make_runner
 from nervpy.cumat.trace import Value
 from nervpy.errors import NervpyError
@@ -18,6 +18,8 @@ from nervpy.errors import NervpyError
 # The products outside the time loop take this many rows at once: enough to run at full speed, and few enough
 # that their results are still in the cache when the loop reads them.
 RANGE_ROWS = 512
+# On a GPU, the next layer starts on a range while this one goes on. Each range costs a launch and a load of weights.
+GPU_RANGE_STEPS, GPU_RANGES = 20, 6
 
 
 @rowwise
@@ -32,13 +34,13 @@ class Recurrence:
         self, cell: TracedCell, shapes: Mapping[str, tuple[int, int]], device: Device, reverse: bool = False
     ) -> None:
         self.cell, self.device, self.reverse = cell, device, reverse
-        self.range_rows = RANGE_ROWS
+        self.range_rows, self.most_ranges = RANGE_ROWS, GPU_RANGES
         self.integer_products = False  # for inference with weights that never change
         self.state: dict[str, Matrix] = {}
         self.state_error: dict[str, Matrix] = {}
         self._shapes, self._has_kept = shapes, False
         self._work = Workspace(device)
-        self._runners: dict[tuple[str, bool], Runner] = {}
+        self._runners: dict[tuple[str, str | None], Runner] = {}
         self._frames: dict[str, Matrix] = {}
         self._constants: Mapping[str, Matrix] = {}
 
@@ -53,11 +55,13 @@ class Recurrence:
 
     def start(self, streams: int, keep: Matrix | None = None) -> None:
         """Zero the state, except for what is finite in the streams that have a 1 in the column `keep`."""
-        for name, width in self.cell.states.items():
-            if keep is None:
-                self.state[name] = self._work.zeros(state_matrix(name, "carried"), streams, width)
-            else:
-                _kept(self.state[name], keep, out=self.state[name])
+        with lanes.lane(self):
+            for name, width in self.cell.states.items():
+                state = self.state[name] = self._work.matrix(state_matrix(name, "carried"), streams, width)
+                if keep is None:
+                    assign(state, 0)
+                else:
+                    _kept(state, keep, out=state)
 
     def forward(self, x: Matrix, y: Matrix, live: Matrix, constants: Mapping[str, Matrix], keep: bool) -> None:
         """`constants` are the parameters and whatever else the step loads. Only with `keep` can `backward` follow."""
@@ -66,21 +70,23 @@ class Recurrence:
         for name, width in self.cell.kept.items():
             self._frames[name] = self._work.matrix(name, rows if keep else streams, width)
         histories = {name: self._history(name, "", rows, self._frames) for name in self.cell.states}
-        for name, (first, _) in histories.items():
-            first[...] = self.state[name]
         if self.integer_products:
             runner, multiply = self._integer_path
         else:
             runner, multiply = self._runner("forward", x, y), lambda out, x, name: mul(out, x, constants[name])
             runner.set_weights(constants)
-        for part in self._ranges(self.reverse):
-            buffers = self._buffers(part, y=y)
-            for name in self.cell.input_weights:
-                product = buffers[f"x@{name}"] = self._work.matrix(f"x@{name}", len(x[part]), self._shapes[name][1])
-                multiply(product, x[part], name)
-            runner.run(buffers, len(x[part]) // streams, streams, self.reverse)
-        for name, (_, last) in histories.items():
-            self.state[name][...] = last
+        with lanes.lane(self):
+            for name, (first, _) in histories.items():
+                assign(first, self.state[name])
+            for part in self._ranges(self.reverse):
+                buffers = self._buffers(part, y=y)
+                with lanes.lane((self, "input")):
+                    for name in self.cell.input_weights:
+                        buffers[f"x@{name}"] = self._for_range(f"x@{name}", part, self._shapes[name][1])
+                        multiply(buffers[f"x@{name}"], x[part], name)
+                runner.run(buffers, (part.stop - part.start) // streams, streams, self.reverse)
+            for name, (_, last) in histories.items():
+                assign(self.state[name], last)
 
     def backward(
         self, dy: Matrix, dx: Matrix | None, add_to_dx: bool = False, final_error: Mapping[str, Matrix] | None = None
@@ -88,37 +94,51 @@ class Recurrence:
         """`final_error` is the gradient at the final state, if later steps have sent one back."""
         if not self._has_kept:
             raise NervpyError("back_propagate needs a propagate in training before it")
-        for gradient in self.gradients.values():
-            gradient.fill(0)
-        for name, width in self.cell.states.items():
-            self.state_error[name] = self._work.matrix(state_matrix(name, "error"), self.streams, width)
-            self.state_error[name][...] = (final_error or {}).get(name, 0)
         runner = self._runner("backward", dy, self._frames["x"])
         runner.set_weights({transposed(name): self._constants[name].T for name in self._shapes})
-        for part in self._ranges(not self.reverse):
-            buffers = self._backward_range(runner, part, dy)
-            started = add_to_dx
-            for weights, operand, error in self.cell.weight_uses:
-                mul(self.gradients[weights], buffers[operand].T, buffers[error], plus=self.gradients[weights])
-                if operand == "x" and dx is not None:
-                    mul(dx[part], buffers[error], self._constants[weights].T, plus=dx[part] if started else None)
-                    started = True
-            if dx is not None and ("dx" in buffers or not started):
-                dx[part] = (dx[part] if started else 0) + buffers.get("dx", 0)
+        with lanes.lane(self):
+            for gradient in self.gradients.values():
+                assign(gradient, 0)
+            for name, width in self.cell.states.items():
+                self.state_error[name] = self._work.matrix(state_matrix(name, "error"), self.streams, width)
+                assign(self.state_error[name], (final_error or {}).get(name, 0))
+            for part in self._ranges(not self.reverse):
+                buffers = self._backward_range(runner, part, dy)
+                if dx is not None:
+                    with lanes.lane((self, "input")):
+                        self._input_error(dx[part], buffers, add_to_dx)
+                with lanes.lane((self, "weights")):
+                    for weights, operand, error in self.cell.weight_uses:
+                        mul(self.gradients[weights], buffers[operand].T, buffers[error], plus=self.gradients[weights])
+
+    def _input_error(self, dx: Matrix, buffers: Mapping[str, Matrix], started: bool) -> None:
+        for weights, _, error in (use for use in self.cell.weight_uses if use.operand == "x"):
+            mul(dx, buffers[error], self._constants[weights].T, plus=dx if started else None)
+            started = True
+        if not started:
+            assign(dx, buffers.get("dx", 0))
+        elif "dx" in buffers:
+            add(dx, [dx, buffers["dx"]])
 
     def _backward_range(self, runner: Runner, part: slice, dy: Matrix) -> dict[str, Matrix]:
         buffers, rows = self._buffers(part, dy=dy), part.stop - part.start
         buffers |= {f"d{name}": gradient for name, gradient in self.gradients.items()}
-        buffers |= {name: self._work.matrix(name, rows, width) for name, width in self.cell.errors.items()}
+        buffers |= {name: self._for_range(name, part, width) for name, width in self.cell.errors.items()}
         histories = {name: self._history(name, "error.", rows, buffers) for name in self.cell.states}
         for name in self.cell.summed:
-            buffers[name].fill(0)
+            assign(buffers[name], 0)
         for name, (_, last) in histories.items():
-            last[...] = self.state_error[name]
+            assign(last, self.state_error[name])
         runner.run(buffers, rows // self.streams, self.streams, not self.reverse)
         for name, (first, _) in histories.items():
-            self.state_error[name][...] = first
+            assign(self.state_error[name], first)
         return buffers
+
+    def _for_range(self, name: str, part: slice, width: int) -> Matrix:
+        """The CPU reuses one range's memory, which stays in the cache. A GPU's ranges overlap in time."""
+        if self.device.name == "cpu":
+            return self._work.matrix(name, part.stop - part.start, width)
+        return self._work.matrix(name, len(self._frames["x"]), width)[part]
 
     def _history(self, name: str, role: str, rows: int, buffers: dict[str, Matrix]) -> tuple[Matrix, Matrix]:
         """Add a state's `old` and `new` to `buffers`, as views a step apart. Returns the first old and the last new."""
@@ -150,14 +170,19 @@ class Recurrence:
         return runner, lambda out, x, name: integer_rows.multiply_floats(out, x, packed[name])
 
     def _runner(self, program: str, *given: Matrix) -> Runner:
-        key = program, self.cell.is_fusable and takes_kernels(*given)
+        key = program, kernels_for(*given) if self.cell.is_fusable else None
         if key not in self._runners:
-            self._runners[key] = make_runner(getattr(self.cell, program), fused=key[1])
+            self._runners[key] = make_runner(getattr(self.cell, program), key[1])
         return self._runners[key]
 
     def _ranges(self, reverse: bool) -> list[slice]:
         rows = len(self._frames["x"])
-        return threads.cut(rows, rows // self.range_rows, self.streams)[:: -1 if reverse else 1] if rows else []
+        count = (
+            rows // self.range_rows
+            if self.device.name == "cpu"
+            else min(rows // self.streams // GPU_RANGE_STEPS, self.most_ranges)
+        )
+        return threads.cut(rows, count, self.streams)[:: -1 if reverse else 1] if rows else []
 
     def _buffers(self, part: slice, **frames: Matrix) -> dict[str, Matrix]:
         rows = len(self._frames["x"])

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.cumat import threads
+from nervpy.cumat import lanes, threads
 from nervpy.cumat.derive import Gradients
-from nervpy.cumat.device import Matrix, array_module, takes_kernels
+from nervpy.cumat.device import Matrix, array_module, kernels_for, takes_gpu_kernels
 from nervpy.cumat.program import Program, Runner, Store
 from nervpy.cumat.runners import make_runner
 from nervpy.cumat.trace import SCALAR, Slot, Value, as_value, load, spread
@@ -45,31 +45,29 @@ class rowwise:
                 buffers[f"in{k}"] = arg
                 widths.append(arg.shape[1])
         like = buffers["out0"]
-        if numbers:
-            buffers["numbers"] = array_module(like).asarray([numbers], like.dtype)
-        fused = takes_kernels(*buffers.values())
+        kernels = kernels_for(*buffers.values())
+        if numbers:  # a GPU's kernels take them by value
+            buffers["numbers"] = (np if kernels else array_module(like)).asarray([numbers], like.dtype)
         shapes = tuple(widths), tuple(m.shape[1] for m in outputs + totals), len(outputs)
-        if (key := (shapes, fused, *options.items())) not in self._runners:
+        if (key := (shapes, kernels, *options.items())) not in self._runners:
             program = self._trace(*shapes, options)
             summed = [
                 k for k in range(len(outputs)) if any(s.accumulate and s.slot.buffer == f"out{k}" for s in program)
             ]
-            self._runners[key] = make_runner(program, fused), summed
+            self._runners[key] = make_runner(program, kernels), summed
         runner, summed = self._runners[key]
         for k in summed:
-            outputs[k].fill(0)
+            assign(outputs[k], 0)
         heights = list(map(len, buffers.values()))
         rows = min(heights) and max(heights)
-        if not fused:
-            runner.run(buffers, min(rows, 1), rows)
+        if kernels != "cpu":
+            for part in lanes.as_written([arg for arg in args if not isinstance(arg, NUMBERS)], rows) if rows else ():
+                runner.run(_rows(buffers, part), 1, part.stop - part.start)
         elif totals or rows * like.shape[1] < THREADED_FROM:
             runner.run(buffers, rows, 1)
         else:
-
-            def run_part(part: slice) -> None:
-                runner.run({k: m[part] if len(m) > 1 else m for k, m in buffers.items()}, part.stop - part.start, 1)
-
-            threads.parallel_map(run_part, threads.cut(rows, threads.available()))
+            parts = threads.cut(rows, threads.available())
+            threads.parallel_map(lambda part: runner.run(_rows(buffers, part), part.stop - part.start, 1), parts)
 
     def gradient(self, *positions: int, masked: bool = False) -> "rowwise":
         """The function from (gradient at the result, arguments) to the gradients at the arguments in `positions`.
@@ -106,6 +104,21 @@ class rowwise:
                 raise ValueError(f"a result of width {value.width} does not fit a matrix of {outputs[k]} columns")
             stores.append(Store(slot, spread(value, width), accumulate or k >= kept))
         return tuple(stores)
+
+
+def assign(out: Matrix, values: Matrix | float) -> None:
+    """`out[...] = values`, in a form that a GPU's lanes can follow."""
+    if takes_gpu_kernels(out):
+        _copy(values, out=out)
+    else:
+        out[...] = values
+
+
+_copy = rowwise(lambda x: x)
+
+
+def _rows(buffers: dict[str, Matrix], part: slice) -> dict[str, Matrix]:
+    return {name: matrix[part] if len(matrix) > 1 else matrix for name, matrix in buffers.items()}
 
 
 def _as_tuple(items: Any) -> tuple[Any, ...]:

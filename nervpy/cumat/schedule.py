@@ -46,10 +46,12 @@ class Schedule:
 
         stages = {store: self._stage[store.value] for store in program}
         stages |= {store: self._stage[store.value] - 1 for store in reductions}
-        self.phases: list[Product | Loop] = []
-        for stage in range(max(stages.values()) + 1):
-            self.phases += [product for product, at in products.items() if at == stage]
-            self.phases += self._loops(stage, stages)
+        self.blocks = {slot.buffer: slot.blocks for slot in self._homes.values()}
+        self.stages: list[list[Product | Loop]] = [
+            [*(product for product, at in products.items() if at == stage), *self._loops(stage, stages)]
+            for stage in range(max(stages.values()) + 1)
+        ]
+        self.phases = [phase for stage in self.stages for phase in stage]
 
     def _place(self, values: list[Value]) -> dict[Product, int]:
         """Find the first stage at which each value is known."""

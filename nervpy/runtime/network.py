@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from nervpy.core import Criterion, DAGLayer, GConf, Layout, ParamRepo
 from nervpy.core.graph import Graph
 from nervpy.cumat import Matrix, ranks, threads, to_host
+from nervpy.cumat.device import Conditions, conditions, setting
 from nervpy.data.sequences import Batch
 
 Result = TypeVar("Result")
@@ -16,6 +18,7 @@ Totals = dict[str, dict[str, float]]  # each criterion's statistics
 
 # With larger weights and few rows, a copy of the gradients for each shard costs more than threaded products do.
 SHARDED_WEIGHTS = 1 << 22
+LOOPS_AT_ONCE = 4  # on a GPU: the directions of one layer, or else this many layers
 STREAMS_A_SHARD = 4  # beyond two shards, fewer streams would leave the product's tiles empty
 
 
@@ -25,18 +28,25 @@ class Shard:
     def __init__(self, dag: DAGLayer, names: list[str]) -> None:
         self.dag, self.names = dag, names
 
-    def propagate(self, batch: Batch, streams: slice) -> None:
-        dag, ids = self.dag, batch.first_stream + np.arange(batch.streams)[streams]
+    def load(self, batch: Batch, streams: slice) -> None:
+        """Take this shard's share of the batch, on the host."""
+        self.stream_ids = batch.first_stream + np.arange(batch.streams)[streams]
         resets = None if batch.resets is None or batch.resets.all() else batch.resets[streams]
-        layouts, self.inputs, self.stream_ids = [], [], ids
-        for name in self.names:
-            values, lengths = batch.inputs[name]
-            layouts.append(
-                Layout(
-                    len(values), lengths[streams], resets, ids, None if batch.scored is None else batch.scored[streams]
-                )
-            )
-            self.inputs.append(dag.device.from_host(values[:, streams]).reshape(-1, values.shape[2]))
+        scored, inputs = (
+            None if batch.scored is None else batch.scored[streams],
+            [batch.inputs[name] for name in self.names],
+        )
+        self.given = [
+            Layout(len(values), lengths[streams], resets, self.stream_ids, scored) for values, lengths in inputs
+        ]
+        self._values = [values[:, streams] for values, _ in inputs]
+
+    def propagate(self, batch: Batch, streams: slice) -> None:
+        self.load(batch, streams)
+        dag, layouts = self.dag, self.given
+        self.inputs = [dag.device.fed(partial(self._rows, k)) for k in range(len(layouts))]
+        if dag.device.name != "cpu":
+            layouts = [layout.following(partial(self._layout, k)) for k, layout in enumerate(layouts)]
         self.layouts = dag.set_layout(*layouts)
         shapes = [(layout.rows, width) for layout, width in zip(self.layouts, dag.dim_out)]
         self.outputs = [dag.work.matrix(("result", k), *shape) for k, shape in enumerate(shapes)]
@@ -46,6 +56,12 @@ class Shard:
         """Each stream's frames at the first output."""
         steps = self.layouts[0].by_step(to_host(self.outputs[0]))
         return [steps[:length, stream].copy() for stream, length in enumerate(self.layouts[0].lengths)]
+
+    def _rows(self, port: int) -> Matrix:
+        return self._values[port].reshape(-1, self._values[port].shape[2])
+
+    def _layout(self, port: int) -> Layout:
+        return self.given[port]
 
 
 class Network:
@@ -63,6 +79,11 @@ class Network:
         self._resumed_state: Mapping[str, Matrix] = {}
         self.graph, self.dag = graph, self.shards[0].dag
         is_large = not self.dag.has_memory and sum(param.trans.size for param in params) > SHARDED_WEIGHTS
+        loops = [layer.time_loops for layer in self.dag.leaves()]
+        self._conditions = Conditions(
+            gconf.working_precision,
+            max(*loops, 1) if max(loops, default=0) > 1 else min(max(sum(loops), 1), LOOPS_AT_ONCE),
+        )
         self._is_whole = gconf.device.name != "cpu" or (training and (self.dag.whole_batch or is_large))
 
     def on_shards(self, batch: Batch, work: Callable[[Shard], Result]) -> list[Result]:
@@ -81,7 +102,8 @@ class Network:
                 self.shards[k].propagate(batch, slice(k, None, count))
                 return work(self.shards[k])
 
-        return threads.parallel_map(run, range(count))
+        with setting(conditions, self._conditions):
+            return threads.parallel_map(run, range(count))
 
     def run(self, batch: Batch) -> list[Matrix]:
         """Each stream's output frames."""

@@ -14,7 +14,7 @@ from nervpy.runtime.model import Model
 from nervpy.validation import to_table
 
 # These may change. The data's place and splits are not compared either, but its content is.
-FREE_KEYS = ("epochs", "threads", "checkpoint_minutes", "tensorboard", "start_from")
+FREE_KEYS = ("epochs", "threads", "checkpoint_minutes", "tensorboard", "precision", "start_from")
 DATA_KEYS = ("length_tolerance", "mix")
 
 

@@ -1,17 +1,25 @@
 """One training step: the same code for `train` and for `bench`."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nervpy import cumat
 from nervpy.core import GConf, ParamRepo
 from nervpy.core.gradients import GradientSet
 from nervpy.core.graph import Graph
-from nervpy.core.optimizers import Guard, take_step
-from nervpy.cumat import ranks
+from nervpy.core.guard import Guard
+from nervpy.core.optimizers import apply_gradients, count_step
+from nervpy.cumat import Value, ranks
 from nervpy.data.sequences import Batch
 from nervpy.runtime.network import Network, Shard
 from nervpy.runtime.targets import Targets
+from nervpy.training.replay import bucketed, replay_obstacle
+
+if TYPE_CHECKING:
+    from nervpy.cumat.cuda.recorder import Recorder
 
 
 class Learner:
@@ -19,29 +27,73 @@ class Learner:
         self.gconf, self.network = gconf, Network(graph, widths, params, gconf, training=True)
         self._targets = Targets(self.network.dag, graph.inputs)
         self.gradients: dict[Shard, GradientSet] = {}
-        self.guard = Guard(gconf.device)
+        self.guard = Guard(gconf.device, scales_loss=gconf.working_precision == "float16")
+        self._obstacle = None if gconf.device.name == "cpu" else replay_obstacle(self.network.dag)
+        self.recorder: Recorder | None = None
+        if gconf.device.name != "cpu" and not self._obstacle:
+            from nervpy.cumat.cuda import recorder
+
+            self.recorder = recorder.Recorder()
+
+    @property
+    def slowness(self) -> str | None:
+        """Why a GPU is not used as well as it could be."""
+        failure = self.recorder and self.recorder.failure
+        return (
+            f"steps are not replayed as CUDA graphs, as recording one failed: {failure}" if failure else self._obstacle
+        )
 
     def step(self, batch: Batch) -> None:
         """Minimises the criteria's weighted sum, each a mean over the real frames of the whole batch."""
         lengths = {name: sequences.lengths for name, sequences in batch.inputs.items()}
-        counts = self._targets.survey(lengths, lambda name: batch.inputs[name].unpad(), batch.scored)
-        weights = [
-            k.weight / max(count, 1)
-            for (k, _), count in zip(self._targets.criteria, ranks.summed([count for count, _ in counts]))
+        found = self._targets.survey(lengths, lambda name: batch.inputs[name].unpad(), batch.scored)
+        counts = ranks.summed([count for count, _ in found])
+        self._weights = [
+            criterion.weight / max(count, 1) for (criterion, _), count in zip(self._targets.criteria, counts)
         ]
-        total, *others = self.network.on_shards(batch, lambda shard: self._backward(shard, weights))
-        total.absorb(others)
-        with np.errstate(all="ignore"):
-            take_step(total, self.gconf, guard=self.guard)
+        if self.recorder:
+            self._replay(self.recorder, bucketed(batch, self.network.dag, self.network.graph.inputs))
+        else:
+            self._compute(batch)
+        if ranks.size() > 1:
+            ranks.add_up(self._total.flat)
+            self._apply()
+        count_step(self._total, self.gconf)
 
-    def _backward(self, shard: Shard, weights: list[float]) -> GradientSet:
-        dag = shard.dag
+    def _replay(self, recorder: "Recorder", batch: Batch) -> None:
+        (shard,) = self.network.shards
+        shard.load(batch, slice(None))  # where a graph's feeds find it
+        shape = tuple((k.steps, k.streams, k.is_padded, k.resets is None, k.scored is None) for k in shard.given)
+        recorder.run(shape, lambda: self._compute(batch))
+
+    def _compute(self, batch: Batch) -> None:
+        """All that can be done without the other ranks."""
+        self._total, *others = self.network.on_shards(batch, self._backward)
+        self._total.absorb(others)
+        if ranks.size() == 1:
+            self._apply()
+
+    def _apply(self) -> None:
+        with np.errstate(all="ignore"):
+            apply_gradients(self._total, self.gconf, guard=self.guard)
+
+    def _weight(self, criterion: int) -> float:
+        return self._weights[criterion]
+
+    def _backward(self, shard: Shard) -> GradientSet:
+        dag, device = shard.dag, shard.dag.device
         if shard not in self.gradients:
-            self.gradients[shard] = GradientSet(dag.get_params(), dag.device)
+            self.gradients[shard] = GradientSet(dag.get_params(), device)
         errors = [dag.work.matrix(("weight", k), len(output), 1) for k, output in enumerate(shard.outputs)]
-        for error, weight, layout in zip(errors, weights, shard.layouts):
-            dag.device.xp.multiply(layout.counted(dag.device), weight, out=error)
+        for k, (error, layout) in enumerate(zip(errors, shard.layouts)):
+            weight = device.number(partial(self._weight, k))
+            _weighed(layout.counted(device), weight, self.guard.loss_scale, out=error)
         dag.back_propagate(errors, [], shard.inputs, shard.outputs)
         with self.gradients[shard].collecting():
             dag.update(errors, shard.inputs, shard.outputs)
         return self.gradients[shard]
+
+
+@cumat.rowwise
+def _weighed(counted: Value, weight: Value, loss_scale: Value) -> Value:
+    return counted * weight * loss_scale

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nervpy import terminal
 from nervpy.core import GConf, ParamRepo
 from nervpy.cumat import Device, ranks, threads, to_host
+from nervpy.cumat.device import Precision
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.recipe.wiring import Wiring
 from nervpy.training.step import Learner
 
 MIN_STEPS, MIN_SECONDS = 5, 1.0
+GPU_STEPS = 5  # between two waits for the GPU, as in the peer's benchmark
 LAYER_NORM = "layer_norm=true, peephole=true, projection_bias=true"
 
 
@@ -39,7 +42,7 @@ WORKLOADS = {
 }
 
 
-def prepare(workload: Workload, device: Device) -> tuple[Learner, Batch]:
+def prepare(workload: Workload, device: Device, precision: Precision = "tf32") -> tuple[Learner, Batch]:
     body, inputs, classes, steps, streams = workload
     widths, rng, lengths = {"x": inputs, "label": 1}, np.random.default_rng(0), np.full(streams, steps)
     wiring = Wiring({}, {}, {name: {} for name in widths})
@@ -50,16 +53,19 @@ def prepare(workload: Workload, device: Device) -> tuple[Learner, Batch]:
     }
     own = ranks.share(streams)
     batch = Batch({name: Sequences(each[:, own], lengths[own]) for name, each in values.items()}, None, own.start)
-    return Learner(graph, widths, ParamRepo(), GConf(device=device, lrate=0.01)), batch
+    return Learner(graph, widths, ParamRepo(), GConf(device=device, lrate=0.01, precision=precision)), batch
 
 
-def step_ms(workload: Workload, device: Device) -> float:
-    (learner, batch), times = prepare(workload, device), list[float]()
-    last = list(learner.network.dag.get_params())[-1]
+def step_ms(workload: Workload, device: Device, precision: Precision = "tf32") -> float:
+    (learner, batch), times = prepare(workload, device, precision), list[float]()
+    steps = 1 if device.name == "cpu" else GPU_STEPS
     with threads.own_the_cores(None):
-        while len(times) < 2 + MIN_STEPS or ranks.summed([sum(times[2:]) < MIN_SECONDS])[0]:
+        while len(times) < 2 + MIN_STEPS or ranks.summed([steps * sum(times[2:]) < MIN_SECONDS])[0]:
             started = time.perf_counter()
-            learner.step(batch)
-            to_host(last.trans)  # waits for a GPU
-            times.append(time.perf_counter() - started)
+            for _ in range(steps):
+                learner.step(batch)
+            to_host(learner.guard.loss_scale)  # waits for a GPU
+            times.append((time.perf_counter() - started) / steps)
+    if learner.slowness:
+        terminal.say(learner.slowness)
     return 1e3 * statistics.median(times[2:])

@@ -4,7 +4,7 @@ from helpers import close
 
 from nervpy import GConf, Param
 from nervpy.core.gradients import GradientSet
-from nervpy.core.optimizers import take_step
+from nervpy.core.optimizers import apply_gradients
 from nervpy.core.param import BIAS, LINEAR
 
 
@@ -46,5 +46,5 @@ def test_clipping_by_norm_spans_all_parameters(limit, factor):
     with gradients.collecting():
         a.update(np.float32([[6]]))
         b.update(np.float32([[8]]))
-    take_step(gradients, gconf, scale=0.5)
+    apply_gradients(gradients, gconf, scale=0.5)
     close([a.trans.item(), b.trans.item()], [-3 * factor, -4 * factor])

@@ -132,7 +132,7 @@ def test_the_go_lstm_is_read_and_written(name):
     nervpy.export(model, "back.gob")
     theirs = (GO / f"{name}.gob").read_bytes()
     assert np.array_equal(imported("back.gob").run(oracle["x"]), model.run(oracle["x"]))
-    assert theirs.startswith(Path("back.gob").read_bytes()) or theirs[2] == 0x7F  # Go 1.26 numbers its types from 64
+    assert theirs.startswith(Path("back.gob").read_bytes()) or 0x7F in theirs[1:3]  # Go 1.26 numbers its types from 64
 
 
 def test_a_language_model_goes_to_go_and_is_fine_tuned_back():

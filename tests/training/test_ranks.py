@@ -116,7 +116,7 @@ from nervpy.data.speech_files import ark
 cache.MEMORY_BYTES, reads, read = 0, [], ark.Entry.read
 ark.Entry.read = lambda self: reads.append(1) or read(self)
 nervpy.train("hybrid.toml", set={"gconf.epochs": 20})
-print(len(reads))
+print(f" {len(reads)} ")
 """
     counts = list(map(int, run_program(2, source).stdout.split()))
     assert len(counts) == 2 and max(counts) < 0.75 * 20 * len(features)

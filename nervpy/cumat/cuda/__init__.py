@@ -1,0 +1,1 @@
+"""Triton kernels for float32 on a GPU, launched from CuPy, with cuBLAS for the large products."""

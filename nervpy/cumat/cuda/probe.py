@@ -1,0 +1,57 @@
+"""Tries the kernels once on this GPU, so that where they cannot run the plain CuPy path does."""
+
+from contextvars import Context
+
+import numpy as np
+
+from nervpy.cumat.device import Device, to_host
+from nervpy.cumat.functions import standardize, tanh
+from nervpy.cumat.plain import PlainRunner
+from nervpy.cumat.program import Runner, Store
+from nervpy.cumat.trace import Slot, Weights, load
+
+LEAST_CAPABILITY = 80
+STEPS, STREAMS, WIDTH = 3, 5, 40
+_verdicts: list[str | None] = []
+
+
+def obstacle() -> str | None:
+    """Why the kernels cannot be used, if they cannot."""
+    if not _verdicts:
+        _verdicts.append(None)  # the trial itself asks
+        _verdicts[0] = Context().run(_trial)  # free of any precision or recording that the caller has set
+    return _verdicts[0]
+
+
+def _trial() -> str | None:
+    try:
+        import triton  # noqa: F401
+
+        from nervpy.cumat.cuda.launcher import chip
+
+        if chip().capability < LEAST_CAPABILITY:
+            return f"its compute capability is below {LEAST_CAPABILITY / 10}"
+        return None if _agrees() else "a trial of the kernels gave wrong numbers"
+    except Exception as error:  # a missing package, or a Triton, driver or library that does not fit
+        return f"{type(error).__name__}: {error}"
+
+
+def _agrees() -> bool:
+    """A small time loop whose programs must meet, and a product."""
+    from nervpy.cumat.cuda import blas
+    from nervpy.cumat.cuda.driver import TritonRunner
+
+    program = (
+        Store(Slot("state.new"), tanh(standardize(load(Slot("state.old"), WIDTH) @ Weights("w", WIDTH, WIDTH)))),
+    )
+    start, w = (np.random.default_rng(0).standard_normal((rows, WIDTH)) for rows in ((STEPS + 1) * STREAMS, WIDTH))
+
+    def history(runner: Runner, device: Device) -> np.ndarray:
+        rows = device.from_host(start)
+        runner.set_weights({"w": device.from_host(w)})
+        runner.run({"state.old": rows[:-STREAMS], "state.new": rows[STREAMS:]}, STEPS, STREAMS)
+        return rows
+
+    gpu = Device("cuda")
+    blas.multiply(history(TritonRunner(program), gpu), gpu.from_host(w).T, False, found := gpu.zeros(*start.shape))
+    return bool(np.allclose(to_host(found), history(PlainRunner(program), Device()) @ w.T, atol=1e-2))
