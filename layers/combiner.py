@@ -1,12 +1,13 @@
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
+
+from annotated_types import Gt, Le
 
 from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
 from nervpy.core.description import Description
 from nervpy.cumat import Value
 from nervpy.errors import NervpyError
-from nervpy.validation import Count
 
 
 @register_layer("combiner")
@@ -17,7 +18,7 @@ class CombinerLayer(Layer):
     kernel = "fused"
     examples = (([5, 5], {"lambdas": [0.7, -0.4], "outputs": 3}), ([4], {}))
 
-    def setup(self, lambdas: list[float] | None = None, *, outputs: Count = 1) -> None:
+    def setup(self, lambdas: list[float] | None = None, *, outputs: Annotated[int, Gt(0), Le(1000)] = 1) -> None:
         self.require_equal_widths()
         self.lambdas = [1.0] * len(self.dim_in) if lambdas is None else lambdas
         if len(self.lambdas) != len(self.dim_in):

@@ -58,9 +58,18 @@ def first_line(path: Path) -> str:
         return file.read(1 << 16).decode("utf-8-sig", "replace").strip().partition("\n")[0].strip()
 
 
+def is_special(path: Path) -> bool:
+    """A named pipe or a device, which is written to and never replaced."""
+    return path.is_fifo() or path.is_char_device()
+
+
 @contextmanager
 def writing_atomically(path: Path) -> Iterator[BinaryIO]:
     """Whatever happens, `path` holds either all of its old content or all of the new."""
+    if is_special(path):
+        with accessing(path), path.open("wb") as file:
+            yield file
+        return
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     with accessing(path):
         try:

@@ -248,9 +248,10 @@ def quantize(model: str, as_json: bool, **options: Any) -> None:
 @click.option(
     "-o", "--out", metavar="FILE", required=True, help="NAME.onnx, .tflite, .nerv, .gob, or .safetensors for PyTorch."
 )
-def export(model: str, out: str, as_json: bool) -> None:
+@click.option("--overwrite", is_flag=True, help="Replace FILE, whatever it holds.")
+def export(model: str, out: str, overwrite: bool, as_json: bool) -> None:
     """Write MODEL for another runtime, after checking it there."""
-    emit(nervpy.export(model, out), as_json, reports.exporting)
+    emit(nervpy.export(model, out, overwrite=overwrite), as_json, reports.exporting)
 
 
 @command

@@ -28,7 +28,8 @@ class _World:
     comm: Any = None
     rank, size = 0, 1
     local_rank = 0  # among those on this machine
-    takes_device_buffers = False
+    local_size = 1
+    takes_device_buffers = is_leaving = False
     work: dict[Device, Workspace] = {}  # noqa: RUF012
 
 
@@ -42,6 +43,16 @@ def size() -> int:
 
 def local_rank() -> int:
     return _World.local_rank
+
+
+def local_size() -> int:
+    return _World.local_size
+
+
+def agree_to_leave() -> None:
+    """Wait for all the ranks, which are about to raise the same exception, so none needs to stop the others."""
+    gathered(None)
+    _World.is_leaving = True
 
 
 @contextmanager
@@ -59,12 +70,15 @@ def joined() -> Iterator[None]:
         )
     local = comm.Split_type(MPI.COMM_TYPE_SHARED)
     _World.comm, _World.rank, _World.size, _World.local_rank = comm, comm.rank, comm.size, local.rank
+    _World.local_size, _World.is_leaving = local.size, False
     _World.takes_device_buffers = all(gathered(_is_cuda_aware()))
     sharing = local.allgather(threads.cores()).count(threads.cores())  # ranks that may run on these same cores
     try:
         with threads.limited_to(max(1, len(threads.cores()) // sharing)):
             yield
-    except Exception as error:
+    except BaseException as error:
+        if _World.is_leaving or isinstance(error, GeneratorExit):
+            raise
         time.sleep(FIRST_RANKS_LEAD * bool(comm.rank))  # an error that every rank meets is then printed once
         is_mistake = isinstance(error, NervpyError)
         print(
@@ -74,9 +88,8 @@ def joined() -> Iterator[None]:
         )
         comm.Abort(2 if is_mistake else 1)
     finally:
-        _World.comm, _World.rank, _World.size, _World.local_rank = (
-            before[k] for k in ("comm", "rank", "size", "local_rank")
-        )
+        for name in ("comm", "rank", "size", "local_rank", "local_size"):
+            setattr(_World, name, before[name])
 
 
 def share(count: int) -> slice:

@@ -13,7 +13,7 @@ from nervpy.data.clips import Clips
 from nervpy.data.fourier import scaled_rfft
 from nervpy.data.noise import Noise, NoiseSettings, Probability
 from nervpy.data.sequences import Sequences
-from nervpy.validation import NotNegative, Whole, check_range
+from nervpy.validation import Milliseconds, NotNegative, Whole, check_range
 
 Factor = Annotated[float, Ge(0.25), Le(4)]
 
@@ -32,7 +32,7 @@ class ReverbSettings:
 class AugmentSettings:
     # On the waveform, so features are computed anew in each epoch.
     speed: tuple[Factor, Factor] | None = None
-    shift_ms: NotNegative = 0.0
+    shift_ms: Milliseconds = 0.0
     reverb: ReverbSettings | None = None
     noise: NoiseSettings | None = None
     # On cached features, at almost no cost.

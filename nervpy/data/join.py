@@ -13,17 +13,18 @@ from nervpy.data.audio import AudioFormat
 from nervpy.data.recordings import Recording
 from nervpy.data.splits import field_of
 from nervpy.data.utterance import Utterance
-from nervpy.validation import NotNegative, check_range
+from nervpy.validation import Milliseconds, SettingError, check_range
 
 Words = Annotated[int, Gt(0), Le(1000)]
 Strings = Annotated[int, Gt(0), Le(1_000_000)]
+MAX_WORDS = 20_000_000
 GAP_LEVEL = 1 / 32768  # one step of 16-bit audio: no recording has exact silence
 
 
 @dataclass(frozen=True, kw_only=True)
 class JoinSettings:
     words: tuple[Words, Words] = (3, 7)
-    gap_ms: tuple[NotNegative, NotNegative] = (20.0, 150.0)
+    gap_ms: tuple[Milliseconds, Milliseconds] = (20.0, 150.0)
     by: str = "speaker"  # a string's recordings agree in this field
     train: Strings = 3000  # strings in each set
     valid: Strings = 300
@@ -32,6 +33,8 @@ class JoinSettings:
     def __post_init__(self) -> None:
         check_range("words", self.words)
         check_range("gap_ms", self.gap_ms)
+        if (self.train + self.valid + self.test) * self.words[1] > MAX_WORDS:
+            raise SettingError("words", f"the strings could have more than the limit of {MAX_WORDS:,} words in all")
 
 
 @dataclass(frozen=True, eq=False)

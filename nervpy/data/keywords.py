@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
+
+from annotated_types import Ge, Le
 
 from nervpy.core import randomness
 from nervpy.data.join import JoinedRecording
 from nervpy.data.splits import field_of
 from nervpy.data.utterance import Utterance
 from nervpy.errors import unknown
-from nervpy.validation import Fraction, Whole
+from nervpy.validation import Fraction
 
 SILENCE, UNKNOWN = "silence", "unknown"
 SILENCE_MS, SILENCE_DB = 1000, (-80, -30)
@@ -17,7 +20,7 @@ SILENCE_MS, SILENCE_DB = 1000, (-80, -30)
 @dataclass(frozen=True, kw_only=True)
 class KeywordSettings:
     words: list[str | int]
-    pad_ms: Whole = 400  # of quiet before and after each word, for noise to fill
+    pad_ms: Annotated[int, Ge(0), Le(60_000)] = 400  # of quiet before and after each word, for noise to fill
     silence: Fraction = 0.1  # clips with no word, for each clip with one
     snr: float = 10.0  # in the long recording that scoring makes
 

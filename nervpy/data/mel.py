@@ -15,7 +15,7 @@ from nervpy.cumat import Matrix, context_rows
 from nervpy.data.fourier import scaled_rfft
 from nervpy.data.sequences import Sequences
 from nervpy.errors import NervpyError
-from nervpy.validation import Count, NotNegative, Positive
+from nervpy.validation import Count, NotNegative, Window
 
 INT16_SCALE = 32768
 FLOOR = np.finfo(np.float32).eps
@@ -24,8 +24,8 @@ FRAMES_AT_ONCE = 512
 
 @dataclass(frozen=True, kw_only=True)
 class MelSettings:
-    window_ms: Positive = 25
-    shift_ms: Positive = 10
+    window_ms: Window = 25
+    shift_ms: Window = 10
     bins: Annotated[int, Ge(3), Le(1024)] = 23
     low_hz: NotNegative = 20
     high_hz: float = 0  # zero or less counts down from half the sample rate

@@ -80,7 +80,7 @@ def _find_header(path: Path, lines: list[str], landmarks: Collection[str]) -> tu
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             if any(folded(cell) in landmarks for cell in line.split(delimiter)):
                 return number, delimiter
-    advice = 'name the one with the audio files, as in columns = { audio = "NAME" } under [data]'
+    advice = 'give the one with the audio files such a name, or name it as in columns = { audio = "NAME" } under [data]'
     raise NervpyError(f"{path}: found no header with a column such as {abridge(landmarks, 4)}; {advice}")
 
 

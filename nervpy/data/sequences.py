@@ -61,3 +61,11 @@ class Batch:
     @property
     def streams(self) -> int:
         return len(next(iter(self.inputs.values())).lengths)
+
+    def piece(self, first: int, steps: int) -> "Batch":
+        """So many of the steps, going on from those before."""
+        inputs = {
+            name: Sequences(values[first : first + steps], (lengths - first).clip(0, steps))
+            for name, (values, lengths) in self.inputs.items()
+        }
+        return Batch(inputs, np.zeros(self.streams, bool) if first else self.resets, self.first_stream)

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+from annotated_types import Gt, Le
 
 from nervpy.data.join import JoinSettings
 from nervpy.data.keywords import KeywordSettings
 from nervpy.data.noise import NoiseSettings
 from nervpy.data.splits import Split
-from nervpy.validation import Count, Whole
+from nervpy.validation import Whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +44,7 @@ class DataSettings:
     train: Split | None = None
     valid: Split = 0.1
     test: Split = 0.1
-    sample_rate: Count | None = None  # by default, that of the corpus
+    sample_rate: Annotated[int, Gt(0), Le(768_000)] | None = None  # by default, that of the corpus
     resample: bool = False
     channel: Whole | None = None
     join: JoinSettings | None = None

@@ -20,10 +20,11 @@ class Exported(NamedTuple):
     interface: dict[str, Any] | None = None  # its inputs, outputs and state, if notes go along with it
 
 
-def export(model: PathLike | Model, out: PathLike) -> dict[str, Any]:
+def export(model: PathLike | Model, out: PathLike, *, overwrite: bool = False) -> dict[str, Any]:
     """Write the format that the suffix names: `.onnx`, `.tflite`, `.nerv`, `.gob`, or PyTorch's `.safetensors`.
 
     What else a program needs goes to OUT.json. If the check in the target runtime fails, nothing is written.
+    Without `overwrite`, only an earlier export that has such notes is replaced.
     """
     model, path = model if isinstance(model, Model) else load(model, device="cpu"), Path(out)
     notes = Path(f"{path}.json")
@@ -31,8 +32,9 @@ def export(model: PathLike | Model, out: PathLike) -> dict[str, Any]:
         raise NervpyError(f"{path.parent}: no such folder")
     if (suffix := path.suffix.lower()) not in (known := [f".{name}" for name in formats.modules("to_")]):
         raise unknown("suffix", suffix, known)
-    if suffix == ".safetensors" and path.exists() and not notes.exists():
-        raise NervpyError(f"{path}: exists already, and is not an earlier export; choose another name")
+    if path.exists() and not notes.exists() and not overwrite:
+        advice = "choose another name, or pass --overwrite"
+        raise NervpyError(f"{path}: exists already, and is not known to be an earlier export; {advice}")
     with needs_extra("export", suffix):
         module = importlib.import_module(f"{formats.__name__}.to_{suffix[1:]}")
     with located(f"cannot export {path}"):

@@ -21,6 +21,7 @@ SECTIONS = ("vars", "gconf", "data", "augment", "inputs", "layers", "model")
 MAX_BYTES, MAX_FILES, MAX_DEPTH = 1 << 20, 100, 20
 
 Key = tuple[str, ...]
+OVERRIDE = "--set"
 
 
 class Origin(NamedTuple):
@@ -68,6 +69,9 @@ class Document:
     def origin(self, key: Key) -> Origin:
         return self._origins[key] if key in self._origins else self.origin(key[:-1])
 
+    def is_overridden(self, key: Key) -> bool:
+        return self.origin(key).name == OVERRIDE
+
     def place(self, key: Key) -> str:
         return f"{self.origin(key).name}: {'.'.join(key)}"
 
@@ -92,7 +96,7 @@ class Document:
             value = json.loads(json.dumps(False if value is None else value, default=as_json))
             for part in reversed(key):
                 value = {part: value}
-            self._merge(self.table, value, (), Origin("--set", Path.cwd()))
+            self._merge(self.table, value, (), Origin(OVERRIDE, Path.cwd()))
 
     def _check_override(self, key: Key) -> None:
         if key[0] not in SECTIONS:

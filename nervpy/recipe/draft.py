@@ -1,6 +1,7 @@
 """Writes a commented recipe for a corpus that has been surveyed."""
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from string import Template
@@ -62,7 +63,7 @@ def draft(found: Survey, root: Path, root_text: str) -> str:
         root=root_text,
         epochs=min(max(round(STEPS_WANTED * BATCH_SIZE / len(found.utterances)), 10), 40),
         batch_size=BATCH_SIZE,
-        data="\n".join(f"{key} = {_toml(value, root)}" for key, value in found.data.items()),
+        data="\n".join(f"{key} = {_toml(under_root(value, root))}" for key, value in found.data.items()),
         inputs="\n".join([*inputs, task["input"]]),
         feed="(feats, ivector) >> concat()" if "ivector" in found.sources else "feats",
     )
@@ -101,9 +102,17 @@ def _task(found: Survey) -> dict[str, str]:
     }
 
 
-def _toml(value: Any, root: Path) -> str:
+def under_root(value: Any, root: Path) -> Any:
+    """With each path written from the variable root."""
     if isinstance(value, Mapping):
-        return f"{{ {', '.join(f'{key} = {_toml(item, root)}' for key, item in value.items())} }}"
-    if isinstance(value, Path):
-        value = "/".join(["${root}", *(part.replace("${", "$${") for part in value.relative_to(root).parts)])
+        return {key: under_root(item, root) for key, item in value.items()}
+    if not isinstance(value, Path):
+        return value
+    steps = Path(os.path.relpath(value, root)).parts
+    return "/".join(["${root}", *(step.replace("${", "$${") for step in steps)])
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(f'{key} = {_toml(item)}' for key, item in value.items())} }}"
     return json.dumps(value, ensure_ascii=False)

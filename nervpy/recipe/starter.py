@@ -2,17 +2,22 @@
 
 import os
 import re
+import tomllib
 from pathlib import Path
 
 import tomli_w
 
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
+from nervpy.data.readers import COMPANIONS
+from nervpy.data.utterance import SPLITS
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike, accessing, read_text
 from nervpy.recipe.document import bundled_folder, find_recipe
-from nervpy.recipe.draft import draft
+from nervpy.recipe.draft import draft, under_root
 from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.survey import survey
+
+KEYS_OF_ONE_CORPUS = ("name", "base", "columns", *COMPANIONS, *SPLITS)
 
 
 def new(name: PathLike, template: PathLike | None = None, *, data: PathLike | None = None) -> Path:
@@ -46,12 +51,11 @@ def _drafted(root: Path, target: Path) -> str:
 
 def _copied(template: PathLike, root: Path | None, target: Path) -> str:
     if Path(template).suffix == ".safetensors" or Path(template, "metrics.jsonl").is_file():
-        text = _fine_tuning(checkpoint_file(template))
-    else:
-        source = find_recipe(template)
-        recipe, is_near = Recipe.load(source), source.resolve().parent in (bundled_folder(), target.resolve().parent)
-        heading = "# Made from another recipe, with its includes merged and its paths made absolute."
-        text = read_text(source) if is_near else f"{heading}\n\n{recipe.toml()}"
+        return _fine_tuning(checkpoint_file(template), root, target)
+    source = find_recipe(template)
+    recipe, is_near = Recipe.load(source), source.resolve().parent in (bundled_folder(), target.resolve().parent)
+    heading = "# Made from another recipe, with its includes merged and its paths made absolute."
+    text = read_text(source) if is_near else f"{heading}\n\n{recipe.toml()}"
     if root:
         text, count = re.subn(r'(?m)^root\s*=\s*"[^"]*"', lambda _: f"root = {_as_toml(root, target)}", text, count=1)
         if not count:
@@ -59,16 +63,28 @@ def _copied(template: PathLike, root: Path | None, target: Path) -> str:
     return text
 
 
-def _fine_tuning(file: Path) -> str:
+def _fine_tuning(file: Path, root: Path | None, target: Path) -> str:
     if not (saved := read_checkpoint(file)[1].get("model")):
         raise NervpyError(f"{file}: holds parameters but no model")
     recipe = Recipe.restore(saved["name"], saved["recipe"], file, {"gconf.start_from": _escaped(file.resolve())})
-    return f"# Goes on from a trained model's weights. Check that [data] fits your corpus.\n\n{recipe.toml()}"
+    table = tomllib.loads(recipe.toml())
+    if root:
+        try:
+            found = survey(root).data
+        except NervpyError:  # such as the unlabelled audio of an enhancer
+            found = {"format": recipe.data.format, "path": root}
+        kept = {key: value for key, value in table.get("data", {}).items() if key not in KEYS_OF_ONE_CORPUS}
+        table["data"] = kept | under_root(found, root)
+        table.setdefault("vars", {})["root"] = _place(root, target)
+    return f"# Goes on from a trained model's weights. Check that [data] fits your corpus.\n\n{tomli_w.dumps(table)}"
 
 
 def _as_toml(root: Path, target: Path) -> str:
-    path = root if root.is_absolute() else Path(os.path.relpath(root.resolve(), target.resolve().parent))
-    return tomli_w.dumps({"root": _escaped(path)}).strip().removeprefix("root = ")
+    return tomli_w.dumps({"root": _place(root, target)}).strip().removeprefix("root = ")
+
+
+def _place(root: Path, target: Path) -> str:
+    return _escaped(root if root.is_absolute() else Path(os.path.relpath(root.resolve(), target.resolve().parent)))
 
 
 def _escaped(path: Path) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nervpy.data import readers
-from nervpy.data.clips import find_files
+from nervpy.data.clips import find_files, holds_files
 from nervpy.data.settings import DataSettings
 from nervpy.data.sounds import native_formats
 from nervpy.data.utterance import Utterance, spread_over
@@ -17,6 +17,7 @@ from nervpy.files import accessing
 SPLIT_WORDS = {"train": "train|training", "valid": "valid|validation|val|dev|cv", "test": "test|testing|eval"}
 SPLIT_LISTS = {"valid": "validation_list.txt", "test": "testing_list.txt"}  # Speech Commands'
 NAME_PATTERNS = {r"[^_/]+_[^_/]+_\d+\.\w+": "{label}_{speaker}_{take:d}.wav", r"[^_/]+_[^/]+": "{label}_{}.wav"}
+SPLIT_FIELDS = ("split", "set", "subset", "partition")
 PROBED_FILES = 1000
 
 
@@ -30,20 +31,19 @@ class Survey(NamedTuple):
 def survey(root: Path) -> Survey:
     places = _places(root)
     path, kind = places.pop("train")
-    data: dict[str, Any] = {"format": kind, "path": path} | {
-        name: {"path": place} for name, (place, _) in places.items()
-    }
+    data: dict[str, Any] = {"format": kind, "path": path} | {name: {"path": k} for name, (k, _) in places.items()}
     offered = readers.reader(kind).offers(path)
     if kind in ("arrays", "text"):
         return Survey(data, offered, [])
     if kind == "folder":
         data |= {name: {"list": path / file} for name, file in SPLIT_LISTS.items() if (path / file).is_file()}
         data |= _name_pattern(path) if "label" in offered else {}
-    sources = {"features" if "features" in offered else "audio"} | (offered & {"ivector"})
+    data |= _clips_folder(path)
     target = next((source for source in ("alignment", "transcript", "label") if source in offered), None)
     if not target:
         raise NervpyError(f"{path}: reads as {kind}, but has no labels, transcripts or alignments to train towards")
-    settings = DataSettings(format=kind, path=path, name=data.get("name", ""))
+    settings = DataSettings(format=kind, path=path, name=data.get("name", ""), base=data.get("base"))
+    sources = {_sound_source(settings, offered)} | (offered & {"ivector"})
     listed = _listed(settings, {*sources, target})
     if not (utterances := [utterance for utterance in listed if not utterance.problem]):
         raise NervpyError(f"{listed[0].key}: {listed[0].problem}")
@@ -51,7 +51,42 @@ def survey(root: Path) -> Survey:
     formats = native_formats(spread_over(utterances, PROBED_FILES))
     data |= {"resample": True} if len({rate for rate, _ in formats}) > 1 else {}
     data |= {"channel": 0} if any(channels > 1 for _, channels in formats) else {}
-    return Survey(data, {*sources, target}, utterances, classes)
+    return Survey(
+        data | {k: v for k, v in _split_rules(utterances).items() if k not in data},
+        {*sources, target},
+        utterances,
+        classes,
+    )
+
+
+def _clips_folder(path: Path) -> dict[str, Path]:
+    """Common Voice's tables name files in the folder clips."""
+    return {"base": clips} if path.suffix == ".tsv" and (clips := path.with_name("clips")).is_dir() else {}
+
+
+def _sound_source(settings: DataSettings, offered: set[str]) -> str:
+    """Ready features come first, unless they are gone, as when a Kaldi directory was copied without its archives."""
+    if not {"features", "audio"} <= offered:
+        return "features" if "features" in offered else "audio"
+    for utterance in spread_over(_listed(settings, {"features"})):
+        with suppress(NervpyError):
+            utterance.stored["features"].read()
+            return "features"
+    return "audio"
+
+
+def _split_rules(utterances: list[Utterance]) -> dict[str, str]:
+    """From a column that says which set each row is in."""
+    for field in SPLIT_FIELDS:
+        values = sorted({str(utterance.fields.get(field)) for utterance in utterances})
+        named = {split: [k for k in values if re.fullmatch(words, k.lower())] for split, words in SPLIT_WORDS.items()}
+        if named["train"]:
+            return {
+                split: " or ".join(f"{field} == {k!r}" for k in found)
+                for split, found in named.items()
+                if found and split != "train"
+            }
+    return {}
 
 
 def _listed(settings: DataSettings, sources: set[str]) -> list[Utterance]:
@@ -72,6 +107,13 @@ def _places(root: Path) -> dict[str, tuple[Path, str]]:
         ]
         for split, words in SPLIT_WORDS.items()
     }
+    splits = {k for found in named.values() for k, _ in found}
+    if (
+        any(kind == "folder" and _is_flat(k) for k, kind in named["train"])
+        and any(k not in splits and k.is_dir() and not k.name.startswith("_") and holds_files(k) for k in children)
+        and not any(readers.reader("folder").offers(k) & {"transcript"} for k in splits)
+    ):
+        return {"train": (root, "folder")}  # a class that is called train
     listed = [(k, kind) for k in children if k.is_file() and (kind := _format(k))]
     if len(candidates := named["train"] or listed) > 1:
         raise NervpyError(
@@ -86,6 +128,10 @@ def _places(root: Path) -> dict[str, tuple[Path, str]]:
     if not (kind := readers.detect(root)):
         raise NervpyError(f"{root}: is no Kaldi directory, HTK list, manifest, or folder of audio or text")
     return {"train": (root, kind)}
+
+
+def _is_flat(folder: Path) -> bool:
+    return not any("/" in name for name in find_files(folder))
 
 
 def _format(path: Path) -> str | None:
@@ -125,10 +171,8 @@ def _target(utterances: list[Utterance], offered: str) -> tuple[str, int | None]
         if largest >= 0 or has_changes:
             return "alignment", max(largest + 1, 2) if largest >= 0 else None
     labels_seen = Counter(str(utterance.fields.get("label")) for utterance in utterances)
-    is_own_column = (
-        any(u.fields.get("label") != u.fields.get("text") for u in utterances) and "label" in utterances[0].fields
-    )
-    are_classes = "label" in utterances[0].fields and all(len(label.split()) == 1 for label in labels_seen)
-    return "label" if offered == "label" or is_own_column or (
-        are_classes and 2 * len(labels_seen) <= len(utterances)
-    ) else "transcript", None
+    has_labels = "label" in utterances[0].fields
+    is_own_column = has_labels and any(u.fields.get("label") != u.fields.get("text") for u in utterances)
+    are_words = has_labels and all(len(label.split()) == 1 for label in labels_seen)
+    are_classes = offered == "label" or is_own_column or (are_words and 2 * len(labels_seen) <= len(utterances))
+    return "label" if are_classes else "transcript", None

@@ -10,6 +10,7 @@ from nervpy import terminal
 from nervpy.data import readers
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs import Input
+from nervpy.data.settings import DataSettings
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.recipe.recipe import Recipe
@@ -28,7 +29,7 @@ def list_corpus(
     if data is not None and not isinstance(data, Mapping):
         if not isinstance(data, str | os.PathLike):
             raise NervpyError(f"data is a path, or a dict of arrays by input name, not a {type(data).__name__}")
-        settings = replace(settings, path=Path(data).expanduser().resolve())
+        settings = _moved_to(Path(data).expanduser().resolve(), recipe)
     if arrays is None and settings.path and not settings.path.exists():
         advice = "" if data else f"; point the recipe at your data with {recipe.path_advice()}"
         raise NervpyError(f"{settings.path}: no such file or folder{advice}")
@@ -37,6 +38,16 @@ def list_corpus(
         settings = settings if found in (None, settings.format) else replace(settings, format=str(found), name="")
     sources = {name: each.source for name, each in inputs.items()}
     return readers.read(readers.Request(settings, sources, recipe.run.streams(), all_as_test, arrays))
+
+
+def _moved_to(path: Path, recipe: Recipe) -> DataSettings:
+    """The files that go with the recipe's corpus do not go with another, unless `--set` has just named them."""
+    settings = recipe.data
+    if settings.path and path == settings.path.resolve():
+        return settings
+    keys = [*readers.COMPANIONS, *["base"] * bool(settings.base and not path.is_relative_to(settings.base.resolve()))]
+    stale: dict[str, Any] = {key: None for key in keys if not recipe.document.is_overridden(("data", key))}
+    return replace(settings, path=path, **stale)
 
 
 def require_utterances(recipe: Recipe, splits: readers.Splits, *names: str) -> None:

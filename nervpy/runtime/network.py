@@ -18,6 +18,7 @@ Totals = dict[str, dict[str, float]]  # each criterion's statistics
 
 # With larger weights and few rows, a copy of the gradients for each shard costs more than threaded products do.
 SHARDED_WEIGHTS = 1 << 22
+ROWS_AT_ONCE = 1 << 15  # where the state can be carried, `run` holds the activations of no more
 LOOPS_AT_ONCE = 4  # on a GPU: the directions of one layer, or else this many layers
 STREAMS_A_SHARD = 4  # beyond two shards, fewer streams would leave the product's tiles empty
 
@@ -84,6 +85,7 @@ class Network:
             gconf.working_precision,
             max(*loops, 1) if max(loops, default=0) > 1 else min(max(sum(loops), 1), LOOPS_AT_ONCE),
         )
+        self._runs_in_pieces = self.dag.carries_state and all(layer.stride == 1 for layer in self.dag.leaves())
         self._is_whole = gconf.device.name != "cpu" or (training and (self.dag.whole_batch or is_large))
 
     def on_shards(self, batch: Batch, work: Callable[[Shard], Result]) -> list[Result]:
@@ -107,6 +109,13 @@ class Network:
 
     def run(self, batch: Batch) -> list[Matrix]:
         """Each stream's output frames."""
+        (steps, *others), piece = {len(k.values) for k in batch.inputs.values()}, max(1, ROWS_AT_ONCE // batch.streams)
+        if steps <= piece or others or not self._runs_in_pieces:
+            return self._run(batch)
+        pieces = (self._run(batch.piece(first, piece)) for first in range(0, steps, piece))
+        return [np.concatenate(parts) for parts in zip(*pieces)]
+
+    def _run(self, batch: Batch) -> list[Matrix]:
         shares = self.on_shards(batch, Shard.results)
         return [shares[stream % len(shares)][stream // len(shares)] for stream in range(batch.streams)]
 

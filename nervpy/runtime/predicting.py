@@ -15,6 +15,7 @@ from nervpy.data import batching, readers
 from nervpy.data.audio import SUFFIXES
 from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
+from nervpy.data.speech_files import ark
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.runtime import writers
@@ -74,13 +75,15 @@ def predictions(
         data = _open_corpus(model, files)
         names = [utterance.key for utterance in data.utterances]
         inputs, outcomes = [Named(key, None) for key in names], _of_corpus(model, data)
+        sources = _files_of(Path(files[0]), data)
     else:
         names = _expand(files, SUFFIXES if model.frontend.audio else model.frontend.array_suffixes)
         inputs, outcomes = _keyed(names), _of_files(model, names, only_job)
+        sources = set(map(Path, names))
     with ExitStack() as stack:
         write, form = None, None if out is None else writers.collected_form(out)
         if out is not None and form:
-            write = stack.enter_context(writers.collecting(out, inputs, overwrite))
+            write = stack.enter_context(writers.collecting(out, inputs, overwrite, sources))
         elif out is not None:
             write = writers.one_file_each(
                 out, inputs, ".wav" if isinstance(model.task, Enhancement) else ".npy", overwrite
@@ -106,6 +109,11 @@ def _open_corpus(model: Model, files: Sequence[PathLike]) -> Dataset:
         data = Dataset("test", list_corpus(model.recipe, inputs, files[0], all_as_test=True)["test"], inputs, settings)
     settle_problems(data)
     return data
+
+
+def _files_of(corpus: Path, data: Dataset) -> set[Path]:
+    stored = (each for utterance in data.utterances for each in utterance.stored.values())
+    return {corpus, corpus / "text", *(each.archive.path for each in stored if isinstance(each, ark.Entry))}
 
 
 def _of_corpus(model: Model, data: Dataset) -> Iterator[Outcome | NervpyError]:

@@ -179,6 +179,7 @@ def task_for(target: Input | None, width: int, gives_probabilities: bool, is_mas
         in_own_units = (target.settings.features, target.settings.normalize) == ("magnitude", "none")
         return Enhancement(target, is_mask) if is_mask or in_own_units else Task()
     if isinstance(target, SymbolInput) and max(width, 2) == len(target.classes):
-        kind = {"label": Classification, "transcript": Transcription}.get(target.source, LanguageModel)
+        kinds = {LabelInput: Classification, TranscriptInput: Transcription}
+        kind = next((task for made_by, task in kinds.items() if isinstance(target, made_by)), LanguageModel)
         return kind(target, gives_probabilities)
     return Task()

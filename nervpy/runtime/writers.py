@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from nervpy.cumat import Matrix
 from nervpy.data.audio import write_wav
 from nervpy.data.speech_files import ark
 from nervpy.errors import NervpyError
-from nervpy.files import PathLike, accessing, write_atomically, writing_atomically
+from nervpy.files import PathLike, accessing, is_special, write_atomically, writing_atomically
 
 STDOUT = "-"
 Write = Callable[[int, dict[str, Any], Matrix], str]  # an input's number, its result and its frames -> where they went
@@ -31,19 +31,21 @@ class Named(NamedTuple):
 
 def collected_form(out: PathLike) -> str | None:
     """The kind of file, if `out` is one that takes all the results."""
-    if os.fspath(out) == STDOUT or os.fspath(out).startswith("ark:"):
+    if re.match(r"(ark|scp)(,\w+)+:|scp:|ark:\s*\|", name := os.fspath(out)) or name.lower().endswith(".gz"):
+        raise NervpyError(f"{out}: nervpy writes plain binary archives; use -o - and pipe that to copy-matrix or gzip")
+    if name == STDOUT or name.startswith("ark:") or (is_special(Path(out)) and not Path(out).suffix):
         return ".ark"
     suffix = ".txt" if Path(out).name == "text" else Path(out).suffix.lower()
     return suffix if suffix in (".ark", ".npz", ".txt") and not Path(out).is_dir() else None
 
 
 def is_stdout(out: PathLike | None) -> bool:
-    return out is not None and os.fspath(out).removeprefix("ark:") == STDOUT
+    return out is not None and os.fspath(out).removeprefix("ark:") in (STDOUT, "/dev/stdout")
 
 
 @contextmanager
-def collecting(out: PathLike, inputs: Sequence[Named], overwrite: bool) -> Iterator[Write]:
-    """A file appears only if all goes well."""
+def collecting(out: PathLike, inputs: Sequence[Named], overwrite: bool, sources: Iterable[Path]) -> Iterator[Write]:
+    """A file appears only if all goes well, and never in place of one of the `sources`."""
     form, path = collected_form(out), Path(os.fspath(out).removeprefix("ark:"))
     keys, seen = [each.key if form == ".npz" else re.sub(r"\s", "_", each.key) for each in inputs], set()
     for key in keys:
@@ -52,8 +54,11 @@ def collecting(out: PathLike, inputs: Sequence[Named], overwrite: bool) -> Itera
         seen.add(key)
     if is_stdout(out) and sys.stdout.isatty():
         raise NervpyError("an archive is binary; pipe it to a decoder, or name a file with -o")
-    if not is_stdout(out) and path.exists() and not overwrite:
-        raise NervpyError(f"{path}: exists already; choose another name, or pass --overwrite")
+    if not is_stdout(out) and path.is_file():
+        if any(source.exists() and source.samefile(path) for source in sources):
+            raise NervpyError(f"{path}: is one of the input files; choose another name")
+        if not overwrite:
+            raise NervpyError(f"{path}: exists already; choose another name, or pass --overwrite")
     with ExitStack() as stack:
         file = sys.stdout.buffer if is_stdout(out) else stack.enter_context(writing_atomically(path))
         archive = stack.enter_context(zipfile.ZipFile(file, "w")) if form == ".npz" else None

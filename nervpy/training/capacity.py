@@ -13,6 +13,7 @@ def require_room(dag: DAGLayer, run: RunSettings, data: Dataset) -> None:
     weights = sum(param.trans.nbytes for param in dag.get_params() if not param.frozen)
     copies = 2 + len(RULES[run.optimizer][1])  # the gradient, the best epoch's weights, and the optimiser's state
     rows, free = largest_batch(run, data), memory.available(dag.device)
+    free //= ranks.local_size() if dag.device.name == "cpu" else 1
     for_weights, for_batch = copies * weights, rows * bytes_a_row(dag)
     if for_weights + for_batch <= free:
         return
@@ -43,12 +44,8 @@ def bytes_a_row(dag: DAGLayer) -> int:
 def largest_batch(run: RunSettings, data: Dataset) -> int:
     """This rank's rows, padding included."""
     longest = int(data.frames.max())
-    steps = (
-        min(longest, run.chunk_steps + sum(run.chunk_context or ()))
-        if run.chunk_steps
-        else 1
-        if run.buffer_size
-        else longest
-    )
+    steps = 1 if run.buffer_size else longest
+    if run.chunk_steps:
+        steps = min(longest, run.chunk_steps + sum(run.chunk_context or ()))
     streams = min(run.streams(), int(data.frames.sum()) // steps if run.buffer_size or run.chunk_context else len(data))
     return steps * -(-max(1, min(streams, (run.batch_frames or streams * steps) // steps)) // ranks.size())

@@ -3,10 +3,11 @@
 import difflib
 import math
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 
-from nervpy.core import Criterion, DAGLayer, ParamRepo
+from nervpy.core import Criterion, DAGLayer, ParamRepo, tensor_file
 from nervpy.cumat import Device, ranks
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
@@ -80,6 +81,12 @@ class Experiment:
                     raise NervpyError("data.sample_rate must be set")
                 each.declare()
         self._set_sample_rate()
+
+    def keep_sample_rate(self, checkpoint: Path) -> None:
+        """A run that began from another model has that one's rate, which need not be the corpus's."""
+        for name, state in tensor_file.read(checkpoint)[1].get("model", {}).get("inputs", {}).items():
+            if isinstance(each := self.inputs.get(name), AudioInput) and not self.recipe.data.sample_rate:
+                each.set_sample_rate(state["sample_rate"])
 
     def open_data(self) -> dict[str, Dataset]:
         """Every split, read and checked. Look at their `problems` before going on."""

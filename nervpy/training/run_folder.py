@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -77,10 +78,14 @@ class RunFolder:
 
     def _choose(self, out: PathLike | None) -> Path:
         if out is None:
-            taken = list(itertools.takewhile(Path.exists, self._numbered()))
-            out = taken[-1] if taken and self._resume else next(itertools.islice(self._numbered(), len(taken), None))
+            out = (self._resume and self._last_taken()) or next(k for k in self._numbered() if not k.exists())
         self._refuse_used(Path(out))
         return Path(out)
+
+    def _last_taken(self) -> Path | None:
+        name = re.compile(rf"{re.escape(self._recipe.name)}(?:-([1-9]\d{{0,3}}))?")
+        found = {int(match[1] or 1): path for path in Path("runs").glob("*") if (match := name.fullmatch(path.name))}
+        return found[max(found)] if found else None
 
     def _numbered(self) -> Iterator[Path]:
         return (Path("runs", self._recipe.name + f"-{k}" * (k > 1)) for k in itertools.count(1))
@@ -90,7 +95,7 @@ class RunFolder:
             names = (
                 {file.name for file in path.iterdir() if not file.match(PARTIAL)} - {LOCK} if path.exists() else set()
             )
-        has_only_begun = names <= {RECIPE, METRICS, BOARD} and METRICS in names
+            has_only_begun = {METRICS} <= names <= {RECIPE, METRICS, BOARD} and not (path / METRICS).stat().st_size
         if names and not (self._resume and (LATEST in names or has_only_begun)):
             advice = "choose another --out" + ", or pass --resume to go on with it" * (LATEST in names)
             raise NervpyError(f"{path}: is not an empty folder, and a run is never overwritten; {advice}")
@@ -104,7 +109,6 @@ class RunFolder:
                 break
         if not self._is_chosen and path != next(self._numbered()):
             terminal.say(f"{next(self._numbered())} is taken, so this run goes to {path}")
-        stack.callback(_remove_if_empty, path)
         with accessing(path):
             try:
                 stack.enter_context(filelock.FileLock(path / LOCK, timeout=0))
@@ -113,24 +117,19 @@ class RunFolder:
                     f"{path}: another run is using this folder; stop it, or choose another --out"
                 ) from None
             self._refuse_used(path)
-            stack.callback(self._tidy, path)
+            stack.callback(self._tidy, path, is_new=not (path / METRICS).exists())
             (path / METRICS).touch()
             for leftover in path.glob(PARTIAL):  # of a save that was killed
                 leftover.unlink()
         return path
 
-    def _tidy(self, path: Path) -> None:
+    def _tidy(self, path: Path, is_new: bool) -> None:
+        """While the lock is still held."""
         if self._board:
             self._board.close()
         with suppress(OSError):
-            if not (path / LATEST).exists():
+            if is_new and not (path / LATEST).exists():
                 shutil.rmtree(path / BOARD, ignore_errors=True)
-                for name in (RECIPE, METRICS):
+                for name in (RECIPE, METRICS, LOCK):
                     (path / name).unlink(missing_ok=True)
-
-
-def _remove_if_empty(path: Path) -> None:
-    with suppress(OSError):
-        if {file.name for file in path.iterdir()} <= {LOCK}:
-            (path / LOCK).unlink(missing_ok=True)
-            path.rmdir()
+                path.rmdir()

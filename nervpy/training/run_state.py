@@ -83,6 +83,8 @@ class RunState:
         differences = identity.changed_settings(run["settings"], self.settings)
         for split, data in self._datasets.items():
             differences += identity.changed_content(tensors[f"run.data/{split}"], self._content[split], data)
+        if (begun := training["epoch"] + bool(run["batch"])) > model.recipe.run.epochs:
+            differences.append(f"gconf.epochs is {model.recipe.run.epochs}, and the run has reached epoch {begun}")
         if differences:
             advice = "undo that, or start a new run with gconf.start_from"
             raise NervpyError(f"{path}: cannot be resumed: {abridge(differences, DIFFERENCES_LISTED)}; {advice}")
@@ -106,6 +108,12 @@ class RunState:
 
     def snapshot(self) -> Snapshot:
         return Snapshot.of(self.model.params, with_state=self.model.recipe.run.schedule == "halving")
+
+    def is_saved_as_best(self, path: Path) -> bool:
+        try:
+            return bool(tensor_file.read(path)[1].get("training") == {"epoch": self.progress.best_epoch})
+        except NervpyError:
+            return False
 
     def save_best(self, path: Path) -> None:
         if self.best and not ranks.rank():

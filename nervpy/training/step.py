@@ -28,6 +28,8 @@ class Learner:
         self._targets = Targets(self.network.dag, graph.inputs)
         self.gradients: dict[Shard, GradientSet] = {}
         self.guard = Guard(gconf.device, scales_loss=gconf.working_precision == "float16")
+        measuring = (layer for layer in self.network.dag.leaves() if layer.whole_batch)
+        self._rolling = [param for layer in measuring for param in layer.get_params() if param.frozen]
         self._obstacle = None if gconf.device.name == "cpu" else replay_obstacle(self.network.dag)
         self.recorder: Recorder | None = None
         if gconf.device.name != "cpu" and not self._obstacle:
@@ -68,6 +70,7 @@ class Learner:
 
     def _compute(self, batch: Batch) -> None:
         """All that can be done without the other ranks."""
+        self.guard.protect(param.trans for param in self._rolling)
         self._total, *others = self.network.on_shards(batch, self._backward)
         self._total.absorb(others)
         if ranks.size() == 1:

@@ -50,9 +50,10 @@ def train(
         loaded = Recipe.load(recipe, {**(set or {}), **in_memory})
         folder = RunFolder(loaded, out, resume)
         with threads.own_the_cores(loaded.run.threads):
-            experiment = Experiment(
-                loaded, Device.choose(device, ranks.local_rank()), data, resume and folder.latest.exists()
-            )
+            goes_on = resume and folder.latest.exists()
+            experiment = Experiment(loaded, Device.choose(device, ranks.local_rank()), data, has_weights=goes_on)
+            if goes_on:
+                experiment.keep_sample_rate(folder.latest)
             datasets = experiment.open_data()
             for line in report.as_lines(report.describe(datasets)):
                 terminal.say(line)
@@ -89,7 +90,8 @@ class Trainer:
 
     def resume(self) -> None:
         self.state.restore(self.folder.latest)
-        self.state.save_best(self.folder.best)
+        if not ranks.rank() and not self.state.is_saved_as_best(self.folder.best):  # or it may hold tuned settings
+            self.state.save_best(self.folder.best)
         terminal.say(f"resuming after {self.state.progress.epoch} epoch(s) and {self.state.batch} batch(es)")
 
     def run(self) -> None:
@@ -180,7 +182,7 @@ class Trainer:
             self.state.seconds = time.perf_counter() - self._started
             self._save()
         if signalled:
-            ranks.gathered(None)  # no rank leaves before the first has saved
+            ranks.agree_to_leave()  # no rank leaves before the first has saved
             terminal.say(f"stopped, and saved in {self.folder.latest}; add --resume to go on")
             signals.leave(bool(interrupts))
 
@@ -205,4 +207,5 @@ class Trainer:
         advice = (
             f"lower gconf.lrate (now {self.settings.lrate:g}){'' if self.settings.clip_norm else ' or set clip_norm'}"
         )
+        advice += ", or check the weights of gconf.start_from" * bool(self.settings.start_from)
         raise NervpyError(f"{what}; {advice}; {self.folder.kept()}")

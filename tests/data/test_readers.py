@@ -87,7 +87,7 @@ def test_a_model_scores_and_predicts_a_corpus_in_another_format(trained):
     assert nervpy.eval(trained / "run", data=folder)["accuracy"] == 1
     nervpy.predict(trained / "run", folder, out="hyp.txt")
     assert Path("hyp.txt").read_text() == (folder / "text").read_text()
-    with pytest.raises(NervpyError, match="exists already"):
+    with pytest.raises(NervpyError, match="one of the input files"):
         nervpy.predict(trained / "run", folder, out=folder / "text")
 
 
@@ -217,7 +217,7 @@ def test_transition_ids_are_refused_on_loading():
     write_alignments("job.ark", {key: 3000 + labels for key, labels in alignments.items()})
     Path("ali.1.gz").write_bytes(gzip.compress(Path("job.ark").read_bytes()))
     with pytest.raises(NervpyError, match=r"2000 classes; .*transition ids"):
-        nervpy.check("hybrid.toml", set={"data.alignments": "ali.*.gz", "inputs.pdf.classes": 2000})
+        nervpy.train("hybrid.toml", set={"data.alignments": "ali.*.gz", "inputs.pdf.classes": 2000})
 
 
 @pytest.mark.parametrize("period", [100_000, 200_000])

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 from helpers import close
-from simulated_gpu import H100
+from simulated_gpu import H100, Interpreted
 
 import nervpy
 from nervpy import GConf, ParamRepo, testing
@@ -80,6 +80,12 @@ def test_every_tiling_and_precision(
     with setting(conditions, Conditions(precision)):
         testing._compare(name, *both_passes(name, [3], options, GPU), 5e-3 if precision == "float16" else 2e-5)
     assert meets in (None, any(together for _, together in simulated_gpu.launches))
+
+
+def test_a_kernel_that_does_not_fit_gives_way_to_a_smaller_one(simulated_gpu, short_sequences, monkeypatch):
+    monkeypatch.setattr(Interpreted, "fits", property(lambda self: "acquire" not in self.kernel.source))
+    monkeypatch.setattr(tiling, "WEIGHT_BYTES", 0)
+    testing._compare("gru", *both_passes("gru", [3], {"size": 20}, GPU), 2e-5)
 
 
 def test_rows_wider_than_a_tile(simulated_gpu, short_sequences, monkeypatch):
@@ -264,4 +270,4 @@ def test_every_kernel_compiles_for_sm_80_and_sm_90(simulated_gpu, cupy, monkeypa
         text=True,
     )
     assert done.returncode == 0, done.stderr[-3000:]
-    assert int(done.stdout) <= 163 << 10  # an A100's shared memory
+    assert int(done.stdout) <= H100.shared_bytes

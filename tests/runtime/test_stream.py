@@ -2,6 +2,7 @@ import io
 import json
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -208,3 +209,22 @@ def test_a_layer_with_no_description_streams_through_propagate_and_may_fail(trai
     monkeypatch.setattr(nervpy.layers.AffineLayer, "propagate", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         model.stream().push(x)
+
+
+def test_audio_inputs_may_look_ahead_differently(trained):
+    Path("two.toml").write_text(f"""
+        include = ['{trained / "tones.toml"}']
+        inputs.wide = {{ source = "audio", bins = 5, splice = 3 }}
+        layers.main = "(feats, wide) >> concat() >> gru(4) >> affine(3)"
+        model = {{ train = "(main, label) >> softmax_ce()", decode = "main" }}
+    """)
+    model = nervpy.load(nervpy.train("two.toml", set={"gconf.epochs": 1})["model"])
+    close(*(streamed(model.stream(), pieces(AUDIO, size), "push_audio") for size in (100, len(AUDIO))), 1e-4)
+
+
+def test_a_long_input_runs_in_pieces_with_the_same_result(trained, monkeypatch):
+    model, x = train(trained, **{"layers.main": "lstm(5) >> gru(4) >> affine(3)"}), rng.standard_normal((301, 12))
+    whole = model.run(x)
+    monkeypatch.setattr("nervpy.runtime.network.ROWS_AT_ONCE", 50)
+    close(model.run(x), whole)
+    assert model.network("decode").shards[0].given[0].steps == 1

@@ -120,3 +120,13 @@ print(f" {len(reads)} ")
 """
     counts = list(map(int, run_program(2, source).stdout.split()))
     assert len(counts) == 2 and max(counts) < 0.75 * 20 * len(features)
+
+
+def test_a_rank_that_exits_stops_the_others(tones):
+    source = """
+from nervpy.training.experiment import Experiment
+if world.rank:
+    Experiment.fit_inputs = lambda *_: exit(3)
+nervpy.train("tones.toml")
+"""
+    assert "SystemExit: 3" in run_program(2, source).stderr

@@ -16,6 +16,7 @@ from helpers import FIXTURES, close, weights
 import nervpy
 from nervpy import NervpyError, cumat
 from nervpy.core import tensor_file
+from nervpy.training import workloads
 from nervpy.training.run_state import RunState
 from nervpy.training.step import Learner
 
@@ -224,3 +225,42 @@ def test_if_that_persists_the_run_stops_and_names_the_first_layer(tones, monkeyp
             },
         )
     assert np.isfinite(weights("run")).all()
+
+
+def test_resuming_deletes_nothing_that_it_did_not_make(tones):
+    nervpy.train(tones, out="run", set={"gconf.epochs": 1})
+    for file in [*Path("run").glob("*.safetensors"), Path("run/scores.json")]:
+        file.unlink()
+    with pytest.raises(NervpyError, match="not an empty folder"):
+        nervpy.train(tones, out="run", resume=True)
+    assert len(history("run")) == 1
+
+
+def test_resuming_takes_the_highest_number_and_no_fewer_epochs(tones):
+    nervpy.train(tones, out="runs/tones-3", set={"gconf.epochs": 2})
+    with pytest.raises(NervpyError, match=r"tones-3.*gconf.epochs is 1, and the run has reached epoch 2"):
+        nervpy.train(tones, set={"gconf.epochs": 1}, resume=True)
+
+
+def test_resuming_keeps_a_tuned_best_checkpoint_and_the_first_models_sample_rate(tones, monkeypatch):
+    first = nervpy.train(tones, set={"gconf.epochs": 1, "data.sample_rate": 4000, "data.resample": True})["model"]
+    changes = {"gconf.start_from": first, "data.resample": True, "gconf.epochs": 1}
+    best = nervpy.train(tones, out="run", set=changes)["model"]
+    nervpy.load(best, set={"model.threshold": 0.25}).save(best, metadata={"training": {"epoch": 1}})
+    before_each_step(monkeypatch, lambda *_: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        nervpy.train(tones, out="run", set=changes | {"gconf.epochs": 2}, resume=True)
+    assert nervpy.load(best).recipe.model.threshold == 0.25
+    assert nervpy.load("run/latest.safetensors").inputs["feats"].sample_rate == 4000
+
+
+@pytest.mark.parametrize("body", ["batch_norm()", "bn_lstm(4)"])
+def test_a_skipped_step_leaves_the_rolling_statistics(body):
+    learner, batch = workloads.prepare(workloads.Workload(body, 3, 2, 4, 5), cumat.Device())
+    learner.step(batch)
+    before = [param.trans.copy() for param in learner.network.dag.get_params()]
+    batch.inputs["x"].values[..., 1] *= 1e9
+    batch.inputs["x"].values[-1, 0, 0] = np.inf
+    learner.step(batch)
+    assert learner.guard.skipped() == (1, 1)
+    assert all(np.array_equal(old, param.trans) for old, param in zip(before, learner.network.dag.get_params()))

@@ -6,7 +6,9 @@ rank can make just its own streams of it.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Annotated, Protocol
+
+from annotated_types import Gt, Le
 
 from nervpy.cumat import ranks
 from nervpy.data.batching.buffered import Buffered
@@ -14,11 +16,12 @@ from nervpy.data.batching.carried import Carried
 from nervpy.data.batching.whole import Whole, load, scoring_groups
 from nervpy.data.dataset import Dataset
 from nervpy.data.sequences import Batch
-from nervpy.validation import Count, SettingError
-from nervpy.validation import Whole as WholeNumber
+from nervpy.validation import Count, Reach, SettingError
 
 __all__ = ["BatchSettings", "Epoch", "load", "plan_epoch", "scoring_batches", "scoring_groups"]
 
+MAX_EXTENT = 1_000_000
+Extent = Annotated[int, Gt(0), Le(MAX_EXTENT)]
 CHUNK_BUFFER = 200_000  # frames, among which fixed chunks are shuffled by default
 
 
@@ -37,10 +40,12 @@ class BatchSettings:
     batch_size: int = 32  # streams
     batch_frames: Count | None = None  # a cap on a batch's rows, padding included
     buffer_size: Count | None = None  # frames to shuffle at once; each is then a stream of one step
-    chunk_steps: Count | None = None  # cut sequences into chunks, and carry the state from each to the next
-    chunk_context: tuple[WholeNumber, WholeNumber] | None = None  # or give each these frames before and after, unscored
+    chunk_steps: Extent | None = None  # cut sequences into chunks, and carry the state from each to the next
+    chunk_context: tuple[Reach, Reach] | None = None  # or give each these frames before and after, unscored
 
     def __post_init__(self) -> None:
+        if self.batch_size > MAX_EXTENT:
+            raise SettingError("batch_size", f"batch_size: is over the limit of {MAX_EXTENT:,}")
         if self.chunk_context and not self.chunk_steps:
             raise SettingError("chunk_context", "chunk_context needs chunk_steps, the frames that are scored")
         if self.buffer_size and self.carries_state:

@@ -15,7 +15,7 @@ from nervpy.data.mel import CepstrumSettings, MelAnalyzer, MelSettings, cepstrum
 from nervpy.data.normalize import Normalization
 from nervpy.data.sequences import Sequences
 from nervpy.data.stft import STFT
-from nervpy.validation import Positive, SettingError
+from nervpy.validation import SettingError, Window
 
 SPECTRUM_FLOOR = 1e-4  # of a magnitude: about the rounding noise of 16-bit audio
 
@@ -113,8 +113,8 @@ class MFCCInput(MelInput):
 @dataclass(frozen=True, kw_only=True)
 class SpectrumSettings(FrameSettings):
     features: str
-    window_ms: Positive = 32
-    shift_ms: Positive = 16
+    window_ms: Window = 32
+    shift_ms: Window = 16
 
     def __post_init__(self) -> None:
         if self.normalize == "speaker" or self.label_delay:

@@ -94,14 +94,15 @@ class AlignmentInput(LabelInput):
     def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
         stated, names = self.settings.classes, Counter[str]()
         counts = np.zeros(stated if isinstance(stated, int) else 0, np.int64)
-        for key, labels in _readable(splits["train"]):
+        for labels in _readable(splits["train"]):
             if labels.dtype == object:
                 names.update(labels.tolist())
             elif not isinstance(stated, int):
                 advice = f'state their number, as in {self.name} = {{ source = "alignment", classes = 3001 }}'
                 raise NervpyError(f"Kaldi's alignments do not say how many classes there are; {advice}")
             else:
-                counts += np.bincount(self._numbered(labels, stated, f"{key}: "), minlength=stated)
+                with suppress(NervpyError):  # it is reported with the other bad utterances
+                    counts += np.bincount(self._numbered(labels, stated), minlength=stated)
         classes = self.choose_classes(names)
         totals = [names[name] for name in classes] if names else counts.tolist()
         self.restore({"classes": classes, "counts": totals, "per_frame": True})
@@ -116,26 +117,24 @@ class AlignmentInput(LabelInput):
             return self.numbers(labels.tolist())
         return self._numbered(labels, len(self.classes)).astype(np.float32)[:, None]
 
-    def _numbered(self, labels: Matrix, classes: int, place: str = "") -> Matrix:
+    def _numbered(self, labels: Matrix, classes: int) -> Matrix:
         if (
             labels.ndim != 1
             or not len(labels)
             or (labels.dtype.kind == "f" and not np.array_equal(labels, labels.round()))
         ):
-            raise NervpyError(
-                f"{place}its alignment must be a whole number for each frame, not {labels.dtype} {labels.shape}"
-            )
+            raise NervpyError(f"its alignment must be a whole number for each frame, not {labels.dtype} {labels.shape}")
         if not 0 <= labels.min() <= labels.max() < classes:
             advice = (
                 "Kaldi's ali.*.gz hold transition ids, so convert them with ali-to-pdf or ali-to-phones --per-frame"
             )
             found = f"labels from {labels.min()} to {labels.max()}"
-            raise NervpyError(f"{place}its alignment has {found}, but {self.name} has {classes} classes; {advice}")
+            raise NervpyError(f"its alignment has {found}, but {self.name} has {classes} classes; {advice}")
         return labels.astype(np.intp, copy=False)
 
 
-def _readable(utterances: Sequence[Utterance]) -> Iterator[tuple[str, Matrix]]:
+def _readable(utterances: Sequence[Utterance]) -> Iterator[Matrix]:
     for utterance in utterances:
         with suppress(NervpyError):  # it is reported with the other bad utterances
             if len(labels := utterance.stored["alignment"].read()):
-                yield utterance.key, labels
+                yield labels

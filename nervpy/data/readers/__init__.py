@@ -18,6 +18,7 @@ from nervpy.data.utterance import SPLITS, Utterance
 from nervpy.errors import NervpyError, unknown
 
 Splits = dict[str, list[Utterance]]
+COMPANIONS = ("alignments", "ivectors", "mlf")  # keys that name files of one corpus
 LOOSE_FILES = ("folder", "arrays", "text")  # a folder in another format may hold such files too, so these come last
 
 
@@ -77,7 +78,7 @@ def read(request: Request) -> Splits:
         raise NervpyError("data.train takes no path; the training corpus is data.path")
     splits: Splits = module.read(replace(request, settings=replace(settings, **dict.fromkeys(apart, False))))  # type: ignore[arg-type]
     for name, rule in apart.items():
-        places = {key: path for key in ("path", "alignments", "ivectors", "mlf") if (path := getattr(rule, key))}
+        places = {key: getattr(rule, key) for key in ("path", *COMPANIONS)}
         splits[name] = module.read(replace(request, settings=replace(settings, **places), all_as_test=True))["test"]
     return {name: splits[name] for name in SPLITS if name in splits}
 

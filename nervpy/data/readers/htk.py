@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
@@ -95,15 +95,20 @@ def _entries(path: Path, base: Path | None) -> dict[str, htk.Entry | str]:
 
 
 def _joined(keys: list[str], files: list[Path], listing: Path) -> dict[str, mlf.Labels]:
-    """A name in an MLF may leave out leading folders. Failing that, a base name serves if it is unique."""
+    """A name in an MLF may leave out leading folders. Failing that, a base name serves if it is unique and does not
+    lie in a folder of other utterances.
+    """
     labels = by_key((_key(name), each, each.place) for file in files for name, each in mlf.read(file))
     counts = Counter(name.rpartition("/")[2] for name in labels)
     by_base = {base: name for name in labels if counts[base := name.rpartition("/")[2]] == 1}
+    folders = {PurePosixPath(key).parent.name for key in keys} - {""}
 
     def match(key: str) -> str:
         parts = key.split("/")
         tails = ("/".join(parts[k:]) for k in range(len(parts)))
-        return next((tail for tail in tails if tail in labels), by_base.get(parts[-1], key))
+        namesake = by_base.get(parts[-1], key)
+        is_anothers = PurePosixPath(namesake).parent.name in folders - set(parts[-2:-1])
+        return next((tail for tail in tails if tail in labels), key if is_anothers else namesake)
 
     names = {key: match(key) for key in keys}
     uses = Counter(names.values())

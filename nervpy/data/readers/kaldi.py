@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from nervpy import terminal
 from nervpy.data.audio import Span
 from nervpy.data.paths import Resolver
 from nervpy.data.readers import Request, Splits
@@ -55,6 +56,8 @@ def read(request: Request) -> Splits:
             )
     if "features" in stored and (folder / "cmvn.scp").is_file():
         stored["cmvn"] = _by_utterance(read_objects([folder / "cmvn.scp"], settings.base), speakers)
+        if stored["cmvn"].keys().isdisjoint(keys):
+            terminal.say(f"{folder / 'cmvn.scp'} is not used, as no utt2spk leads from the utterances to its keys")
     for name, other in needed.items():
         report_join(keys, listing, other, name)
     fields = ({"label": fields["text"]} if "text" in fields else {}) | fields

@@ -15,8 +15,11 @@ from nervpy.data.settings import ColumnSettings
 from nervpy.data.speech_files.tables import by_key
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, located, unknown
+from nervpy.files import first_line
 
 SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv"}
+SECONDS = ("time", "s", "sec", "secs", "seconds", "time_s")
+OTHER_UNITS = re.compile(r"(offset|start|begin|end)_(time_)?(ms|msec|milliseconds|samples?|frames?)")
 # For each role, the names that its column usually has. The first that a manifest has is taken.
 USUAL = {
     "audio": "audio_filepath wav audio audio_path audio_file wav_path wav_filename "
@@ -25,31 +28,36 @@ USUAL = {
     "label": "label class category command keyword",
     "text": "text wrd words transcript transcription sentence",
     "speaker": "speaker spk_id speaker_id spk client_id",
-    "start": "offset start",
-    "end": "end",
-    "duration": "duration",
+    "start": "offset start begin" + "".join(f" {k}_{unit}" for k in ("offset", "start", "begin") for unit in SECONDS),
+    "end": "end" + "".join(f" end_{unit}" for unit in SECONDS),
+    "duration": "duration" + "".join(f" duration_{unit}" for unit in SECONDS),
     "stop": "stop",
 }
 
 
 def offers(path: Path) -> set[str]:
-    if not path.is_file() or SUFFIXES.isdisjoint(map(str.lower, path.suffixes)) or lhotse.offers(path):
+    is_text = path.suffix.lower() == ".txt"
+    if not path.is_file() or (SUFFIXES.isdisjoint(map(str.lower, path.suffixes)) and not is_text):
+        return set()
+    if lhotse.offers(path) or (is_text and not _has_audio_header(path)):
         return set()
     try:
         roles = _table(path, ColumnSettings())[1]
-    except NervpyError:
-        return {
-            "audio",
-            "label",
-            "transcript",
-        }  # a recipe may name the columns, and otherwise `read` says what is wrong
+    except NervpyError:  # a recipe may name the columns, and otherwise `read` says what is wrong
+        return {"audio", "label", "transcript"}
     return {"audio", *["label"] * ("label" in roles or "text" in roles), *["transcript"] * ("text" in roles)}
+
+
+def _has_audio_header(path: Path) -> bool:
+    """A spreadsheet saves a tab-separated table as .txt, which prose has too."""
+    cells = first_line(path).split("\t")
+    return len(cells) > 1 and not set(map(folded, cells)).isdisjoint(USUAL["audio"].split())
 
 
 def read(request: Request) -> Splits:
     request.offer(("audio", "label", "transcript"))
     path, settings = request.path, request.settings
-    rows, roles = _table(path, settings.columns or ColumnSettings())
+    rows, roles = _table(path, settings.columns or ColumnSettings(), is_another=request.all_as_test)
     if "label" not in roles and "text" in roles:
         roles["label"] = roles["text"]
     needed = [
@@ -60,6 +68,9 @@ def read(request: Request) -> Splits:
     for role in (role for role in needed if role not in roles):
         raise NervpyError(f'{path}: has no {role} column; name it, as in columns = {{ {role} = "NAME" }} under [data]')
     names = {name: None for _, row in rows for name in row}
+    for name in (name for name in names if OTHER_UNITS.fullmatch(name) and "start" not in roles):
+        advice = "give start and end in seconds, or start and stop in samples"
+        raise NervpyError(f"{path}: its column {name} seems to cut the audio, in units that are not read; {advice}")
     numeric = {name for name in names if all(re.fullmatch(r"-?\d{1,18}", str(row.get(name))) for _, row in rows)}
     resolve = Resolver(path, settings.base)
 
@@ -81,17 +92,19 @@ def read(request: Request) -> Splits:
     return request.divide(list(by_key(utterance(*each) for each in rows).values()))
 
 
-def _table(path: Path, columns: ColumnSettings) -> tuple[list[tuple[str, Row]], dict[str, str]]:
-    """The rows, and the column for each role that has one."""
-    chosen = {role: folded(name) for role, name in vars(columns).items() if name}
-    rows = read_rows(path, [chosen["audio"]] if "audio" in chosen else USUAL["audio"].split())
+def _table(
+    path: Path, columns: ColumnSettings, is_another: bool = False
+) -> tuple[list[tuple[str, Row]], dict[str, str]]:
+    """The rows, and the column for each role that has one. Another corpus than the recipe's may lack its columns."""
+    chosen, usual_audio = {role: folded(name) for role, name in vars(columns).items() if name}, USUAL["audio"].split()
+    rows = read_rows(path, [chosen["audio"], *usual_audio * is_another] if "audio" in chosen else usual_audio)
     names = {name for _, row in rows for name in row}
     for role, name in chosen.items():
-        if name not in names:
+        if name not in names and not is_another:
             raise NervpyError(f"{path}: data.columns.{role}: {unknown('column', name, names)}")
-    free = names - set(chosen.values())
+    free = {name for name in names - set(chosen.values()) if any(_text(row.get(name)) for _, row in rows)}
     usual = {role: name for role, text in USUAL.items() for name in reversed(text.split()) if name in free}
-    return rows, usual | chosen
+    return rows, usual | {role: name for role, name in chosen.items() if name in names}
 
 
 def _text(value: Any) -> str:

@@ -14,6 +14,8 @@ from nervpy.cumat.device import FLOAT32
 from nervpy.errors import NervpyError
 from nervpy.runtime.streaming.steps import Propagated, native_step
 
+RING_BYTES = 1 << 30
+
 
 def why_not_streamable(layer: Layer, follows_pooling: bool = False) -> str | None:
     if math.isinf(layer.look_ahead):
@@ -34,6 +36,8 @@ class Plan:
         for layer, sources, _, _ in self.dag.nodes:
             if reason := why_not_streamable(layer, math.isinf(self.dag.strides[sources[0]])):
                 raise NervpyError(f"cannot stream: layer {layer.id} {reason}")
+            if len(set(filter(math.isfinite, map(self.dag.strides.__getitem__, sources)))) > 1:
+                raise NervpyError(f"cannot stream: layer {layer.id} takes inputs at different frame rates")
         self.steps = [None if node.layer.is_identity else native_step(node.layer) for node in self.dag.nodes]
         self.is_native = all(step or node.layer.is_identity for step, node in zip(self.steps, self.dag.nodes))
 
@@ -64,6 +68,8 @@ class Pipeline:
             self._stages.append(Stage(taps, x, y, routine, step.stride, math.isinf(rate) and len(sources) > 1))
             self._taps |= zip(outputs, itertools.cycle(_side_by_side(len(self._stages), widths)))
         self._stages.append(Stage([self._taps[dag.output_sources[0]]], row := Device().zeros(1, self.width), row))
+        if 8 * reach * sum(stage.y.size for stage in self._stages) > RING_BYTES:
+            raise NervpyError(f"cannot stream: {reach:,} frames of context would need over {RING_BYTES >> 30} GiB")
         self._flow = Dataflow(sum(dag.dim_in), self._stages, reach)
         self.run = self._flow.push if plan.is_native else self._run_and_raise
 

@@ -54,6 +54,7 @@ class Stream:
         self._run, self._width = self._pipeline.run, self._pipeline.width
         self._is_read = type(self._reading) is not Reading
         self._features: list[FeatureStream] = []
+        self._waiting: list[Matrix] = []
         self._resynthesis: Resynthesis | None = None
         first, *others = self._model.frontend.inputs.values()
         self._ready_width = first.width if isinstance(first, FrameInput) and not others else None
@@ -112,6 +113,10 @@ class Stream:
 
     def _advance_audio(self, samples: Matrix, is_last: bool) -> Matrix:
         frames = [each.push(samples, is_last) for each in self._features]
+        if len(frames) > 1:  # one may look further ahead than another
+            frames = [np.concatenate(pair) for pair in zip(self._waiting, frames)]
+            ready = max(map(len, frames)) if is_last else min(map(len, frames))
+            frames, self._waiting = [each[:ready] for each in frames], [each[ready:] for each in frames]
         output = self._end(frames) if is_last else self.push(*frames)
         return self._resynthesis.push(samples, output, is_last) if self._resynthesis else output
 
@@ -123,5 +128,6 @@ class Stream:
             kind = audio[name].settings.normalize
             raise NervpyError(f'cannot stream audio: the input {name} has normalize = "{kind}"; train with "running"')
         self._features = [FeatureStream(each) for each in audio.values()]
+        self._waiting = [np.empty((0, each.width), np.float32) for each in audio.values()]
         if isinstance(task, Enhancement):
             self._resynthesis = Resynthesis(task.target, task.target.analyzer, task.cleaned)
