@@ -60,3 +60,9 @@ def trained(tmp_path_factory, private_cache):
     (folder / "tones.toml").write_text(TONES_RECIPE)
     nervpy.train(folder / "tones.toml", out=folder / "run", device="cpu")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def sharded_however_small(monkeypatch):
+    """Or else models of the tests' size would never be shared among threads."""
+    monkeypatch.setattr("nervpy.runtime.network.SHARDED_FROM", 0)

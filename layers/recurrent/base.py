@@ -140,7 +140,7 @@ class RecurrentLayer(Layer):
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         for direction in self.directions:
             for name, param in direction.params.items():
-                param.update(direction.loop.gradients[name])
+                direction.loop.gradients[name] = param.hand_over(direction.loop.gradients[name])
 
     def forward_step(self, x: Matrix, *state: Matrix) -> tuple[Matrix, ...]:
         """One step of the forward cell, for a row of `x` in each stream: the new state, whose first part is the output.

@@ -51,7 +51,8 @@ class GradientSet:
         for param in self.of.keys() - self._received:
             self.of[param].fill(0)
 
-    def add(self, param: Param, gradient: Matrix, times: Matrix | None) -> None:
+    def add(self, param: Param, gradient: Matrix, times: Matrix | None) -> Matrix | None:
+        """Returns the parameter's own matrix here if this is the first gradient for it."""
         if param not in self.of:
             raise ValueError(f"{param.id} got a gradient, but no layer's get_params() lists it")
         total, started = self.of[param], param in self._received
@@ -59,9 +60,10 @@ class GradientSet:
             cumat.mul(total, gradient, times, plus=total if started else None)
         elif started:
             total += gradient.reshape(total.shape)
-        else:
+        elif gradient is not total:
             total[...] = gradient.reshape(total.shape)
         self._received.add(param)
+        return None if started else total
 
     def absorb(self, others: Sequence[GradientSet]) -> None:
         """Add other shards' gradients, always in the same order."""

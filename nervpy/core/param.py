@@ -42,3 +42,11 @@ class Param:
         with self._own_gradient.collecting():
             self._own_gradient.add(self, gradient, times)
         step_as_nerv(self._own_gradient, self.gconf)
+
+    def hand_over(self, gradient: Matrix) -> Matrix:
+        """As `update`, for a gradient that is made earlier. Returns where to make the next, to save a copy."""
+        if self.frozen or (collector := active_collector()) is None:
+            self.update(gradient)
+            return gradient
+        place = collector.add(self, gradient, None)
+        return gradient if place is None else place

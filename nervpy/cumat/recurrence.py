@@ -97,8 +97,9 @@ class Recurrence:
         runner = self._runner("backward", dy, self._frames["x"])
         runner.set_weights({transposed(name): self._constants[name].T for name in self._shapes})
         with lanes.lane(self):
-            for gradient in self.gradients.values():
-                assign(gradient, 0)
+            unwritten = {use.weights for use in self.cell.weight_uses if len(self._frames["x"])}
+            for name in (name for name in self.gradients if name not in unwritten):
+                assign(self.gradients[name], 0)
             for name, width in self.cell.states.items():
                 self.state_error[name] = self._work.matrix(state_matrix(name, "error"), self.streams, width)
                 assign(self.state_error[name], (final_error or {}).get(name, 0))
@@ -109,7 +110,9 @@ class Recurrence:
                         self._input_error(dx[part], buffers, add_to_dx)
                 with lanes.lane((self, "weights")):
                     for weights, operand, error in self.cell.weight_uses:
-                        mul(self.gradients[weights], buffers[operand].T, buffers[error], plus=self.gradients[weights])
+                        total = self.gradients[weights]
+                        mul(total, buffers[operand].T, buffers[error], plus=None if weights in unwritten else total)
+                        unwritten.discard(weights)
 
     def _input_error(self, dx: Matrix, buffers: Mapping[str, Matrix], started: bool) -> None:
         for weights, _, error in (use for use in self.cell.weight_uses if use.operand == "x"):

@@ -77,10 +77,13 @@ class Dataset:
         return self._stores[name].digests[utterance] if name in self._stores else self.sounds.digest(name, utterance)
 
     def item(self, name: str, index: int) -> Matrix:
-        """An utterance's frames at an input, before augmentation and normalisation."""
-        utterance = self.utterances[index]
-        found = self._stores[name][utterance] if name in self._stores else self.sounds.features(name, utterance)
-        return self.inputs[name].fitted(found, self.lengths[name][index])
+        return self.items(name, [index])[0]
+
+    def items(self, name: str, indices: Sequence[int]) -> list[Matrix]:
+        """Utterances' frames at an input, before augmentation and normalisation."""
+        find = self._stores[name].__getitem__ if name in self._stores else partial(self.sounds.features, name)
+        found = map(find, map(self.utterances.__getitem__, indices))
+        return list(map(self.inputs[name].fitted, found, self.lengths[name][list(indices)].tolist()))
 
     def batch(self, indices: Sequence[int], keys: Keys | None = None, share: slice = slice(None)) -> Batch:
         """With `keys` the batch is augmented. Only the streams in `share` are made, as they are in the whole batch."""
@@ -103,7 +106,7 @@ class Dataset:
         """The named inputs before `Input.finish`. `keys` has those of each utterance."""
         utterances, names = [self.utterances[k] for k in indices], list(names)
         items = self.sounds.changed_features(utterances, names, keys) if self.sounds.is_live else {}
-        items |= {name: [self.item(name, k) for k in indices] for name in names if name not in items}
+        items |= {name: self.items(name, indices) for name in names if name not in items}
         for name in self._speakers.keys() & names:
             rows = (self._speakers[name][_speaker(utterance)] for utterance in utterances)
             items[name] = [(item - mean) * scale for item, (mean, scale) in zip(items[name], rows)]

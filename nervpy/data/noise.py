@@ -85,7 +85,8 @@ class Noise:
     def _hum(self, size: int, rng: np.random.Generator) -> Matrix:
         """Mains at 50 or 60 Hz, with eight harmonics."""
         harmonics = np.arange(1, 9)
-        turns = np.arange(size) * (rng.choice([50, 60]) * rng.uniform(0.99, 1.01) / self.rate) % 1
+        turns = np.arange(size) * (rng.choice([50, 60]) * rng.uniform(0.99, 1.01) / self.rate)
+        turns -= np.floor(turns)
         angles = np.outer(harmonics.astype(np.float32), turns.astype(np.float32)) + rng.random((8, 1), np.float32)
         return np.asarray(np.float32(rng.uniform(0.2, 1, 8) / harmonics) @ np.sin(np.float32(2 * np.pi) * angles))
 

@@ -68,4 +68,4 @@ class Batch:
             name: Sequences(values[first : first + steps], (lengths - first).clip(0, steps))
             for name, (values, lengths) in self.inputs.items()
         }
-        return Batch(inputs, np.zeros(self.streams, bool) if first else self.resets, self.first_stream)
+        return Batch(inputs, np.full(self.streams, first == 0), self.first_stream)

@@ -19,6 +19,10 @@ Totals = dict[str, dict[str, float]]  # each criterion's statistics
 # With larger weights and few rows, a copy of the gradients for each shard costs more than threaded products do.
 SHARDED_WEIGHTS = 1 << 22
 ROWS_AT_ONCE = 1 << 15  # where the state can be carried, `run` holds the activations of no more
+WIDE_WEIGHTS = 1 << 19  # in one layer
+FEW_STREAMS = 6  # so few are bound by reading a wide layer's weights, which every shard would do in full
+SHARDED_FROM = 1 << 25  # multiply-adds in a batch; below this, a second shard costs more Python than it saves
+VALUE_COST = 48  # of the arithmetic on one activation, in multiply-adds
 LOOPS_AT_ONCE = 4  # on a GPU: the directions of one layer, or else this many layers
 STREAMS_A_SHARD = 4  # beyond two shards, fewer streams would leave the product's tiles empty
 
@@ -86,13 +90,15 @@ class Network:
             max(*loops, 1) if max(loops, default=0) > 1 else min(max(sum(loops), 1), LOOPS_AT_ONCE),
         )
         self._runs_in_pieces = self.dag.carries_state and all(layer.stride == 1 for layer in self.dag.leaves())
+        self._cost = self.dag.multiply_adds() + VALUE_COST * sum(
+            sum(layer.dim_out) + layer.kept_width() for layer in self.dag.leaves()
+        )
+        self._is_wide = max((layer.multiply_adds() for layer in self.dag.leaves()), default=0) >= WIDE_WEIGHTS
         self._is_whole = gconf.device.name != "cpu" or (training and (self.dag.whole_batch or is_large))
 
     def on_shards(self, batch: Batch, work: Callable[[Shard], Result]) -> list[Result]:
         """Propagate the batch, and call `work` on each shard that took part, in its own thread."""
-        count = (
-            1 if self._is_whole else min(threads.available(), batch.streams, max(2, batch.streams // STREAMS_A_SHARD))
-        )
+        count = self._count_shards(batch)
         while len(self.shards) < count:
             self.shards.append(self._make_shard())
         self.active = self.shards[:count]
@@ -106,6 +112,15 @@ class Network:
 
         with setting(conditions, self._conditions):
             return threads.parallel_map(run, range(count))
+
+    def _count_shards(self, batch: Batch) -> int:
+        """With one, the threads share each large product instead. Batches that carry state all get the same number."""
+        if self._is_whole or (self._is_wide and batch.streams <= FEW_STREAMS):
+            return 1
+        steps = max(len(sequences.values) for sequences in batch.inputs.values())
+        if batch.resets is None and steps * batch.streams * self._cost < SHARDED_FROM:
+            return 1
+        return min(threads.available(), batch.streams, max(2, batch.streams // STREAMS_A_SHARD))
 
     def run(self, batch: Batch) -> list[Matrix]:
         """Each stream's output frames."""

@@ -52,7 +52,7 @@ def drop_unusable(model: Model, data: Dataset) -> None:
     """Move to the data set's problems the utterances that a criterion could not score."""
     with model.recipe.in_graph("train"):
         targets = Targets(model.network("train").dag, model.graphs["train"].inputs)
-        found = targets.survey(data.lengths, lambda name: [data.item(name, k) for k in range(len(data))])
+        found = targets.survey(data.lengths, lambda name: data.items(name, range(len(data))))
     data.drop({index: reason for _, unusable in found for index, reason in unusable.items()})
 
 

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class Workload(NamedTuple):
     classes: int
     steps: int
     streams: int
+    lengths: Sequence[int] | None = None  # where they are unequal
 
 
 WORKLOADS = {
@@ -43,8 +45,8 @@ WORKLOADS = {
 
 
 def prepare(workload: Workload, device: Device, precision: Precision = "tf32") -> tuple[Learner, Batch]:
-    body, inputs, classes, steps, streams = workload
-    widths, rng, lengths = {"x": inputs, "label": 1}, np.random.default_rng(0), np.full(streams, steps)
+    body, inputs, classes, steps, streams, unequal = workload
+    widths, rng, lengths = {"x": inputs, "label": 1}, np.random.default_rng(0), np.array(unequal or [steps] * streams)
     wiring = Wiring({}, {}, {name: {} for name in widths})
     graph = wiring.graph("train", f"(x >> {body} >> affine({classes}), label) >> softmax_ce()")
     values = {

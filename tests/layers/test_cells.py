@@ -7,7 +7,9 @@ import pytest
 from helpers import both_passes, close, forward, make_layer
 
 from nervpy import Layout, NervpyError, cumat, layers
+from nervpy.cumat import Device, threads
 from nervpy.testing import check_layer
+from nervpy.training import workloads
 
 rng = np.random.default_rng(0)
 STEPS, STREAMS, INPUTS, SIZE = 9, 7, 5, 19
@@ -179,3 +181,16 @@ def test_a_frozen_bn_lstm_keeps_its_statistics():
         param.frozen = True
     both_passes(layer, [X], np.ones((len(X), SIZE)), [FULL])
     close(layer.get_params()["k_w_variance"].trans, before["w_variance"], 0)
+
+
+@pytest.mark.parametrize("body", ["lstm(401, projection=390)", "gru(433, reset='before', direction='both')"])
+def test_threads_that_share_a_wide_layers_products_change_no_bit(body, monkeypatch):
+    monkeypatch.setattr(threads, "CORES", 3)
+    results = []
+    for count in (1, 2, 3):
+        learner, batch = workloads.prepare(workloads.Workload(body, 7, 3, 9, 3), Device())
+        with threads.limited_to(count):
+            for _ in range(3):
+                learner.step(batch)
+        results.append(np.concatenate([param.trans.ravel() for param in learner.network.dag.get_params()]))
+    assert np.array_equal(results[0], results[1]) and np.array_equal(results[0], results[2])

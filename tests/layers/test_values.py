@@ -171,3 +171,23 @@ def test_class_weights_scale_each_frame_by_its_target():
     x, labels = np.log([[0.5, 0.25, 0.25]] * 3), np.array([[0], [1], [2]])
     (scores,) = forward(make_layer("softmax_ce", [3, 1], class_weights=[0.5, 2]), x, labels)
     close(scores[:, 0], [0.5 * np.log(0.5), 2 * np.log(0.25), 2 * np.log(0.25)])
+
+
+@pytest.mark.parametrize("spread", [1, 100, 10_000])
+def test_ctc_equals_the_recursion_on_logarithms_however_sure_the_scores(spread):
+    layer, scores, target = (
+        make_layer("ctc", [4, 1], "float64"),
+        spread * rng.standard_normal((60, 4)),
+        [1, 3, 3, 2] * 4,
+    )
+    layouts, column = [Layout.of([60]), Layout.of([16])], np.array(target)[:, None]
+    loss, (gradient, _), _ = both_passes(layer, [scores, column], [[1.0]], layouts)
+    states, paths = np.insert(np.zeros(17, int), range(1, 17), target), np.r_[0, np.full(32, -np.inf)]
+    for row in scores - np.logaddexp.reduce(scores, 1, keepdims=True):
+        near, far = (
+            np.r_[-np.inf, paths[:-1]],
+            np.r_[-np.inf, -np.inf, np.where(states[2:] != states[:-2], paths[:-2], -np.inf)],
+        )
+        paths = np.logaddexp.reduce([paths, near, far]) + row[states]
+    close(loss[0, 0], -np.logaddexp(*paths[-2:]), 1e-10)
+    close(gradient.sum(1), 0, 1e-8)

@@ -1,14 +1,14 @@
 """The one time loop that runs every traced program on the CPU."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nervpy.cumat.cpu import product
+from nervpy.cumat.cpu import crew, product
 from nervpy.cumat.cpu.compiler import compile_kernel
 from nervpy.cumat.cpu.emit import Rows, StepEmitter
 from nervpy.cumat.cpu.routine import ARGUMENTS, Routine
@@ -54,11 +54,13 @@ class _Compiled:
         self.weights = list(dict.fromkeys(phase.weights for phase in schedule.phases if isinstance(phase, Product)))
         self._given = [(name, columns) for name, columns in schedule.columns.items() if name not in schedule.scratch]
         self._packed: dict[str, Any] = dict.fromkeys(self.weights)
+        self._shared_weights = 0  # how many a crew could multiply by
         self._product_address = product.step_product().address if self.weights else 0
         self._names, self._listing = [*dict(self._given), *schedule.scratch, *self.weights], schedule.listing()
 
     def set_weights(self, weights: Mapping[str, Matrix]) -> None:
         self._packed = {name: product.pack(weights[name], packed) for name, packed in self._packed.items()}
+        self._shared_weights = sum(packed.size for packed in self._packed.values())
 
     def use_products(self, address: int, packed: Mapping[str, Matrix]) -> None:
         """Multiply with another routine, such as the int8 one, on weights that are packed for it."""
@@ -95,8 +97,17 @@ class FusedRunner(_Compiled):
         self._kernel = _kernels[self._listing]
 
     def run(self, buffers: Mapping[str, Matrix], steps: int, streams: int, reverse: bool = False) -> None:
-        if steps * streams:
-            matrices = self._arguments(buffers, steps, streams, _scratch.work)
+        if not steps * streams:
+            return
+        matrices = self._arguments(buffers, steps, streams, _scratch.work)
+        if self._shared_weights and (size := crew.size_for(self._shared_weights)) > 1:
+
+            def loop(address: int, packed: Sequence[Matrix]) -> None:
+                given = *matrices[: -len(packed)], *packed
+                self._kernel(given, steps, streams, reverse, address, IN_PYTHON_ADDRESS)
+
+            crew.run(size, list(self._packed.values()), loop)
+        else:
             self._kernel(matrices, steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS)
 
 

@@ -32,6 +32,7 @@ from nervpy.cumat.device import CACHE_LINE, Device, Matrix
 BLOCK_DEPTH = 256
 BLOCK_VALUES = 256 * (512 if LANES == 16 else 192)
 THREADED_FROM = 2**24  # multiply-adds; below this, waking a thread costs more than it saves
+FEW = 32  # with fewer rows, or less depth, the time goes on memory and falls no further
 ZEROS = Device().zeros(1, PANEL)
 
 MATRIX = types.Array(types.float32, 2, "A", readonly=True)
@@ -145,7 +146,7 @@ def multiply(a: Matrix, b: Matrix, start: Matrix | None, c: Matrix) -> None:
     """c = start + a @ b. The caller has checked the shapes, and that the rows of `start` and `c` are contiguous."""
     kernel, (rows, depth), columns = _multiply_kernel(), a.shape, b.shape[1]
     addend = c[:0] if start is None else start
-    if rows * depth * columns < THREADED_FROM or threads.available() == 1:
+    if max(rows, FEW) * max(depth, FEW) * columns < THREADED_FROM or threads.available() == 1:
         kernel(a, b, addend, c, _workspace.memory, threads.IN_PYTHON_ADDRESS)
     elif columns >= PANEL * threads.available():
         parts = threads.cut(columns, threads.available(), PANEL)
@@ -166,7 +167,14 @@ def pack(weights: Matrix, packed: Matrix | None) -> Matrix:
     """`weights` in the order that the time loop reads them, reusing an earlier result's memory."""
     if packed is None:
         packed = Device().zeros(1, len(weights) * -(-weights.shape[1] // PANEL) * PANEL)
-    _pack_kernel()(weights, packed, threads.IN_PYTHON_ADDRESS)
+    kernel, (depth, columns) = _pack_kernel(), weights.shape
+    if FEW * weights.size < THREADED_FROM:
+        kernel(weights, packed, threads.IN_PYTHON_ADDRESS)
+    else:
+        threads.parallel_map(
+            lambda p: kernel(weights[:, p], packed[:, p.start * depth :], threads.IN_PYTHON_ADDRESS),
+            threads.cut(columns, threads.available(), PANEL),
+        )
     return packed
 
 

@@ -21,9 +21,10 @@ LINE = re.compile(r"(?:([^=]+)=)?(.+?)(?:\[\s*(\d{1,18})\s*,\s*(\d{1,18})\s*\])?
 
 
 def offers(path: Path) -> set[str]:
+    if not path.is_dir() and path.suffix.lower() != ".scp":
+        return set()
     has_labels = bool(_label_files(path))
-    is_htk = (has_labels and len(list(path.glob("*.scp"))) <= 1) if path.is_dir() else path.suffix.lower() == ".scp"
-    if not is_htk or kaldi.offers(path):
+    if (path.is_dir() and not (has_labels and len(list(path.glob("*.scp"))) <= 1)) or kaldi.offers(path):
         return set()
     return {"features", *(("label", "transcript", "alignment") * has_labels)}
 

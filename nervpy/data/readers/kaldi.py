@@ -24,11 +24,13 @@ SETTINGS = {"alignment": "alignments", "ivector": "ivectors"}
 
 def offers(path: Path) -> set[str]:
     sources = {source for source in LISTS if _is_kaldi(_listing(path, source))}
-    if path.is_file() and sources:
+    if not sources:
+        return sources
+    if path.is_file():
         sources = {"audio" if path.name == LISTS["audio"] else "features"}
     folder = _folder(path)
     extras = {source for source in USUAL_FILES if _usual(folder, source)}
-    return sources and sources | extras | ({"transcript", "label"} if (folder / "text").is_file() else set())
+    return sources | extras | ({"transcript", "label"} if (folder / "text").is_file() else set())
 
 
 def read(request: Request) -> Splits:
