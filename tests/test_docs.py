@@ -1,6 +1,5 @@
 """The docs' examples run, and the reference is complete."""
 
-import dataclasses
 import gzip
 import re
 import runpy
@@ -15,11 +14,8 @@ from helpers import ROOT
 
 import nervpy
 from nervpy.cli import main
-from nervpy.data.inputs import FEATURES
-from nervpy.data.noise import NoiseSettings
 from nervpy.formats.importing import untrained
 from nervpy.recipe.recipe import Recipe
-from nervpy.recipe.schema import TABLES
 from nervpy.testing import check_layer
 
 PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
@@ -68,19 +64,26 @@ def test_the_import_example():
     assert nervpy.import_model("r.toml", "torch.safetensors", out="m.safetensors")["parameters"] == 219_660
 
 
-def test_the_layer_reference_is_current():
-    assert runpy.run_path(ROOT / "scripts/make_layer_reference.py")["page"]() == PAGES["layers.md"]
+@pytest.mark.parametrize(("name", "page"), [("layer", "layers.md"), ("recipe", "keys.md")])
+def test_the_references_are_current_and_every_key_is_explained(name, page):
+    assert runpy.run_path(ROOT / f"scripts/make_{name}_reference.py")["page"]() == PAGES[page]
 
 
-def test_every_key_is_documented():
-    tables = [*TABLES.values(), NoiseSettings, *(kind.Settings for kind in FEATURES.values())]
-    manual = "".join(PAGES.values())
-    assert [
-        field.name for table in tables for field in dataclasses.fields(table) if f"`{field.name}" not in manual
-    ] == []
+def test_the_tutorial(capsys):
+    shutil.copytree(ROOT / "recipes/synthetic-digits", "recordings")
+    for line in "".join(blocks("tutorial.md", "sh")).splitlines():
+        words = shlex.split(line.replace("epochs=45", "epochs=4"))[1:]
+        words += ["--set", "gconf.epochs=3"] * (words[0] == "train" and "--resume" not in words)
+        assert CliRunner().invoke(main, words, catch_exceptions=False).exit_code == 0, line
+    exec(*blocks("tutorial.md", "python"), {})
+    assert capsys.readouterr().out == "7\n"
 
 
 def test_links_lead_somewhere():
     for name, text in PAGES.items():
-        for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
             assert (ROOT / ("" if name == "README.md" else "docs") / target).exists(), f"{name}: {target}"
+            headings = re.findall(r"(?m)^#+ (.*)", PAGES[Path(target or name).name]) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", k.lower()).replace(" ", "-") for k in headings], (
+                f"{name}: {anchor}"
+            )
