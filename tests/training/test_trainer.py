@@ -15,6 +15,7 @@ from nervpy.training.schedule import Schedule, Verdict
 AUGMENT = {"augment.speed": [0.9, 1.1], "augment.noise": {"colors": ["pink"]}, "augment.time_masks": 1}
 
 
+@pytest.mark.parametrize("sharded_however_small", [False])  # as when `trained` was made
 def test_a_run_folder_is_complete_and_its_recipe_reproduces_it(trained):
     names = {file.name for file in (trained / "run").iterdir()} - {".lock"}
     assert names == {"best.safetensors", "latest.safetensors", "recipe.toml", "metrics.jsonl", "scores.json"}
