@@ -59,10 +59,8 @@ class Graph:
         self.works = []
 
     def launch(self, stream=None):
-        numbers, waiting = (
-            {work: k for k, work in enumerate(self.works)},
-            {work: len(work.after) for work in self.works},
-        )
+        numbers = {work: k for k, work in enumerate(self.works)}
+        waiting = {work: len(work.after) for work in self.works}
         ready = [-k for work, k in numbers.items() if not work.after]
         heapq.heapify(ready)
         while ready:
@@ -174,13 +172,13 @@ cuda = SimpleNamespace(
     Device=lambda number=0: gpu,
     Stream=Stream,
     Event=lambda disable_timing: None,
-    MemoryPool=partial(SimpleNamespace, malloc=None),
+    MemoryPool=lambda allocator: SimpleNamespace(malloc=allocator),
     using_allocator=nullcontext,
     get_current_stream=lambda: _current[-1],
     alloc_pinned_memory=bytearray,
     runtime=SimpleNamespace(getDeviceCount=lambda: 1),
 )
-get_default_memory_pool = partial(SimpleNamespace, free_bytes=lambda: 0, free_all_blocks=lambda: None)
+get_default_memory_pool = partial(SimpleNamespace, malloc=None, free_bytes=lambda: 0, free_all_blocks=lambda: None)
 asnumpy = _to_host(np.array)
 add = _on_device(np.add)
 add.at = _on_device(np.add.at)

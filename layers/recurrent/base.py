@@ -204,10 +204,8 @@ class RecurrentLayer(Layer):
         constants = {name: param.trans for name, param in direction.params.items()}
         for width, name in direction.masks.items():
             mask = constants[name] = self.work.matrix(direction.prefix + name, layout.streams, width)
-            rate, streams = (
-                self.recurrent_dropout if self.training else 0.0,
-                layout.sent(self.device, Layout.stream_ids),
-            )
+            rate = self.recurrent_dropout if self.training else 0.0
+            streams = layout.sent(self.device, Layout.stream_ids)
             _draw_mask(mask, rate, self.random_key(direction.prefix + name), streams, out=mask)
         return constants
 

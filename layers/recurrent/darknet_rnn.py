@@ -26,11 +26,9 @@ class DarknetRNNLayer(RecurrentLayer):
         shortcut: bool = False,
         **options: Any,
     ) -> None:
-        self.activation, self.state_activation, self.shortcut = (
-            ACTIVATIONS[activation],
-            ACTIVATIONS[state_activation],
-            shortcut,
-        )
+        self.activation = ACTIVATIONS[activation]
+        self.state_activation = ACTIVATIONS[state_activation]
+        self.shortcut = shortcut
         super().setup(size, **options)
 
     def step(self, p: CellParams, x: Value, h: Value) -> Value:

@@ -23,9 +23,14 @@ def active_collector() -> GradientSet | None:
 
 
 class GradientSet:
-    """A gradient for each parameter that is not frozen, all in one flat matrix for summing and measuring."""
+    """A gradient for each parameter that is not frozen, all in one flat matrix for summing and measuring.
 
-    def __init__(self, params: Iterable[Param], device: Device) -> None:
+    If it `lends` its matrices, layers may make their next gradients in them. So it must be the only one for its layers,
+    and be used up after each backward pass.
+    """
+
+    def __init__(self, params: Iterable[Param], device: Device, lends: bool = False) -> None:
+        self._lends = lends
         heights = {param: -(-param.trans.size // ROW) for param in params if not param.frozen}
         self.flat = device.zeros(sum(heights.values()), ROW)
         self.of: dict[Param, Matrix] = {}
@@ -52,7 +57,7 @@ class GradientSet:
             self.of[param].fill(0)
 
     def add(self, param: Param, gradient: Matrix, times: Matrix | None) -> Matrix | None:
-        """Returns the parameter's own matrix here if this is the first gradient for it."""
+        """Returns the parameter's own matrix here if that is lent, and this is the first gradient for it."""
         if param not in self.of:
             raise ValueError(f"{param.id} got a gradient, but no layer's get_params() lists it")
         total, started = self.of[param], param in self._received
@@ -63,7 +68,7 @@ class GradientSet:
         elif gradient is not total:
             total[...] = gradient.reshape(total.shape)
         self._received.add(param)
-        return None if started else total
+        return total if self._lends and not started else None
 
     def absorb(self, others: Sequence[GradientSet]) -> None:
         """Add other shards' gradients, always in the same order."""

@@ -42,7 +42,7 @@ def relu(x: Value) -> Value:
 
 
 def is_finite(x: Value) -> Value:
-    return equal(x - x, 0)
+    return equal(x * 0, 0)  # x - x could be fused with a product in x, and leave its rounding error
 
 
 def finite_or_zero(x: Value) -> Value:

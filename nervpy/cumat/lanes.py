@@ -6,7 +6,7 @@ CuPy's operations declare nothing, and need `join` before them.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -90,7 +90,8 @@ class Lanes:
         try:
             yield
         finally:
-            self.join()
+            with suppress(Exception):  # a spoilt capture refuses this too, which would hide the cause
+                self.join()
             _open.reset(token)
 
     def stream(self, key: Hashable) -> Any:

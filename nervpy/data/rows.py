@@ -24,7 +24,11 @@ def folded(name: str) -> str:
 def read_rows(path: Path, landmarks: Collection[str] = ()) -> list[tuple[str, Row]]:
     """Each row's place, and its values by folded column name. A CSV header is the first line with a landmark."""
     text = read_listing(path)
-    rows = _json(path, text) if text.lstrip()[:1] in ("{", "[") else _csv(path, text, landmarks)
+    rows = (
+        _json(path, text)
+        if text.lstrip()[:1] in ("{", "[") or path.suffix.lower() == ".jsonl"
+        else _csv(path, text, landmarks)
+    )
     if not (found := list(rows)):
         raise NervpyError(f"{path}: lists no utterance")
     return found

@@ -86,7 +86,7 @@ class Learner:
     def _backward(self, shard: Shard) -> GradientSet:
         dag, device = shard.dag, shard.dag.device
         if shard not in self.gradients:
-            self.gradients[shard] = GradientSet(dag.get_params(), device)
+            self.gradients[shard] = GradientSet(dag.get_params(), device, lends=True)
         errors = [dag.work.matrix(("weight", k), len(output), 1) for k, output in enumerate(shard.outputs)]
         for k, (error, layout) in enumerate(zip(errors, shard.layouts)):
             weight = device.number(partial(self._weight, k))

@@ -3,6 +3,7 @@ import pytest
 from helpers import both_passes, chain, close, forward, make_layer
 
 from nervpy import DAGLayer, GConf, Layer, Layout, NervpyError, ParamRepo, register_layer
+from nervpy.core.gradients import GradientSet
 from nervpy.testing import check_layer
 
 rng = np.random.default_rng(0)
@@ -117,3 +118,18 @@ def test_freezing_takes_effect_between_steps():
         net.update([x], [x], y)
         moved.append((weights.trans != before).any())
     assert moved == [True, False, True]
+
+
+def test_gradients_of_several_passes_add_up_in_one_collector():
+    layer, x = make_layer("lstm", [3], size=4), np.random.default_rng(0).standard_normal((5, 3), np.float32)
+    once, total = (
+        both_passes(layer, [x], error := np.ones((5, 4), np.float32))[2],
+        GradientSet(layer.get_params(), layer.device),
+    )
+    with total.collecting():
+        for scale in (2, 3):
+            outputs = forward(layer, x)
+            layer.back_propagate([scale * error], [x.copy()], [x], outputs)
+            layer.update([scale * error], [x], outputs)
+    for param, gradient in total.of.items():
+        close(gradient, 5 * once[param.id])

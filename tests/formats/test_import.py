@@ -98,10 +98,8 @@ def test_what_darknet_would_misread_is_refused(old, new, message):
     st.integers(1, 255),
 )
 def test_darknet_round_trip_truncation_and_flipped_bytes(inputs, outputs, version, place, bits):
-    weights, files = (
-        np.random.default_rng(place).random((inputs, outputs), np.float32),
-        [Path("a.cfg"), Path("a.weights")],
-    )
+    weights = np.random.default_rng(place).random((inputs, outputs), np.float32)
+    files = [Path("a.cfg"), Path("a.weights")]
     header = struct.pack("<3i", *version, 0) + bytes(4 if version == (0, 1) else 8)
     content = header + bytes(4 * outputs) + (weights if version[0] else weights.T).tobytes()
     text = f"\ufeff[net]\r\n inputs = {inputs} # x\r\n;\r\n[conn]\r\noutput={outputs}\r\noutput=9".encode()

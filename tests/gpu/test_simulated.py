@@ -170,15 +170,11 @@ def test_lengths_share_graphs_and_buffers_that_move_drop_them(simulated_gpu):
 
 def test_float16_finds_its_loss_scale_and_keeps_float32_weights(simulated_gpu, monkeypatch):
     monkeypatch.setattr("nervpy.core.guard.STEPS_TO_GROW", 3)
-    text, rng = (
-        "(x >> affine(4, init_scale=1e-4) >> affine(4, init_scale=1e-3), y) >> softmax_ce(weight=400)",
-        np.random.default_rng(0),
-    )
-    (half, full), batch, scales = (
-        learners(text, "float16", optimizer="sgd", lrate=1e-3, clip_norm=None),
-        random_batch(rng, "frames"),
-        [],
-    )
+    text = "(x >> affine(4, init_scale=1e-4) >> affine(4, init_scale=1e-3), y) >> softmax_ce(weight=400)"
+    rng = np.random.default_rng(0)
+    half, full = learners(text, "float16", optimizer="sgd", lrate=1e-3, clip_norm=None)
+    batch = random_batch(rng, "frames")
+    scales = []
     for _ in range(12):
         half.step(batch)
         scales.append(half.guard.state()[-1])
@@ -201,6 +197,25 @@ def test_a_layer_of_ones_own_is_replayed_only_if_it_says_so(simulated_gpu, cupy,
     for learner in pair * 3:
         learner.step(batch)
     assert "recording one failed" in pair[0].slowness
+    close(*map(weights, pair))
+
+
+def test_a_spoilt_capture_reports_its_cause_and_leaves_no_lane_open(simulated_gpu, cupy, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("the capture is invalid")
+
+    def launch(self, *args, launch=Interpreted.launch):
+        if cupy._capturing and cupy.cuda.get_current_stream() is not pair[0].recorder._stream:
+            monkeypatch.setattr(cupy.Stream, "record", refuse)
+            monkeypatch.setattr(cupy.Stream, "end_capture", lambda _: refuse(cupy._capturing.pop()))
+            raise RuntimeError("the cause")
+        launch(self, *args)
+
+    monkeypatch.setattr(Interpreted, "launch", launch)
+    pair, batch = learners("(x >> rnn(4), y) >> softmax_ce()"), random_batch(np.random.default_rng(0), "frames")
+    for learner in pair * 3:
+        learner.step(batch)
+    assert "the cause" in pair[0].slowness
     close(*map(weights, pair))
 
 

@@ -175,19 +175,15 @@ def test_class_weights_scale_each_frame_by_its_target():
 
 @pytest.mark.parametrize("spread", [1, 100, 10_000])
 def test_ctc_equals_the_recursion_on_logarithms_however_sure_the_scores(spread):
-    layer, scores, target = (
-        make_layer("ctc", [4, 1], "float64"),
-        spread * rng.standard_normal((60, 4)),
-        [1, 3, 3, 2] * 4,
-    )
+    layer = make_layer("ctc", [4, 1], "float64")
+    scores = spread * rng.standard_normal((60, 4))
+    target = [1, 3, 3, 2] * 4
     layouts, column = [Layout.of([60]), Layout.of([16])], np.array(target)[:, None]
     loss, (gradient, _), _ = both_passes(layer, [scores, column], [[1.0]], layouts)
     states, paths = np.insert(np.zeros(17, int), range(1, 17), target), np.r_[0, np.full(32, -np.inf)]
     for row in scores - np.logaddexp.reduce(scores, 1, keepdims=True):
-        near, far = (
-            np.r_[-np.inf, paths[:-1]],
-            np.r_[-np.inf, -np.inf, np.where(states[2:] != states[:-2], paths[:-2], -np.inf)],
-        )
+        near = np.r_[-np.inf, paths[:-1]]
+        far = np.r_[-np.inf, -np.inf, np.where(states[2:] != states[:-2], paths[:-2], -np.inf)]
         paths = np.logaddexp.reduce([paths, near, far]) + row[states]
     close(loss[0, 0], -np.logaddexp(*paths[-2:]), 1e-10)
     close(gradient.sum(1), 0, 1e-8)

@@ -62,10 +62,8 @@ def test_a_bad_epoch_is_undone_under_halving(tones, monkeypatch):
 def test_starting_from_a_checkpoint_with_frozen_parameters(trained, capsys):
     changes = {"gconf.start_from": trained / "run", "gconf.freeze": ["lstm0"], "data.train": "speaker == 'a'"}
     changes["layers.main"] = "lstm(hidden) >> mean_pool() >> affine(label.classes, id='head')"
-    before, after = (
-        nervpy.load(trained / "run"),
-        nervpy.load(nervpy.train(trained / "tones.toml", set=changes)["model"]),
-    )
+    before = nervpy.load(trained / "run")
+    after = nervpy.load(nervpy.train(trained / "tones.toml", set=changes)["model"])
     assert "left out: affine0_bp, affine0_ltp\n  newly made: head_bp, head_ltp" in capsys.readouterr().err
     assert np.array_equal(after.params["lstm0_r"].trans, before.params["lstm0_r"].trans)
     assert after.params["head_bp"].trans.any() and after.inputs["feats"].state() == before.inputs["feats"].state()

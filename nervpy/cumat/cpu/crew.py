@@ -104,12 +104,10 @@ def _take(board: int, part: int, round: int) -> None:
     if _load(claim) != round - 1 or not _exchange(claim, round - 1, round):
         return
     a, a_row, packed, c = _load(job), _load(job + WORD), _load(job + 2 * WORD), _load(job + 3 * WORD)
-    c_row, rows, columns, depth = (
-        _load(job + 4 * WORD),
-        _load(job + 5 * WORD),
-        _load(job + 6 * WORD),
-        _load(job + 7 * WORD),
-    )
+    c_row = _load(job + 4 * WORD)
+    rows = _load(job + 5 * WORD)
+    columns = _load(job + 6 * WORD)
+    depth = _load(job + 7 * WORD)
     panels, parts = (columns + PANEL - 1) // PANEL, _load(board + PARTS)
     first, end = panels * part // parts, panels * (part + 1) // parts
     own, result = packed + first * depth * PANEL_BYTES, c + first * PANEL_BYTES

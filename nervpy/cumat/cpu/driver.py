@@ -88,10 +88,8 @@ class FusedRunner(_Compiled):
         super().__init__(program)
         with _compiling:
             if self._listing not in _kernels:
-                matrices, loop = (
-                    types.UniTuple(product.MATRIX, len(self._names)),
-                    _time_loop(self._schedule, self._names),
-                )
+                matrices = types.UniTuple(product.MATRIX, len(self._names))
+                loop = _time_loop(self._schedule, self._names)
                 signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64, types.int64)
                 _kernels[self._listing] = compile_kernel(_run, signature, self._listing, TIME_LOOP=loop)
         self._kernel = _kernels[self._listing]

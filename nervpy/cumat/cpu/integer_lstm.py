@@ -43,12 +43,10 @@ class Cell(NamedTuple):
 def _gate(cell: Cell, k: int, from_x: Matrix, from_h: Matrix, c: Matrix, table: Matrix, out: Matrix) -> None:
     size, bias, factors, is_normalized = len(c), cell.bias[k], cell.multipliers[k], len(cell.gain) > 0
     x, h, bias_share = from_x[k * size :], from_h[k * size :], 0 if is_normalized else 1
-    x_mantissa, x_exponent, h_mantissa, h_exponent = (
-        factors[INPUT, 0],
-        factors[INPUT, 1],
-        factors[RECURRENT, 0],
-        factors[RECURRENT, 1],
-    )
+    x_mantissa = factors[INPUT, 0]
+    x_exponent = factors[INPUT, 1]
+    h_mantissa = factors[RECURRENT, 0]
+    h_exponent = factors[RECURRENT, 1]
     for j in range(size):
         a = saturate(rescale(x[j] + bias_share * bias[j], x_mantissa, x_exponent), 16)
         out[j] = saturate(a + rescale(np.int64(h[j]), h_mantissa, h_exponent), 16)

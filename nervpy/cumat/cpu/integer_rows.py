@@ -73,16 +73,12 @@ def _step_product(a: int, a_row: int, packed: int, c: int, c_row: int, rows: int
     panels, padded_depth = (columns + PANEL - 1) // PANEL, (depth + GROUP - 1) // GROUP * GROUP
     weights = carray(_pointer(packed + CACHE_LINE), (panels, (4 + padded_depth) * PANEL), np.int8)
     weight_scale = carray(_pointer(packed), 1, np.float32)[0]
-    sums, operands, integers = (
-        np.empty(panels * PANEL, np.int32),
-        np.zeros(depth + GROUP, OPERAND),
-        np.empty(depth, np.int8),
-    )
+    sums = np.empty(panels * PANEL, np.int32)
+    operands = np.zeros(depth + GROUP, OPERAND)
+    integers = np.empty(depth, np.int8)
     for row in range(rows):
-        x, y = (
-            carray(_pointer(a + row * a_row), depth, np.float32),
-            carray(_pointer(c + row * c_row), columns, np.float32),
-        )
+        x = carray(_pointer(a + row * a_row), depth, np.float32)
+        y = carray(_pointer(c + row * c_row), columns, np.float32)
         largest = np.float32(1e-20)
         for k in range(depth):
             largest = max(largest, abs(x[k]))

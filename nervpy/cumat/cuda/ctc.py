@@ -71,10 +71,8 @@ def run(
     """As `cumat.ctc`, on contiguous matrices, with `occupancy` at zero. A label that is no class gives NaN."""
     streams = len(lengths)
     states, height = max(32, power_of_two(2 * len(labels) // streams + 1)), len(scores) // streams + 1
-    sums, shares = (
-        array_module(scores).empty((streams * height, states), "float64"),
-        scores if occupancy is None else occupancy,
-    )
+    sums = array_module(scores).empty((streams * height, states), "float64")
+    shares = scores if occupancy is None else occupancy
     numbers = np.array([scores.shape[1], height, occupancy is not None], np.int32)
     arguments = [loss, usable, shares, scores, lengths, labels, counts, sums, *numbers]
     kernel = Kernel(SOURCE.format(states=states), tuple(map(type_of, arguments)), min(8, states // 32))

@@ -18,10 +18,8 @@ class ProductWriter:
 
     def __init__(self, kernel: "KernelWriter", product: Product, blocks: int) -> None:
         self._kernel, self._product, self._blocks, self._padded = kernel, product, blocks, power_of_two(blocks)
-        self._depth, self._width = (
-            kernel.schedule.columns[product.operand],
-            kernel.schedule.columns[product.result] // blocks,
-        )
+        self._depth = kernel.schedule.columns[product.operand]
+        self._width = kernel.schedule.columns[product.result] // blocks
         self._tile = kernel.tiling.columns(self._width)
         self._is_split = self._tile * self._padded <= NARROW and self._depth >= DEEP and kernel.precision != "float32"
 
@@ -58,11 +56,9 @@ class ProductWriter:
         return self._rounded(f"tl.load({address}, ({rows} < {self._depth}) & {inside}, 0.0)")
 
     def _dot(self, total: str, first: str, run: int, weights: str) -> str:
-        name, columns, spread = (
-            self._product.operand,
-            self._depths(first, run, "None, :"),
-            "[None, :, :]" * self._is_split,
-        )
+        name = self._product.operand
+        columns = self._depths(first, run, "None, :")
+        spread = "[None, :, :]" * self._is_split
         address = f"({self._kernel.rows_of(name)}){spread} + {columns} * {self._kernel.operands[name].column}"
         operand = self._rounded(
             f'tl.load({address}, live{spread} & ({columns} < {self._depth}), 0.0, cache_modifier=".cg")'

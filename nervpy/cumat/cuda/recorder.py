@@ -1,6 +1,7 @@
 """Records work as CUDA graphs, and replays it with new values from the host."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,8 @@ class Recorder:
     def __init__(self) -> None:
         self._xp = xp = Device("cuda").xp
         self._stream, self._copying = xp.cuda.Stream(non_blocking=True), xp.cuda.Stream(non_blocking=True)
-        self._pool = xp.cuda.MemoryPool()  # the graphs' temporaries, which nothing else may be given
+        # For the graphs' temporaries. With an allocator of its own, it would free them when memory runs short.
+        self._pool = xp.cuda.MemoryPool(xp.get_default_memory_pool().malloc)
         self._lanes = lanes.Lanes(xp, self._stream, launcher.chip().processors)
         self._sizes: dict[Hashable, int] = {}  # of the feeds, for each shape that has been run
         self._recordings: dict[Hashable, Recording] = {}
@@ -96,8 +98,11 @@ class Recorder:
                 try:
                     with self._lanes.open():
                         work()
-                finally:
-                    graph = self._stream.end_capture()
+                except BaseException:
+                    with suppress(Exception):  # it would only say that the capture is spoilt, and hide the cause
+                        self._stream.end_capture()
+                    raise
+                graph = self._stream.end_capture()
         except (NervpyError, MemoryError):
             raise
         except Exception as error:  # nothing has run, so the work can still be done as it is
