@@ -87,7 +87,8 @@ class Span:
 
     def samples(self, length: int, rate: int) -> range:
         scale = 1 if self.in_samples else rate
-        first, last = self.start * scale + 0.5, length if self.end is None else self.end * scale + 0.5
+        first = self.start * scale + 0.5
+        last = length if self.end is None else self.end * scale + 0.5
         if not 0.5 <= first < min(last, length) or last > length + OVERSHOOT_SECONDS * rate + 0.5:
             raise NervpyError(f"has {length} samples ({length / rate:g} s), so no segment {self}")
         return range(int(first), min(int(last), length))
@@ -132,7 +133,8 @@ def write_wav(path: Path, samples: Matrix, rate: int) -> None:
 
 def _checked_wav(file: BinaryIO) -> BinaryIO | None:
     """Compare the data's declared size with the file's. Returns a mended copy if the size was left open."""
-    end, offset = file.seek(0, io.SEEK_END), 12
+    end = file.seek(0, io.SEEK_END)
+    offset = 12
     while offset + 8 <= end:
         file.seek(offset)
         name, size = struct.unpack("<4sI", file.read(8))

@@ -96,7 +96,10 @@ class FeatureAugmenter:
         self, settings: AugmentSettings, streams: int, rng: np.random.Generator, share: slice = slice(None)
     ) -> None:
         """It draws for all the streams, so that a `share` of them changes as it would in the whole batch."""
-        self.settings, self.rng, self._streams, self._share = settings, rng, streams, share
+        self.settings = settings
+        self.rng = rng
+        self._streams = streams
+        self._share = share
         self.gains = self._draw(1, *settings.gain or (0, 0)).astype(np.float32)
         self.tempo = rng.uniform(*settings.tempo or (1, 1))  # one for the batch, so that it adds no padding
 
@@ -109,7 +112,8 @@ class FeatureAugmenter:
     def on_log_mel(self, batch: Sequences) -> Sequences:
         """The last column is the frame's log energy."""
         values, lengths = batch
-        (_, streams, columns), bins = values.shape, values.shape[2] - 1
+        _, streams, columns = values.shape
+        bins = values.shape[2] - 1
         if self.tempo != 1:
             lengths = np.ceil(lengths / self.tempo).astype(np.intp)
             steps = (np.arange(lengths.max()) * self.tempo).astype(np.intp)
@@ -146,8 +150,10 @@ class FeatureAugmenter:
         place = np.arange(bins)
         reach = np.minimum(1, 3 * place / bins)  # low frequencies move least
         source = np.clip(place + self._draw(1, -1, 1) * self.settings.warp * reach, 0, bins - 1)
-        below, stream = np.minimum(source.astype(np.intp), bins - 2), np.arange(streams)[:, None]
+        below = np.minimum(source.astype(np.intp), bins - 2)
+        stream = np.arange(streams)[:, None]
         matrices = np.zeros((streams, bins + 1, bins + 1), np.float32)
-        matrices[stream, below, place], matrices[stream, below + 1, place] = below + 1 - source, source - below
+        matrices[stream, below, place] = below + 1 - source
+        matrices[stream, below + 1, place] = source - below
         matrices[:, bins, bins] = 1
         return matrices

@@ -114,7 +114,8 @@ class Store(Generic[Item]):
 
     def prepare(self, items: Sequence[Item]) -> dict[Item, str]:
         """Compute whatever is not cached, shared among ranks and threads. Returns what went wrong."""
-        pending, failures = [item for item in dict.fromkeys(items) if item not in self.lengths], {}
+        pending = [item for item in dict.fromkeys(items) if item not in self.lengths]
+        failures = {}
         for item, found in zip(pending, ranks.shared_map(self._prepare, pending)):
             if isinstance(found, str):
                 failures[item] = found
@@ -133,7 +134,8 @@ class Store(Generic[Item]):
         return self._hold(item, found.values)
 
     def _prepare(self, items: Sequence[Item]) -> list[tuple[int, int] | str]:
-        results, size = list[tuple[int, int] | str](), 1
+        results: list[tuple[int, int] | str] = []
+        size = 1
         with terminal.progress_bar("reading the data") as advance:
             while part := items[len(results) : len(results) + size]:
                 fetched = self._fetch(part)

@@ -68,10 +68,12 @@ class Clips:
     """
 
     def __init__(self, folder: Path, form: AudioFormat, split: str | None = None) -> None:
-        form, names = replace(form, resample=True, channel=0), sorted(find_files(folder), key=digest)
+        form = replace(form, resample=True, channel=0)
+        names = sorted(find_files(folder), key=digest)
         self.share = HELD_OUT.get(split or "", (0.0, 1.0))
         if len(names) >= 10:
-            names, self.share = names[self._part(len(names))], (0.0, 1.0)
+            names = names[self._part(len(names))]
+            self.share = (0.0, 1.0)
         self.files = [AudioFile(folder / name) for name in names]
         self.store = Store[Recording](partial(read_all, form=form))
         for error in self.store.prepare(self.files).values():

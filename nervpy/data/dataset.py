@@ -33,7 +33,10 @@ class Dataset:
         settings: DataSettings,
         augment: AugmentSettings | None = None,
     ) -> None:
-        self.split, self.utterances, self.inputs, self.settings = split, list(utterances), inputs, settings
+        self.split = split
+        self.utterances = list(utterances)
+        self.inputs = inputs
+        self.settings = settings
         self.problems: dict[str, str] = {}
         self.lengths: dict[str, Matrix] = {}  # each input's frames in each utterance, before augmentation
         self.trimmed = 0  # utterances whose inputs differed in length by a few frames
@@ -87,10 +90,8 @@ class Dataset:
 
     def batch(self, indices: Sequence[int], keys: Keys | None = None, share: slice = slice(None)) -> Batch:
         """With `keys` the batch is augmented. Only the streams in `share` are made, as they are in the whole batch."""
-        streams, rng = (
-            range(len(indices))[share],
-            randomness.generator("augment", *keys) if keys and self.augment else None,
-        )
+        streams = range(len(indices))[share]
+        rng = randomness.generator("augment", *keys) if keys and self.augment else None
         if not streams:
             return Batch.empty({name: each.width for name, each in self.inputs.items()})
         augmenter = FeatureAugmenter(self.augment, len(indices), rng, share) if rng and self.augment else None
@@ -104,7 +105,8 @@ class Dataset:
         self, indices: Sequence[int], names: Iterable[str], keys: Sequence[Keys] | None = None
     ) -> dict[str, Sequences]:
         """The named inputs before `Input.finish`. `keys` has those of each utterance."""
-        utterances, names = [self.utterances[k] for k in indices], list(names)
+        utterances = [self.utterances[k] for k in indices]
+        names = list(names)
         items = self.sounds.changed_features(utterances, names, keys) if self.sounds.is_live else {}
         items |= {name: self.items(name, indices) for name in names if name not in items}
         for name in self._speakers.keys() & names:
@@ -126,15 +128,19 @@ class Dataset:
             return {}
         if not self._leader:
             raise NervpyError(f"inputs.{followers[0]} goes with frames of features, and the model takes none")
-        frames, tolerance, causes = self.lengths[self._leader], self.settings.length_tolerance, {}
-        common, is_trimmed = frames, np.zeros(len(self), bool)
+        frames = self.lengths[self._leader]
+        tolerance = self.settings.length_tolerance
+        causes = {}
+        common = frames
+        is_trimmed = np.zeros(len(self), bool)
         for name in followers:
             each = self.inputs[name]
             covered = np.array(list(map(each.frames_covered, self.lengths[name].tolist(), frames.tolist())), np.intp)
             for k in np.flatnonzero(np.abs(covered - frames) > tolerance).tolist():
                 lengths = f"{frames[k]} frames of features and {covered[k]} of its {each.source}"
                 causes[k] = f"has {lengths}, and data.length_tolerance is {tolerance}"
-            common, is_trimmed = np.minimum(common, covered), is_trimmed | (covered != frames)
+            common = np.minimum(common, covered)
+            is_trimmed = is_trimmed | (covered != frames)
         alike = [
             name
             for name, each in self.inputs.items()

@@ -72,7 +72,9 @@ def join(utterances: Sequence[Utterance], settings: JoinSettings, split: str, co
     groups: dict[str, list[Utterance]] = {}
     for utterance in utterances:
         groups.setdefault(field_of(utterance, settings.by), []).append(utterance)
-    rng, names, strings = randomness.generator("join", split), sorted(groups), []
+    rng = randomness.generator("join", split)
+    names = sorted(groups)
+    strings = []
     for number in range(count if names else 0):
         name = names[number % len(names)]
         size = rng.integers(settings.words[0], settings.words[1] + 1)

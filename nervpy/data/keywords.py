@@ -14,7 +14,8 @@ from nervpy.errors import unknown
 from nervpy.validation import Fraction
 
 SILENCE, UNKNOWN = "silence", "unknown"
-SILENCE_MS, SILENCE_DB = 1000, (-80, -30)
+SILENCE_MS = 1000
+SILENCE_DB = (-80, -30)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,8 @@ class KeywordSettings:
 
 def for_spotting(utterances: Sequence[Utterance], settings: KeywordSettings, split: str) -> list[Utterance]:
     """Other words become UNKNOWN, and clips of SILENCE are added."""
-    keywords, labels = set(map(str, settings.words)), [field_of(utterance, "label") for utterance in utterances]
+    keywords = set(map(str, settings.words))
+    labels = [field_of(utterance, "label") for utterance in utterances]
     for missing in sorted(keywords - set(labels)) if split == "train" and labels else ():
         raise unknown("keyword", missing, labels)
     clips = [

@@ -88,7 +88,8 @@ class MelAnalyzer:
         if self.settings.remove_dc:
             frames -= frames.mean(1, keepdims=True)
         out[:, -1] = np.einsum("ij,ij->i", frames, frames)
-        emphasised, factor = padded[: len(frames), : self.size], np.float32(-self.settings.preemphasis)
+        emphasised = padded[: len(frames), : self.size]
+        factor = np.float32(-self.settings.preemphasis)
         np.multiply(frames[:, :-1], factor, out=emphasised[:, 1:])
         emphasised[:, 0] = factor * frames[:, 0]
         emphasised += frames
@@ -99,7 +100,8 @@ class MelAnalyzer:
 
     def _triangles(self) -> Matrix:
         """FFT bins x mel bins."""
-        low, high = self.settings.low_hz, self.settings.high_hz + (self.rate / 2 if self.settings.high_hz <= 0 else 0)
+        low = self.settings.low_hz
+        high = self.settings.high_hz + (self.rate / 2 if self.settings.high_hz <= 0 else 0)
         if not low < high <= self.rate / 2:
             raise NervpyError(
                 f"low_hz and high_hz give {low:g} to {high:g} Hz, which {self.rate} Hz audio does not hold"
@@ -132,13 +134,16 @@ def with_deltas(features: Sequences, order: int, window: int = 2) -> Sequences:
     """Kaldi's add-deltas: each order is one filter over the static features, whose edge frames repeat."""
     if not order:
         return features
-    (steps, streams, width), reach = features.values.shape, order * window
+    steps, streams, width = features.values.shape
+    reach = order * window
     rows = context_rows(features.lengths, np.arange(-reach, steps + reach), [0])[..., 0]
     padded = features.values.reshape(-1, width).take(rows, 0)
-    slope, taps = np.arange(-window, window + 1, dtype=np.float32), np.ones(1, np.float32)
+    slope = np.arange(-window, window + 1, dtype=np.float32)
+    taps = np.ones(1, np.float32)
     blocks = [features.values]
     for done in range(1, order + 1):
-        taps, first = np.convolve(taps, slope / (slope @ slope)), reach - done * window
+        taps = np.convolve(taps, slope / (slope @ slope))
+        first = reach - done * window
         windows = np.lib.stride_tricks.sliding_window_view(padded[first:].reshape(-1, streams * width), len(taps), 0)
         blocks.append((windows[:steps] @ taps).reshape(steps, streams, width))
     return features._replace(values=np.concatenate(blocks, 2))

@@ -34,13 +34,16 @@ class Normalizer:
     def fit(self, batches: Iterable[Sequences]) -> None:
         if self.kind == "none":
             return
-        count, (origin, total, squares, spread) = 0, np.zeros((4, 1))
+        count = 0
+        origin, total, squares, spread = np.zeros((4, 1))
         for batch in batches:
             live = batch.live()
             frames = batch.values[live].astype(np.float64)
             origin = origin if count else frames.mean(0)  # sums about zero would cancel
             frames -= origin
-            count, total, squares = count + len(frames), total + frames.sum(0), squares + (frames * frames).sum(0)
+            count = count + len(frames)
+            total = total + frames.sum(0)
+            squares = squares + (frames * frames).sum(0)
             if self.kind == "utterance":
                 spread = spread + np.square(self._centred(batch)[live], dtype=np.float64).sum(0)
         variance = spread / count if self.kind == "utterance" else squares / count - (total / count) ** 2
@@ -58,7 +61,8 @@ class Normalizer:
         centred = frames - self.mean
         sums = np.concatenate([np.broadcast_to(self._sum, centred[:1].shape), centred]).cumsum(0)[1:]
         means = sums / self._counts(self._frames, len(frames))[:, None]
-        self._frames, self._sum = self._frames + len(frames), sums[-1:]
+        self._frames = self._frames + len(frames)
+        self._sum = sums[-1:]
         return np.asarray((centred - means) / self.deviation)
 
     def _counts(self, before: int, frames: int) -> Matrix:

@@ -15,7 +15,8 @@ class Resolver:
     """
 
     def __init__(self, listing: Path, base: Path | None) -> None:
-        self._listing, folder = listing, listing.absolute().parent
+        self._listing = listing
+        folder = listing.absolute().parent
         self._bases = [base] if base else list(dict.fromkeys([folder, folder.parent, folder.parent.parent, Path.cwd()]))
         self._found: dict[str, Path] = {}
 
@@ -25,7 +26,8 @@ class Resolver:
         return self._found[text]
 
     def _search(self, text: str) -> Path:
-        name, tried = PLACEHOLDER.sub("", text.strip('"').replace("\\", "/")), dict[str, None]()
+        name = PLACEHOLDER.sub("", text.strip('"').replace("\\", "/"))
+        tried: dict[str, None] = {}
         if name.startswith(".../"):  # CNTK's mark for the list's own folder
             name = f"{self._listing.absolute().parent}{name[3:]}"
         for base in self._bases:

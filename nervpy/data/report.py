@@ -34,7 +34,8 @@ def as_lines(report: Mapping[str, Any]) -> list[str]:
             f"{name:5}  {split['utterances']:,} utterances, {size}; in {split['unit']}: {spread or 'none'}{notes}"
         )
     if len(counts := report["class_counts"]) > CLASSES_LISTED:
-        order, unseen = sorted(counts, key=counts.get), sum(not count for count in counts.values())
+        order = sorted(counts, key=counts.get)
+        unseen = sum(not count for count in counts.values())
         ends = (
             f"{word} {order[k]} ({counts[order[k]]:,})"
             for word, k in (("rarest", unseen), ("commonest", -1))

@@ -36,7 +36,10 @@ def read_rows(path: Path, landmarks: Collection[str] = ()) -> list[tuple[str, Ro
 
 def _json(path: Path, text: str) -> Iterator[tuple[str, Row]]:
     """One object a line, a list of objects, or SpeechBrain's object of objects by key."""
-    decoder, space, at, line = json.JSONDecoder(), re.compile(r"\s*"), 0, 1
+    decoder = json.JSONDecoder()
+    space = re.compile(r"\s*")
+    at = 0
+    line = 1
     while (start := space.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         line += text.count("\n", at, start)
         try:

@@ -43,7 +43,8 @@ class Sounds:
         self, split: str, inputs: Mapping[str, AudioInput], settings: DataSettings, augment: AugmentSettings | None
     ) -> None:
         rate = next((each.sample_rate for each in inputs.values()), 0)
-        self.inputs, self.form = inputs, AudioFormat(rate, settings.resample, settings.channel)
+        self.inputs = inputs
+        self.form = AudioFormat(rate, settings.resample, settings.channel)
         self._waveforms = Store(partial(read_all, form=self.form))
         self._mix = self._augment = None
         if inputs and settings.mix:
@@ -64,9 +65,11 @@ class Sounds:
 
     def prepare(self, utterances: Sequence[Utterance]) -> tuple[dict[str, Matrix], dict[int, str]]:
         """Each input's frames in each utterance, and why some have none."""
-        lengths, causes = {}, dict[int, str]()
+        lengths = {}
+        causes: dict[int, str] = {}
         for name, each in self.inputs.items():
-            store, recordings = self._stores[name], [_recording(utterance, each.source) for utterance in utterances]
+            store = self._stores[name]
+            recordings = [_recording(utterance, each.source) for utterance in utterances]
             failures = store.prepare(recordings)
             sizes = [store.lengths.get(recording, 0) for recording in recordings]
             lengths[name] = np.array(
@@ -95,7 +98,8 @@ class Sounds:
         self, utterances: Sequence[Utterance], names: Sequence[str], keys: Sequence[tuple[int | str, ...]] | None
     ) -> dict[str, list[Matrix]]:
         generators = [randomness.generator("waveform", *each) for each in keys] if keys else [None] * len(utterances)
-        signals, analyzed = list(map(self.signals, utterances, generators)), dict[tuple[str, str], list[Matrix]]()
+        signals = list(map(self.signals, utterances, generators))
+        analyzed: dict[tuple[str, str], list[Matrix]] = {}
         inputs = {name: self.inputs[name] for name in names if name in self.inputs}
         for each in inputs.values():
             if (each.source, each.analysis) not in analyzed:

@@ -67,7 +67,8 @@ def _select(utterances: Sequence[Utterance], rule: str | SplitTable, name: str) 
     if rule.list is not None:
         return _listed(utterances, rule.list)
     if rule.speakers is not None:
-        wanted, present = set(map(str, rule.speakers)), {field_of(u, "speaker") for u in utterances}
+        wanted = set(map(str, rule.speakers))
+        present = {field_of(u, "speaker") for u in utterances}
         for missing in sorted(wanted - present):
             raise unknown("speaker", missing, present)
         return [u for u in utterances if field_of(u, "speaker") in wanted]

@@ -15,7 +15,10 @@ class STFT:
     def __init__(self, size: int, shift: int) -> None:
         if not 0 < shift <= size // 2:
             raise NervpyError(f"the shift ({shift} samples) must be at most half of the window ({size} samples)")
-        self.size, self.shift, self.bins, self.lead = size, shift, size // 2 + 1, size - shift
+        self.size = size
+        self.shift = shift
+        self.bins = size // 2 + 1
+        self.lead = size - shift
         self.window = np.sin(np.pi * (np.arange(size) + 0.5) / size).astype(np.float32)
         phase = np.arange(size) % shift
         self.synthesis_window = (self.window / np.bincount(phase, self.window**2)[phase]).astype(np.float32)

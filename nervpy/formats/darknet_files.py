@@ -73,9 +73,11 @@ class Weights:
 
     def __init__(self, path: Path) -> None:
         with accessing(path):
-            self._path, self._content = path, path.read_bytes()
+            self._path = path
+            self._content = path.read_bytes()
         major, minor, _ = struct.unpack("<3i", self._content[:12].ljust(12))
-        self._offset, self._is_transposed = 20 if major * 10 + minor >= 2 else 16, max(major, minor) > 1000
+        self._offset = 20 if major * 10 + minor >= 2 else 16
+        self._is_transposed = max(major, minor) > 1000
 
     def block(self, section: Section, inputs: int, outputs: int) -> Block:
         bias, weights = self._take(section, outputs), self._take(section, inputs * outputs)
@@ -94,7 +96,8 @@ class Weights:
             )
 
     def _take(self, section: Section, count: int) -> Matrix:
-        start, self._offset = self._offset, self._offset + 4 * count
+        start = self._offset
+        self._offset = self._offset + 4 * count
         if self._offset > len(self._content):
             needs = f"{section.place} needs the bytes from {start} to {self._offset}"
             raise NervpyError(

@@ -26,7 +26,8 @@ def export(model: PathLike | Model, out: PathLike, *, overwrite: bool = False) -
     What else a program needs goes to OUT.json. If the check in the target runtime fails, nothing is written.
     Without `overwrite`, only an earlier export that has such notes is replaced.
     """
-    model, path = model if isinstance(model, Model) else load(model, device="cpu"), Path(out)
+    model = model if isinstance(model, Model) else load(model, device="cpu")
+    path = Path(out)
     notes = Path(f"{path}.json")
     if not path.parent.is_dir():
         raise NervpyError(f"{path.parent}: no such folder")

@@ -67,7 +67,10 @@ class _Network:
     """A chain in the wiring language, and its parameters by id."""
 
     def __init__(self, file: Weights, width: int) -> None:
-        self.file, self.width, self.chain, self.values = file, width, list[str](), dict[str, Matrix]()
+        self.file = file
+        self.width = width
+        self.chain: list[str] = []
+        self.values: dict[str, Matrix] = {}
 
     def add(self, section: Section, id: str) -> None:
         kinds: dict[str, Callable[[Section, str], None]] = {
@@ -101,7 +104,8 @@ class _Network:
         self.chain += [f"activation({name!r})"] if (name := _activation(section)) != "linear" else []
 
     def _rnn(self, section: Section, id: str) -> None:
-        size, name = section.whole("hidden", 1, least=1), _activation(section)
+        size = section.whole("hidden", 1, least=1)
+        name = _activation(section)
         fed, own = (self.file.block(section, width, size).folded() for width in (self.width, size))
         own_name = {1: "sigmoid", 2: "loggy"}.get(section.whole("logistic", 0), name)
         options = f"activation={name!r}, state_activation={own_name!r}, shortcut={bool(section.whole('shortcut', 0))}"

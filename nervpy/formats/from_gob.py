@@ -32,7 +32,8 @@ def load(files: Sequence[Path], overrides: Mapping[str, Any]) -> Model:
 
 def decoded(content: bytes, path: Path, overrides: Mapping[str, Any]) -> Model:
     with located(path):
-        fields, vocabulary = Decoder(content).first_value(), None
+        fields = Decoder(content).first_value()
+        vocabulary = None
         if isinstance(fields, dict) and isinstance(fields.get("Model"), Decoder):
             fields, vocabulary = fields["Model"].first_value(), fields.get("Vocabulary", [])
         if not isinstance(fields, dict) or not all(

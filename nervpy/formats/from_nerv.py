@@ -19,7 +19,8 @@ def load(files: Sequence[Path], overrides: Mapping[str, Any]) -> Model:
     recipe, chunks = recipe_and_rest(files)
     if not recipe:
         raise NervpyError(f"{abridge(chunks)}: chunk files hold no network, so name one recipe too")
-    given, model = ParamRepo.load(*chunks), untrained(Recipe.load(recipe, overrides))
+    given = ParamRepo.load(*chunks)
+    model = untrained(Recipe.load(recipe, overrides))
     fill(model.params, given.to_tensors()[0], abridge(chunks))
     for param in given:
         model.params[param.id].info = param.info

@@ -29,7 +29,9 @@ def load(files: Sequence[Path], overrides: Mapping[str, Any]) -> Model:
     tensors, metadata = tensor_file.read(path)
     if metadata:
         raise NervpyError(f"{path}: is a nervpy checkpoint already")
-    model, modules, values = untrained(Recipe.load(recipe, overrides)), _modules(tensors), dict[str, Matrix]()
+    model = untrained(Recipe.load(recipe, overrides))
+    modules = _modules(tensors)
+    values: dict[str, Matrix] = {}
     layers = [layer for layer in model.network("train").dag.leaves() if layer.named_params()]
     with located(path):
         for layer in sorted(layers, key=lambda layer: layer.id not in modules):  # those that are named choose first
@@ -58,7 +60,8 @@ def _match(layer: Layer, modules: Mapping[str, Module]) -> str:
     """The module of the layer's id or, failing that, of its shape. Of several, only numbers may decide the order."""
     names = [name for name in ([layer.id] if layer.id in modules else modules) if fits(layer, modules[name])]
     if not names:
-        wanted, left = _shapes(to_module(layer)), abridge(f"{name} ({_shapes(each)})" for name, each in modules.items())
+        wanted = _shapes(to_module(layer))
+        left = abridge(f"{name} ({_shapes(each)})" for name, each in modules.items())
         raise NervpyError(
             f"layer {layer.id} needs a module with {wanted}, and there is {f'only {left}' if left else 'none left'}"
         )

@@ -10,7 +10,8 @@ from nervpy.errors import NervpyError
 
 INT, FLOAT, BYTES, STRING = 2, 4, 5, 6
 SLICE, STRUCT, MARSHALER = 1, 2, 5  # fields of a type's definition
-FIRST_ID, MAX_DEPTH = 65, 20
+FIRST_ID = 65
+MAX_DEPTH = 20
 # A type is an id, a list with the type of its elements, or a dict of its fields' types.
 Type = int | list[Any] | dict[str, Any]
 NAMED: Type = {"name": STRING, "id": INT}
@@ -27,7 +28,10 @@ class Decoder:
     """`start` is the content's offset in its file, for messages."""
 
     def __init__(self, content: bytes, start: int = 0) -> None:
-        self._content, self._start, self._at, self._end = content, start, 0, len(content)
+        self._content = content
+        self._start = start
+        self._at = 0
+        self._end = len(content)
         self._types: dict[int, Type] = {}
 
     def first_value(self) -> Any:
@@ -61,7 +65,9 @@ class Decoder:
         if isinstance(kind, list):
             return [self._value(kind[0], depth + 1) for _ in range(self._count())]
         if isinstance(kind, dict):
-            fields, number, found = list(kind.items()), -1, {}
+            fields = list(kind.items())
+            number = -1
+            found = {}
             while step := self._uint():
                 if (number := number + step) >= len(fields):
                     raise self._fault("a struct has no such field")

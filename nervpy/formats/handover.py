@@ -38,7 +38,8 @@ def _settings(each: Input) -> dict[str, Any]:
 
 
 def _test_vector(model: Model) -> dict[str, Any]:
-    rng, vector = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    vector = {}
     if len(model.frontend.audio) == len(model.frontend.inputs):
         time = np.linspace(0, 1, int(TEST_SECONDS * model.frontend.form.sample_rate))
         chirp = 8000 * np.sin(len(time) * time**2) + 200 * rng.standard_normal(len(time))

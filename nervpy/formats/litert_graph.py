@@ -27,19 +27,18 @@ class Graph:
     """Each method adds an operator, and returns the number of its output tensor."""
 
     def __init__(self) -> None:
-        self.tensors, self.operators, self.codes, self.buffers = (
-            list[Any](),
-            list[Any](),
-            list[Any](),
-            [schema.BufferT()],
-        )
+        self.tensors: list[Any] = []
+        self.operators: list[Any] = []
+        self.codes: list[Any] = []
+        self.buffers = [schema.BufferT()]
         self.state_bytes = 0
 
     def frames(self, name: str, width: int, grid: Grid) -> int:
         return self._tensor(name, "int8", [1, 1, width], grid, shapeSignature=[-1, 1, width])
 
     def lstm(self, name: str, x: int, model: Tensors) -> int:
-        (cells, _), outputs = model["w_f"].shape, model["r_f"].shape[1]
+        cells, _ = model["w_f"].shape
+        outputs = model["r_f"].shape[1]
         if model.has_peephole and outputs > cells:
             raise NervpyError("LiteRT cannot run peepholes with a projection wider than the cell")
         # LiteRT applies peepholes over the output's width, so that is padded to the cell's and cut afterwards.
@@ -56,7 +55,8 @@ class Graph:
                 else ABSENT
             )
 
-        h, width = Grid(float(model.scale("h")), model.zero_point("h")), outputs + padding
+        h = Grid(float(model.scale("h")), model.zero_point("h"))
+        width = outputs + padding
         keys = [
             f"{kind}_{k}" for kind, gates in (("w", "ifgo"), ("r", "ifgo"), ("p", "ifo"), ("b", "ifgo")) for k in gates
         ]
@@ -97,7 +97,8 @@ class Graph:
         return self._operator(OPS.FULLY_CONNECTED, 5, [x, ltp, bp], self.frames(name, bias.size, grids[1]), options)
 
     def mean(self, name: str, x: int, width: int, grid: Grid) -> int:
-        axis, y = self._constant(f"{name}/axis", np.zeros(1, np.int32)), self._tensor(name, "int8", [1, 1, width], grid)
+        axis = self._constant(f"{name}/axis", np.zeros(1, np.int32))
+        y = self._tensor(name, "int8", [1, 1, width], grid)
         return self._operator(OPS.MEAN, 2, [x, axis], y, _record(schema.ReducerOptionsT, keepDims=True))
 
     def content(self, x: int, outputs: Sequence[int]) -> bytes:

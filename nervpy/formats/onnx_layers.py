@@ -28,11 +28,13 @@ class State(NamedTuple):
 
 class Translator:
     def __init__(self) -> None:
-        self.op, self.states = Nodes(), list[State]()
+        self.op = Nodes()
+        self.states: list[State] = []
         self.can_go_on = True  # whether passing the state back in continues an utterance exactly
 
     def layer(self, layer: Layer, inputs: Sequence[str]) -> str:
-        self._layer, self._x = layer, inputs[0]
+        self._layer = layer
+        self._x = inputs[0]
         match layer.operation() if layer.declares("operation") else None:
             case Window() as window:
                 return self._window(window)
@@ -70,15 +72,14 @@ class Translator:
         return name, f"{name}.next"
 
     def _described(self, describe: Callable[..., Value], inputs: Sequence[str], reverse: bool) -> str:
-        d, loads = Description(), [load(Slot(f"in{k}"), width) for k, width in enumerate(self._layer.dim_in)]
+        d = Description()
+        loads = [load(Slot(f"in{k}"), width) for k, width in enumerate(self._layer.dim_in)]
         y = describe(d, *loads)
         if not d.starts:
             given = {f"in{k}": name for k, name in enumerate(inputs)}
             return self.op.translate([spread(y, self._layer.dim_out[0])], d, given)[0]
-        body, (firsts, finals) = (
-            Nodes(self.op),
-            zip(*(self._state(max(s.width, 1), v, reverse) for s, v in d.starts.items())),
-        )
+        body = Nodes(self.op)
+        firsts, finals = zip(*(self._state(max(s.width, 1), v, reverse) for s, v in d.starts.items()))
         given = {value.detail.buffer: body.name() for value in (*d.starts, *loads)}
         results = [
             body("Identity", name) for name in body.translate([*map(d.updates.__getitem__, d.starts), y], d, given)
@@ -92,7 +93,9 @@ class Translator:
         )[-1]
 
     def _stock(self, cell: StockCell, reverse: bool) -> str:
-        op, p, size = self.op, cell.params, len(cell.params["r"])
+        op = self.op
+        p = cell.params
+        size = len(cell.params["r"])
 
         def reordered(matrix: Matrix) -> Matrix:
             return np.concatenate([matrix[:, k * size : (k + 1) * size] for k in GATE_ORDER[cell.kind]], 1)
@@ -119,7 +122,11 @@ class Translator:
         return op("Squeeze", y, [1])
 
     def _window(self, window: Window) -> str:
-        op, x, (width,), back, ahead = self.op, self._x, self._layer.dim_in, -window.offsets[0], window.offsets[-1]
+        op = self.op
+        x = self._x
+        (width,) = self._layer.dim_in
+        back = -window.offsets[0]
+        ahead = window.offsets[-1]
         self.can_go_on &= ahead < window.stride and not (back and window.repeats_edges)
         starts = op("Range", 0, op("Squeeze", op("Shape", x, end=1)), window.stride)
         if back and not window.repeats_edges:  # the frames before this call are a state

@@ -14,7 +14,8 @@ from nervpy.runtime.model import Model
 
 
 def export(model: Model) -> Exported:
-    fields, (first, *_) = _fields(model), model.frontend.inputs.values()
+    fields = _fields(model)
+    first, *_ = model.frontend.inputs.values()
     content = _bare(fields, gob.FIRST_ID + 3 * isinstance(first, TextInput))
     if isinstance(first, TextInput):
         content = _backup(content, list(map(ord, first.classes)), gob.FIRST_ID)

@@ -16,13 +16,17 @@ from nervpy.formats.onnx_layers import State, Translator
 from nervpy.formats.onnx_nodes import float_port
 from nervpy.runtime.model import Model
 
-OPSET, IR_VERSION, OUTPUT = 18, 8, "model.output"
+OPSET = 18
+IR_VERSION = 8
+OUTPUT = "model.output"
 CHECKS = ((1, 1), (7, 3), (300, 1))  # frames and streams
 TOLERANCE = 1e-4  # relative to the largest output, or to 1
 
 
 def export(model: Model) -> Exported:
-    dag, names, translator = model.network("decode").dag, model.graphs["decode"].inputs, Translator()
+    dag = model.network("decode").dag
+    names = model.graphs["decode"].inputs
+    translator = Translator()
     tensors = {Port(INPUT, k + 1): name for k, name in enumerate(names)}
     for layer, sources, _, outputs in dag.nodes:
         with located(f"layer {layer.id}"):
@@ -46,10 +50,13 @@ def export(model: Model) -> Exported:
 
 def _check(model: Model, content: bytes, states: Sequence[State], chunk: int | None) -> float:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    rng, names, largest = np.random.default_rng(0), [each.name for each in session.get_inputs()], 0.0
+    rng = np.random.default_rng(0)
+    names = [each.name for each in session.get_inputs()]
+    largest = 0.0
 
     def run(*calls: Sequence[Matrix]) -> Matrix:
-        state, outputs = [np.full((calls[0][0].shape[1], k.width), k.start, np.float32) for k in states], []
+        state = [np.full((calls[0][0].shape[1], k.width), k.start, np.float32) for k in states]
+        outputs = []
         for frames in calls:
             output, *state = session.run(None, dict(zip(names, [*frames, *state])))
             outputs.append(output)
@@ -57,10 +64,8 @@ def _check(model: Model, content: bytes, states: Sequence[State], chunk: int | N
 
     for frames, streams in CHECKS:
         utterances = [random_frames(model, frames, rng) for _ in range(streams)]
-        wanted, batch = (
-            np.stack([model.run(*each) for each in utterances], 1),
-            [np.stack(x, 1) for x in zip(*utterances)],
-        )
+        wanted = np.stack([model.run(*each) for each in utterances], 1)
+        batch = [np.stack(x, 1) for x in zip(*utterances)]
         results = [run(batch)]
         if chunk and chunk < frames:
             results.append(run([x[:chunk] for x in batch], [x[chunk:] for x in batch]))

@@ -25,23 +25,27 @@ STEPS_AFTER_ROUNDING = 3
 
 def export(model: Model) -> Exported:
     nodes, interface = _chain(model)
-    graph, first = Graph(), nodes[0].layer
+    graph = Graph()
+    first = nodes[0].layer
     grid: Grid = first.operation().x  # type: ignore[union-attr]
     x = start = graph.frames("input", first.dim_in[0], grid)
     outputs: list[tuple[int, Port, Grid, int]] = []
-    interface["input"], slack = grid._asdict(), 0
+    interface["input"] = grid._asdict()
+    slack = 0
     for layer, (source,), _, _ in nodes:
         with located(f"layer {layer.id}"):
             match operation := _operation(layer):
                 case IntegerLSTM():
                     x = graph.lstm(layer.id, x, operation.tensors)
                 case IntegerAffine(weights, bias, scale, x_grid, y_grid):
-                    x, slack = graph.affine(layer.id, x, weights, bias, scale, (x_grid, y_grid)), STEPS_AFTER_ROUNDING
+                    x = graph.affine(layer.id, x, weights, bias, scale, (x_grid, y_grid))
+                    slack = STEPS_AFTER_ROUNDING
                     interface.get("after_pooling", []).append({k: getattr(operation, k) for k in AFFINE_NOTES})
                 case IntegerMean():
                     outputs.append((x, source, grid, slack))
                     interface |= {"frames": grid._asdict(), "after_pooling": []}
-                    x, slack = graph.mean(layer.id, x, layer.dim_out[0], grid), STEPS_AFTER_ROUNDING
+                    x = graph.mean(layer.id, x, layer.dim_out[0], grid)
+                    slack = STEPS_AFTER_ROUNDING
                 case _:
                     raise NervpyError("has no LiteRT form; only affine, mean_pool and forward LSTMs of all steps have")
         grid = operation.y
@@ -68,9 +72,11 @@ def _chain(model: Model) -> tuple[list[Node], dict[str, Any]]:
     for before, node in zip([None, *dag.nodes], dag.nodes):
         if len(node.sources) > 1 or (before and node.sources != before.outputs):
             raise NervpyError(f"layer {node.layer.id}: LiteRT export takes a plain chain of layers, with no branches")
-    nodes, interface = [node for node in dag.nodes if not node.layer.is_identity], dict[str, Any]()
+    nodes = [node for node in dag.nodes if not node.layer.is_identity]
+    interface: dict[str, Any] = {}
     if isinstance(window := nodes[0].layer.operation(), Window) and window.weights is None:
-        nodes, interface = nodes[1:], {"splice": {"offsets": list(window.offsets), "stride": window.stride}}
+        nodes = nodes[1:]
+        interface = {"splice": {"offsets": list(window.offsets), "stride": window.stride}}
     if nodes[-1].layer.gives_probabilities:
         interface["last_step"] = nodes.pop().layer.type_name
     for node in nodes[:1]:
@@ -83,10 +89,13 @@ def _chain(model: Model) -> tuple[list[Node], dict[str, Any]]:
 
 def _check(model: Model, content: bytes, source: Port, grid: Grid, outputs: list[tuple[int, Port, Grid, int]]) -> float:
     """The largest difference, in integer steps."""
-    dag, rng, largest = model.network("decode").dag, np.random.default_rng(0), 0
+    dag = model.network("decode").dag
+    rng = np.random.default_rng(0)
+    largest = 0
     for frames in CHECKED_FRAMES:
         model.run(*random_frames(model, frames, rng))
-        x, interpreter = grid.integers(dag.at(source)[0])[:, None], Interpreter(model_content=content, num_threads=1)
+        x = grid.integers(dag.at(source)[0])[:, None]
+        interpreter = Interpreter(model_content=content, num_threads=1)
         interpreter.resize_tensor_input(index := interpreter.get_input_details()[0]["index"], x.shape)
         interpreter.allocate_tensors()
         interpreter.set_tensor(index, x)

@@ -32,12 +32,16 @@ def frames_at(dag: DAGLayer, port: Port) -> Matrix:
 
 
 def convert(model: Model, batch: Batch) -> Model:
-    dag, decode, params = observed(model, batch), model.graphs["decode"], ParamRepo()
+    dag = observed(model, batch)
+    decode = model.graphs["decode"]
+    params = ParamRepo()
     specs: dict[str, dict[str, Any]] = {}
     grids: dict[Port, Grid | None] = {}
     folds = _folds(dag)
     for node in dag.nodes:
-        layer, source, last = node.layer, node.sources[0], folds.get(node.layer.id, node)
+        layer = node.layer
+        source = node.sources[0]
+        last = folds.get(node.layer.id, node)
         if layer.keeps_values or layer.id in specs:
             grids[node.outputs[0]] = grids.get(source)
         elif len(node.sources) == 1:

@@ -66,10 +66,8 @@ def _is_int8(params: ParamRepo) -> bool:
 def _one_batch(data: Dataset) -> Batch:
     """Utterances from all over the set, within the limit on rows."""
     count = max(1, min(len(data), CALIBRATION_UTTERANCES, CALIBRATION_ROWS // min(int(data.frames.max()), 1000)))
-    inputs, steps = (
-        data.batch(np.linspace(0, len(data) - 1, count).astype(int).tolist()).inputs,
-        CALIBRATION_ROWS // count,
-    )
+    inputs = data.batch(np.linspace(0, len(data) - 1, count).astype(int).tolist()).inputs
+    steps = CALIBRATION_ROWS // count
     return Batch(
         {name: Sequences(values[:steps], np.minimum(lengths, steps)) for name, (values, lengths) in inputs.items()}
     )
@@ -92,7 +90,9 @@ def _costs(model: Model, batch: Batch) -> dict[str, Any]:
 
 def _errors(floats: Model, integers: Model, batch: Batch) -> list[dict[str, Any]]:
     """How far each layer's output is from the float model's, errors from earlier layers included."""
-    before, after, rows = observed(floats, batch), observed(integers, batch), []
+    before = observed(floats, batch)
+    after = observed(integers, batch)
+    rows = []
     folded = {
         old.sources[0]: old.outputs[0]
         for old, new in zip(before.nodes, after.nodes)

@@ -49,7 +49,8 @@ def read_definitions(table: Mapping[str, Any], place: Callable[[Key], str], abov
         if isinstance(value, dict) and "type" not in value:
             members = {name: member for name, member in value.items() if name != "connections"}
         with located(place(key), once=True):
-            (name, parameters), body = _heading(heading), _body(value)
+            name, parameters = _heading(heading)
+            body = _body(value)
             if name in definitions:
                 raise NervpyError(f"{name} is defined twice")
         definitions[name] = Definition(

@@ -56,7 +56,8 @@ class Document:
     def __init__(self, table: Mapping[str, Any], origin: Origin) -> None:
         self.table: dict[str, Any] = {section: {} for section in SECTIONS}
         self._origins: dict[Key, Origin] = {(): origin}
-        self._files_read, self._text_read = 0, ""
+        self._files_read = 0
+        self._text_read = ""
         self._merge(self.table, table, (), origin)
 
     @staticmethod
@@ -170,7 +171,8 @@ def _starts_afresh(key: Key, old: Mapping[str, Any], new: Mapping[str, Any]) -> 
 
 
 def _depth(table: Mapping[str, Any]) -> int:
-    level, depth = list[Any]([table]), 0
+    level = list[Any]([table])
+    depth = 0
     while level := [
         k for each in level for k in (each.values() if isinstance(each, dict) else each) if isinstance(k, dict | list)
     ]:

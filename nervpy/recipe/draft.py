@@ -9,7 +9,9 @@ from typing import Any
 
 from nervpy.recipe.survey import Survey
 
-STEPS_WANTED, BATCH_SIZE, WORD_CLASSES = 3000, 32, 200
+STEPS_WANTED = 3000
+BATCH_SIZE = 32
+WORD_CLASSES = 200
 RECIPE = Template("""\
 # $purpose
 include = $presets   # presets: see conf/ in nervpy

@@ -28,7 +28,9 @@ GRAPHS = ("train", "decode")
 class Recipe:
     def __init__(self, name: str, document: Document, overrides: Mapping[str, Any] | None = None) -> None:
         document.override(overrides or {})
-        self.name, self.document, self.variables = name, document, Variables(document)
+        self.name = name
+        self.document = document
+        self.variables = Variables(document)
         self._paths: dict[Key, Path] = {}
         self._tables = {section: self.variables.filled(table, (section,)) for section, table in document.table.items()}
         self.run = self._settings(RunSettings, "gconf")
@@ -91,7 +93,8 @@ class Recipe:
         for key, path in self._paths.items():
             start = self.variables.start_of(key)
             if self._is_only_a_path(start):
-                key, path = start, self.variables.path(start, Path(self.variables[start[1]]))
+                key = start
+                path = self.variables.path(start, Path(self.variables[start[1]]))
             if not str(self.document.get(start)).startswith("${bundled}"):  # that one follows the installation
                 parent = table
                 for part in key[:-1]:

@@ -53,7 +53,8 @@ def _copied(template: PathLike, root: Path | None, target: Path) -> str:
     if Path(template).suffix == ".safetensors" or Path(template, "metrics.jsonl").is_file():
         return _fine_tuning(checkpoint_file(template), root, target)
     source = find_recipe(template)
-    recipe, is_near = Recipe.load(source), source.resolve().parent in (bundled_folder(), target.resolve().parent)
+    recipe = Recipe.load(source)
+    is_near = source.resolve().parent in (bundled_folder(), target.resolve().parent)
     heading = "# Made from another recipe, with its includes merged and its paths made absolute."
     text = read_text(source) if is_near else f"{heading}\n\n{recipe.toml()}"
     if root:

@@ -162,7 +162,8 @@ def _name_pattern(folder: Path) -> dict[str, str]:
 def _target(utterances: list[Utterance], offered: str) -> tuple[str, int | None]:
     """The kind of target, and the number of classes where only the alignments show it."""
     if offered == "alignment":
-        largest, has_changes = -1, False
+        largest = -1
+        has_changes = False
         for utterance in utterances:
             with suppress(NervpyError):
                 if len(labels := utterance.stored["alignment"].read()):

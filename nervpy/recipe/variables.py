@@ -20,7 +20,8 @@ class Variables(Mapping[str, Any]):
     """A variable may use others, in any order. `bundled` is the folder of nervpy's own recipes and data."""
 
     def __init__(self, document: Document) -> None:
-        self._document, self._table = document, document.table["vars"]
+        self._document = document
+        self._table = document.table["vars"]
         self._values: dict[str, Any] = {} if BUNDLED in self._table else {BUNDLED: str(bundled_folder())}
         self._pending: list[str] = []
 

@@ -49,7 +49,8 @@ class Wiring:
         self._ids = LayerIds()
 
     def graph(self, name: str, text: str) -> Graph:
-        self._graph, self._expansions = Graph([], {}, {}), 0
+        self._graph = Graph([], {}, {})
+        self._expansions = 0
         self._ids.start_graph()
         scope = Scope(self._definitions, self._names, f"model.{name}")
         try:
@@ -161,7 +162,8 @@ class Wiring:
 
     def _wire(self, connections: Mapping[str, Any], given: Ports, scope: Scope) -> Ports:
         """Nerv's form. A name that stands for a single call becomes its id."""
-        outputs, used = {INPUT: given}, set()
+        outputs = {INPUT: given}
+        used = set()
         for name, sources in sources_in_order(connections, scope.definitions).items():
             for source in sources:
                 if source.number > len(outputs[source.layer]):
@@ -178,7 +180,8 @@ class Wiring:
     def _layer(
         self, kind: str, args: Sequence[Any], keywords: dict[str, Any], given: Ports, scope: Scope, id: str | None
     ) -> Ports:
-        layer_class, params = layer_type(kind, other_names=scope.definitions), keywords.pop("params", None)
+        layer_class = layer_type(kind, other_names=scope.definitions)
+        params = keywords.pop("params", None)
         with located(kind):
             options = name_arguments(positional_options(layer_class), args, keywords)
             checked_options(layer_class, options)

@@ -25,7 +25,8 @@ def list_corpus(
     recipe: Recipe, inputs: Mapping[str, Input], data: Data | None = None, all_as_test: bool = False
 ) -> readers.Splits:
     """Each split's utterances. No audio is read."""
-    settings, arrays = recipe.data, data if isinstance(data, Mapping) else None
+    settings = recipe.data
+    arrays = data if isinstance(data, Mapping) else None
     if data is not None and not isinstance(data, Mapping):
         if not isinstance(data, str | os.PathLike):
             raise NervpyError(f"data is a path, or a dict of arrays by input name, not a {type(data).__name__}")

@@ -51,7 +51,8 @@ class BeamSearch:
             self._advance(row.tolist(), [k for k in tried if k != BLANK])
 
     def best(self) -> list[int]:
-        prefix, classes = next(iter(self._alive)), []
+        prefix = next(iter(self._alive))
+        classes = []
         while prefix.parent:
             classes.append(prefix.last)
             prefix = prefix.parent
@@ -66,7 +67,8 @@ class BeamSearch:
                 child = self._children.get((id(prefix), k)) or (prefix, k)
                 grown[child][1] += (in_blank + (k != prefix.last) * in_class) * frame[k]
         kept = heapq.nlargest(self._beam, grown.items(), key=lambda item: sum(item[1]))
-        scale, self._alive = 1 / (sum(kept[0][1]) or 1), {}
+        scale = 1 / (sum(kept[0][1]) or 1)
+        self._alive = {}
         for child, (in_blank, in_class) in kept:
             if isinstance(child, tuple):
                 child = self._children.setdefault((id(child[0]), child[1]), _Prefix(*child))

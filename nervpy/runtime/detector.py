@@ -27,26 +27,29 @@ class Detector(Reading):
     """
 
     def __init__(self, settings: DetectorSettings) -> None:
-        self._settings, self._columns = settings, [settings.classes.index(word) for word in settings.keywords]
+        self._settings = settings
+        self._columns = [settings.classes.index(word) for word in settings.keywords]
         window = max(1, round(settings.smoothing_ms / 1000 / settings.frame_seconds))
-        self._recent, self._was_above = (
-            np.zeros((window - 1, len(self._columns))),
-            np.zeros((1, len(self._columns)), bool),
-        )
-        self._frames, self._quiet_until = 0, 0.0
+        self._recent = np.zeros((window - 1, len(self._columns)))
+        self._was_above = np.zeros((1, len(self._columns)), bool)
+        self._frames = 0
+        self._quiet_until = 0.0
         self.events: list[dict[str, Any]] = []
 
     def push(self, output: Matrix) -> None:
         if not len(output):
             return
-        settings, joined = self._settings, np.concatenate([self._recent, output[:, self._columns]])
+        settings = self._settings
+        joined = np.concatenate([self._recent, output[:, self._columns]])
         smoothed = np.lib.stride_tricks.sliding_window_view(joined, len(self._recent) + 1, 0).mean(2)
         above = np.concatenate([self._was_above, smoothed > settings.threshold])
         for frame, column in np.argwhere(above[1:] & ~above[:-1]).tolist():
             if (seconds := (self._frames + frame + 1) * settings.frame_seconds) >= self._quiet_until:
                 self.events.append({"keyword": settings.keywords[column], "seconds": round(seconds, 3)})
                 self._quiet_until = seconds + settings.refractory_ms / 1000
-        self._recent, self._was_above, self._frames = joined[len(output) :], above[-1:], self._frames + len(output)
+        self._recent = joined[len(output) :]
+        self._was_above = above[-1:]
+        self._frames = self._frames + len(output)
 
     def result(self) -> dict[str, Any]:
         return {"events": list(self.events)}

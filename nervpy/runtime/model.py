@@ -44,7 +44,11 @@ class Model:
         gconf: GConf,
         target: str | None = None,
     ) -> None:
-        self.recipe, self.inputs, self.graphs, self.params, self.gconf = recipe, inputs, graphs, params, gconf
+        self.recipe = recipe
+        self.inputs = inputs
+        self.graphs = graphs
+        self.params = params
+        self.gconf = gconf
         self.target = target  # the input that the first criterion is trained towards
         self.frontend = Frontend({name: inputs[name] for name in graphs["decode"].inputs}, recipe.data)
         self._networks = threading.local()
@@ -106,7 +110,8 @@ class Model:
         return Stream(self, self._plan)
 
     def checked_frames(self, inputs: Sequence[ArrayLike]) -> list[Matrix]:
-        wanted, checked = self.frontend.inputs, []
+        wanted = self.frontend.inputs
+        checked = []
         if len(inputs) != len(wanted):
             raise NervpyError(f"the model takes {len(wanted)} array(s), for {', '.join(wanted)}, not {len(inputs)}")
         for each, values in zip(wanted.values(), inputs):

@@ -37,10 +37,8 @@ class Shard:
         """Take this shard's share of the batch, on the host."""
         self.stream_ids = batch.first_stream + np.arange(batch.streams)[streams]
         resets = None if batch.resets is None or batch.resets.all() else batch.resets[streams]
-        scored, inputs = (
-            None if batch.scored is None else batch.scored[streams],
-            [batch.inputs[name] for name in self.names],
-        )
+        scored = None if batch.scored is None else batch.scored[streams]
+        inputs = [batch.inputs[name] for name in self.names]
         self.given = [
             Layout(len(values), lengths[streams], resets, self.stream_ids, scored) for values, lengths in inputs
         ]
@@ -78,11 +76,13 @@ class Network:
             dag.set_training(training)
             return Shard(dag, graph.inputs)
 
-        self._make_shard, self.shards = make_shard, [make_shard()]
+        self._make_shard = make_shard
+        self.shards = [make_shard()]
         self.active: list[Shard] = []  # those that took part in the last batch
         self._earlier_totals: Totals = {}
         self._resumed_state: Mapping[str, Matrix] = {}
-        self.graph, self.dag = graph, self.shards[0].dag
+        self.graph = graph
+        self.dag = self.shards[0].dag
         is_large = not self.dag.has_memory and sum(param.trans.size for param in params) > SHARDED_WEIGHTS
         loops = [layer.time_loops for layer in self.dag.leaves()]
         self._conditions = Conditions(
@@ -124,7 +124,8 @@ class Network:
 
     def run(self, batch: Batch) -> list[Matrix]:
         """Each stream's output frames."""
-        (steps, *others), piece = {len(k.values) for k in batch.inputs.values()}, max(1, ROWS_AT_ONCE // batch.streams)
+        steps, *others = {len(k.values) for k in batch.inputs.values()}
+        piece = max(1, ROWS_AT_ONCE // batch.streams)
         if steps <= piece or others or not self._runs_in_pieces:
             return self._run(batch)
         pieces = (self._run(batch.piece(first, piece)) for first in range(0, steps, piece))
@@ -136,10 +137,8 @@ class Network:
 
     def totals(self) -> Totals:
         """Since `reset_statistics`, summed over the shards and ranks in a fixed order."""
-        own, totals = (
-            [(criterion.id, criterion.statistics()) for criterion in self._criteria()],
-            dict[str, dict[str, float]](),
-        )
+        own = [(criterion.id, criterion.statistics()) for criterion in self._criteria()]
+        totals: dict[str, dict[str, float]] = {}
         for id, statistics in itertools.chain(*ranks.gathered(own), self._earlier_totals.items()):
             total = totals.setdefault(id, {})
             total |= {name: total.get(name, 0) + value for name, value in statistics.items()}
@@ -181,7 +180,8 @@ class Network:
 
     def scores(self) -> dict[str, float]:
         """The weighted mean loss, with each criterion's if there are several, and the first one's accuracy."""
-        totals, weights = self.totals(), {criterion.id: criterion.weight for criterion in self._criteria()}
+        totals = self.totals()
+        weights = {criterion.id: criterion.weight for criterion in self._criteria()}
         losses = {id: total["loss"] / max(total["frames"], 1) for id, total in totals.items()}
         scores = {"loss": sum(weights[id] * loss for id, loss in losses.items())}
         if "correct" in (first := next(iter(totals.values()))):

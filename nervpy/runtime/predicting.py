@@ -74,14 +74,17 @@ def predictions(
     if any(readers.detect(Path(file), loose_files=False) for file in files):
         data = _open_corpus(model, files)
         names = [utterance.key for utterance in data.utterances]
-        inputs, outcomes = [Named(key, None) for key in names], _of_corpus(model, data)
+        inputs = [Named(key, None) for key in names]
+        outcomes = _of_corpus(model, data)
         sources = _files_of(Path(files[0]), data)
     else:
         names = _expand(files, SUFFIXES if model.frontend.audio else model.frontend.array_suffixes)
-        inputs, outcomes = _keyed(names), _of_files(model, names, only_job)
+        inputs = _keyed(names)
+        outcomes = _of_files(model, names, only_job)
         sources = set(map(Path, names))
     with ExitStack() as stack:
-        write, form = None, None if out is None else writers.collected_form(out)
+        write = None
+        form = None if out is None else writers.collected_form(out)
         if out is not None and form:
             write = stack.enter_context(writers.collecting(out, inputs, overwrite, sources))
         elif out is not None:
@@ -104,7 +107,8 @@ def predictions(
 def _open_corpus(model: Model, files: Sequence[PathLike]) -> Dataset:
     if len(files) > 1:
         raise NervpyError("a corpus goes alone; predict each with a command of its own")
-    inputs, settings = model.frontend.inputs, replace(model.recipe.data, mix=None)
+    inputs = model.frontend.inputs
+    settings = replace(model.recipe.data, mix=None)
     with threads.own_the_cores(None):
         data = Dataset("test", list_corpus(model.recipe, inputs, files[0], all_as_test=True)["test"], inputs, settings)
     settle_problems(data)
@@ -117,7 +121,8 @@ def _files_of(corpus: Path, data: Dataset) -> set[Path]:
 
 
 def _of_corpus(model: Model, data: Dataset) -> Iterator[Outcome | NervpyError]:
-    dag, is_enhancer = model.network("decode").dag, isinstance(model.task, Enhancement)
+    dag = model.network("decode").dag
+    is_enhancer = isinstance(model.task, Enhancement)
     for part in _parts((data.frames * 4 * max(*dag.dim_in, *dag.dim_out)).tolist()):
         groups = [[part.start + k for k in group] for group in batching.scoring_groups(data.frames[part])]
         outputs: dict[int, Matrix] = {}

@@ -21,12 +21,15 @@ def sample(
         raise NervpyError(f"{model.recipe.name} is not a language model; use `nervpy predict` with it")
     if length < 0 or seed < 0 or not 0 <= temperature < math.inf:
         raise NervpyError("the length, the temperature and the seed cannot be negative")
-    classes, stream, rng = task.target.classes, model.stream(), np.random.default_rng(seed)
+    classes = task.target.classes
+    stream = model.stream()
+    rng = np.random.default_rng(seed)
     prompt = unicodedata.normalize("NFC", prompt)
     if strangers := sorted(set(prompt) - set(classes)):
         raise NervpyError(f"the prompt has characters that the training text lacks: {''.join(strangers)!r}")
     seen = np.array([name != UNKNOWN or count > 0 for name, count in zip(classes, task.target.counts)])
-    fed, added = prompt or ("\n" if "\n" in classes else classes[int(np.argmax(task.target.counts))]), []
+    fed = prompt or ("\n" if "\n" in classes else classes[int(np.argmax(task.target.counts))])
+    added = []
     for _ in range(length):
         if not len(output := stream.push(task.target.numbers(fed))):
             raise NervpyError("the model looks ahead at the text that it is to predict, so it cannot generate")

@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
 THRESHOLDS = [k / 20 for k in range(1, 20)]
 LATE_SECONDS = 0.75  # an event this long after a word's end still finds it
-GAP_SECONDS, WORD_RMS = (0.8, 2.5), 0.03
+GAP_SECONDS = (0.8, 2.5)
+WORD_RMS = 0.03
 
 
 class Word(NamedTuple):
@@ -45,15 +46,19 @@ class LongAudio(NamedTuple):
 
 class Spotting(Task):
     def __init__(self, model: "Model", keywords: KeywordSettings) -> None:
-        dag, labels, chosen = model.network("decode").dag, model.labels, model.recipe.model
+        dag = model.network("decode").dag
+        labels = model.labels
+        chosen = model.recipe.model
         audio = next(iter(model.frontend.audio.values()), None)
         if not (audio and dag.gives_probabilities and math.isfinite(dag.stride) and labels[:2] == [SILENCE, UNKNOWN]):
             advice = f"audio in, a softmax for every frame out, and classes that begin with {SILENCE} and {UNKNOWN}"
             raise NervpyError(f"a keyword spotter needs {advice}; see the recipe kws")
-        seconds, times = dag.stride * audio.settings.shift_ms / 1000, (chosen.smoothing_ms, chosen.refractory_ms)
+        seconds = dag.stride * audio.settings.shift_ms / 1000
+        times = (chosen.smoothing_ms, chosen.refractory_ms)
         self.settings = DetectorSettings(labels, labels[2:], seconds, *times, chosen.threshold or 0.5)
         noise = model.recipe.data.mix or NoiseSettings(colors=("pink",))
-        self._model, self._noise = model, replace(noise, snr=(keywords.snr, keywords.snr), probability=1.0)
+        self._model = model
+        self._noise = replace(noise, snr=(keywords.snr, keywords.snr), probability=1.0)
 
     def reading(self) -> Reading:
         return Detector(self.settings)
@@ -73,19 +78,21 @@ class Spotting(Task):
 
     def score_long(self, recordings: Iterable[LongAudio], rate: int) -> dict[str, Any]:
         thresholds = [self.settings.threshold, *THRESHOLDS]
-        found, false_alarms, keywords, samples = np.zeros(len(thresholds)), np.zeros(len(thresholds)), 0, 0
+        found = np.zeros(len(thresholds))
+        false_alarms = np.zeros(len(thresholds))
+        keywords = 0
+        samples = 0
         for pieces, words in recordings:
-            stream, detectors = (
-                self._model.stream(),
-                [Detector(replace(self.settings, threshold=k)) for k in thresholds],
-            )
+            stream = self._model.stream()
+            detectors = [Detector(replace(self.settings, threshold=k)) for k in thresholds]
             for piece in itertools.chain(pieces, [None]):
                 output = stream.finish() if piece is None else stream.push_audio(piece)
                 samples += 0 if piece is None else len(piece)
                 for detector in detectors:
                     detector.push(output)
             hits = [_count_hits(detector.events, words) for detector in detectors]
-            found, false_alarms = found + hits, false_alarms + [len(k.events) - n for k, n in zip(detectors, hits)]
+            found = found + hits
+            false_alarms = false_alarms + [len(k.events) - n for k, n in zip(detectors, hits)]
             keywords += sum(word.label in self.settings.keywords for word in words)
         hours = samples / rate / 3600
         chosen, *curve = (
@@ -116,7 +123,9 @@ def annotated_files(path: Path) -> list[Path]:
 
 def read_annotated(file: Path, form: AudioFormat, keywords: Sequence[str]) -> LongAudio:
     """Beside the audio is NAME.txt, as Audacity exports labels: a start, an end and a word on each line."""
-    samples, words, labels = form.read(file), [], file.with_suffix(".txt")
+    samples = form.read(file)
+    words = []
+    labels = file.with_suffix(".txt")
     if not len(samples):
         raise NervpyError(f"{file}: has no samples")
     spellings = {_folded(keyword): keyword for keyword in keywords}
@@ -143,18 +152,17 @@ def _folded(label: str) -> str:
 
 def _spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
     """The split's words in random order, all at one level, with gaps between them and noise throughout."""
-    rng, rate, words = (
-        randomness.generator("long", data.split, settings.seed),
-        data.sounds.form.sample_rate,
-        list[Word](),
-    )
+    rng = randomness.generator("long", data.split, settings.seed)
+    rate = data.sounds.form.sample_rate
+    words: list[Word] = []
     noise = Noise(settings, data.sounds.form, rng, data.split)
 
     def pieces() -> Iterator[Matrix]:
         position = 0
         for utterance in (data.utterances[k] for k in rng.permutation(len(data))):
             for part in utterance.audio.parts if isinstance(utterance.audio, JoinedRecording) else ():
-                speech, margin = part.read(data.sounds.form), int(rng.uniform(*GAP_SECONDS) * rate / 2)
+                speech = part.read(data.sounds.form)
+                margin = int(rng.uniform(*GAP_SECONDS) * rate / 2)
                 start = position + margin
                 words.append(Word(start / rate, (start + len(speech)) / rate, utterance.fields["label"]))
                 piece = np.pad(speech * (WORD_RMS / (speech.std() or 1)), margin)
@@ -166,7 +174,8 @@ def _spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
 
 def _count_hits(events: Sequence[dict[str, Any]], words: Sequence[Word]) -> int:
     """Each word can be found once."""
-    waiting, hits = sorted(words, reverse=True), 0
+    waiting = sorted(words, reverse=True)
+    hits = 0
     near: list[Word] = []
     for event in events:
         while waiting and waiting[-1].start <= event["seconds"]:

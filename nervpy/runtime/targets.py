@@ -52,7 +52,8 @@ class Targets:
         layouts = self._dag.port_layouts(given, self._body)
         found = []
         for criterion, ports in self.criteria:
-            seen, name = [layouts[port] for port in ports], self.name_at(ports[1])
+            seen = [layouts[port] for port in ports]
+            name = self.name_at(ports[1])
             unusable = criterion.unusable(seen, lambda name=name: frames(name) if name else ())  # type: ignore[misc]
             counts = criterion.scored_layout(seen[0]).counted_lengths.tolist()
             found.append((sum(counts) - sum(counts[k] for k in unusable), unusable))

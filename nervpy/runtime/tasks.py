@@ -20,7 +20,8 @@ from nervpy.runtime.readings import LabelReading, Reading, TextReading
 
 Outputs = Iterable[tuple[int, Matrix]]  # an utterance's index in its data set, and the decode graph's frames
 
-CONFUSIONS_LISTED, MATRIX_CLASSES = 5, 40
+CONFUSIONS_LISTED = 5
+MATRIX_CLASSES = 40
 SCORES = ("posteriors", "log-posteriors", "log-likelihoods")
 
 
@@ -77,7 +78,8 @@ class SymbolTask(Task):
         if kind == "log-likelihoods" and not counts.any():
             raise NervpyError("the model has no class counts to take priors from; import it with its corpus at hand")
         priors = np.where(counts > 0, counts / counts.sum(), 1) if kind == "log-likelihoods" else np.ones(1)
-        log_priors, least = np.log(priors).astype(np.float32), np.finfo(np.float32).tiny
+        log_priors = np.log(priors).astype(np.float32)
+        least = np.finfo(np.float32).tiny
         return lambda output: np.log(np.maximum(self.probabilities(output), least)) - log_priors
 
 
@@ -91,7 +93,8 @@ class Classification(SymbolTask):
         return LabelReading(self.target.classes, self.probabilities, math.isinf(self.stride))
 
     def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
-        result, classes = super().interpret(output, samples), self.target.classes
+        result = super().interpret(output, samples)
+        classes = self.target.classes
         if self.target.per_frame:
             result["labels"] = [classes[k] for k in self.probabilities(output).argmax(1)]
         return result
@@ -102,13 +105,16 @@ class Classification(SymbolTask):
         pairs: Counter[tuple[int, int]] = Counter()
         is_averaged = False
         for index, output in outputs:
-            frames, wanted = self.probabilities(output), data.item(self.target.name, index)[:, 0].astype(int)
+            frames = self.probabilities(output)
+            wanted = data.item(self.target.name, index)[:, 0].astype(int)
             wanted = wanted[:: int(self.stride)] if len(wanted) > len(frames) and math.isfinite(self.stride) else wanted
             is_averaged |= len(frames) > 1 and not self.target.per_frame
             found = frames.argmax(1) if self.target.per_frame else frames.mean(0, keepdims=True).argmax(1)
             pairs.update(zip(wanted.tolist(), found.tolist()))
-        pairs, is_averaged = sum(ranks.gathered(pairs), Counter()), any(ranks.gathered(is_averaged))
-        names, wrong = self.target.classes, sorted((-n, *pair) for pair, n in pairs.items() if pair[0] != pair[1])
+        pairs = sum(ranks.gathered(pairs), Counter())
+        is_averaged = any(ranks.gathered(is_averaged))
+        names = self.target.classes
+        wrong = sorted((-n, *pair) for pair, n in pairs.items() if pair[0] != pair[1])
         accuracy = sum(n for (wanted, found), n in pairs.items() if wanted == found) / pairs.total()
         confusions = [{"label": names[a], "predicted": names[b], "count": -n} for n, a, b in wrong[:CONFUSIONS_LISTED]]
         return {

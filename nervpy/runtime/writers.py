@@ -46,8 +46,10 @@ def is_stdout(out: PathLike | None) -> bool:
 @contextmanager
 def collecting(out: PathLike, inputs: Sequence[Named], overwrite: bool, sources: Iterable[Path]) -> Iterator[Write]:
     """A file appears only if all goes well, and never in place of one of the `sources`."""
-    form, path = collected_form(out), Path(os.fspath(out).removeprefix("ark:"))
-    keys, seen = [each.key if form == ".npz" else re.sub(r"\s", "_", each.key) for each in inputs], set()
+    form = collected_form(out)
+    path = Path(os.fspath(out).removeprefix("ark:"))
+    keys = [each.key if form == ".npz" else re.sub(r"\s", "_", each.key) for each in inputs]
+    seen = set()
     for key in keys:
         if key in seen:
             raise NervpyError(f"{out}: two inputs would have the key {key}")
@@ -105,12 +107,14 @@ def _targets(inputs: Sequence[Named], out: Path, suffix: str, overwrite: bool) -
     if len(inputs) == 1 and out.suffix and not out.is_dir():
         if out.suffix.lower() != suffix:
             raise NervpyError(f"{out}: this model's output is written as {suffix}, or into .ark, .npz or .txt")
-        targets, overwrite = [out], True
+        targets = [out]
+        overwrite = True
     elif out.suffix.lower() == suffix:
         raise NervpyError(f"{out}: several files need a folder to write into")
     else:
         targets = [out / ((key if file else re.sub(r"[/\\:\0]", "_", key)) + suffix) for key, file in inputs]
-    sources, claimed = {file.resolve() for _, file in inputs if file}, dict[Path, Named]()
+    sources = {file.resolve() for _, file in inputs if file}
+    claimed: dict[Path, Named] = {}
     for source, target in zip(inputs, targets):
         if target.resolve() in sources or claimed.setdefault(target, source) != source:
             raise NervpyError(f"{target}: would overwrite an input file or another result; choose another place")

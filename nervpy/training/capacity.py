@@ -12,7 +12,8 @@ def require_room(dag: DAGLayer, run: RunSettings, data: Dataset) -> None:
     """The estimate leaves out what is small, so that it refuses nothing that would have fitted."""
     weights = sum(param.trans.nbytes for param in dag.get_params() if not param.frozen)
     copies = 2 + len(RULES[run.optimizer][1])  # the gradient, the best epoch's weights, and the optimiser's state
-    rows, free = largest_batch(run, data), memory.available(dag.device)
+    rows = largest_batch(run, data)
+    free = memory.available(dag.device)
     free //= ranks.local_size() if dag.device.name == "cpu" else 1
     for_weights, for_batch = copies * weights, rows * bytes_a_row(dag)
     if for_weights + for_batch <= free:

@@ -38,7 +38,8 @@ class Experiment:
         has_corpus: bool = True,
     ) -> None:
         """With `has_weights`, `start_from` is passed over. Without a corpus, the recipe must state all sizes."""
-        self.recipe, inputs = recipe, recipe.make_inputs()
+        self.recipe = recipe
+        inputs = recipe.make_inputs()
         guesses = {
             name: {k: size or UNKNOWN_SIZE for k, size in each.attributes().items()} for name, each in inputs.items()
         }
@@ -117,7 +118,8 @@ class Experiment:
                 each.set_sample_rate(known)
 
     def _check_augmentation(self) -> None:
-        augment, inputs = self.recipe.augment, self.inputs.values()
+        augment = self.recipe.augment
+        inputs = self.inputs.values()
         audio = [each for each in inputs if isinstance(each, AudioInput)]
         on_mel = augment.tempo or augment.warp or augment.equalize or augment.frequency_masks or augment.time_masks
         with located(self.recipe.document.place(("augment",))):

@@ -20,7 +20,8 @@ DATA_KEYS = ("length_tolerance", "mix")
 
 def settings_of(model: Model) -> dict[str, Any]:
     """By dotted key."""
-    recipe, graph = model.recipe, model.graphs["train"]
+    recipe = model.recipe
+    graph = model.graphs["train"]
     tables = {
         "gconf": {key: value for key, value in to_table(recipe.run).items() if key not in FREE_KEYS},
         "data": {key: value for key, value in to_table(recipe.data).items() if key in DATA_KEYS},
@@ -52,7 +53,8 @@ def changed_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[
 def changed_content(before: Matrix, now: Matrix, data: Dataset) -> list[str]:
     if np.array_equal(before, now):
         return []
-    old, rows = dict(before.tolist()), list(zip(data.utterances, now.tolist()))
+    old = dict(before.tolist())
+    rows = list(zip(data.utterances, now.tolist()))
     new = [utterance.key for utterance, (key, _) in rows if key not in old]
     changed = [utterance.key for utterance, (key, digest) in rows if old.get(key, digest) != digest]
     parts = [f"{len(keys)} {word} ({abridge(keys, 3)})" for word, keys in (("new", new), ("changed", changed)) if keys]

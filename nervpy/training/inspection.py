@@ -36,7 +36,8 @@ def check(
 def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The layers of a recipe or a model, with its size, cost and look-ahead. None stands for the whole utterance."""
     model = what if isinstance(what, Model) else _open(what, set)
-    graph, dag = model.graphs["decode"], model.network("decode").dag
+    graph = model.graphs["decode"]
+    dag = model.network("decode").dag
     layers = {layer.id: layer for name in ("decode", "train") for layer in model.network(name).dag.leaves()}
     look_ahead = dag.look_ahead + max(model.inputs[name].look_ahead for name in graph.inputs)
     first = model.inputs[graph.inputs[0]]

@@ -16,15 +16,22 @@ from nervpy.errors import NervpyError, needs_extra
 from nervpy.files import PathLike, accessing, write_atomically
 from nervpy.recipe.recipe import Recipe
 
-LATEST, RECIPE, METRICS, SCORES = "latest.safetensors", "recipe.toml", "metrics.jsonl", "scores.json"
-LOCK, BOARD, PARTIAL = ".lock", "tensorboard", ".*.partial"
+LATEST = "latest.safetensors"
+RECIPE = "recipe.toml"
+METRICS = "metrics.jsonl"
+SCORES = "scores.json"
+LOCK = ".lock"
+BOARD = "tensorboard"
+PARTIAL = ".*.partial"
 
 
 class RunFolder:
     """Without `out`, it is the first free one of runs/NAME, runs/NAME-2... or, to resume, the last taken."""
 
     def __init__(self, recipe: Recipe, out: PathLike | None, resume: bool) -> None:
-        self._recipe, self._is_chosen, self._resume = recipe, out is not None or resume, resume
+        self._recipe = recipe
+        self._is_chosen = out is not None or resume
+        self._resume = resume
         self._board: Any = None
         self.path = ranks.from_first(lambda: self._choose(out))
         if recipe.run.tensorboard:

@@ -33,7 +33,8 @@ class Snapshot:
     def restore(self, params: ParamRepo) -> None:
         """In place, since a GPU's recorded steps hold the addresses."""
         for param in params:
-            device, param.steps = param.gconf.device, self.steps[param.id]
+            device = param.gconf.device
+            param.steps = self.steps[param.id]
             param.trans[...] = device.from_host(self.tensors[param.id])
             for name, matrix in _under(self.tensors, param.id).items():
                 param.state.setdefault(name, device.zeros(*matrix.shape))[...] = device.from_host(matrix)
@@ -41,8 +42,11 @@ class Snapshot:
 
 class RunState:
     def __init__(self, model: Model, learner: Learner, datasets: Mapping[str, Dataset]) -> None:
-        self.model, self.learner, self._datasets = model, learner, {k: datasets[k] for k in ("train", "valid")}
-        self.progress, self.history = Progress(), list[dict[str, Any]]()
+        self.model = model
+        self.learner = learner
+        self._datasets = {k: datasets[k] for k in ("train", "valid")}
+        self.progress = Progress()
+        self.history: list[dict[str, Any]] = []
         self.batch, self.seconds = 0, 0.0  # done within the current epoch
         self.best: Snapshot | None = None
         self.settings = identity.settings_of(model)
@@ -51,10 +55,8 @@ class RunState:
     def save(self, path: Path) -> None:
         """Every rank takes part, and the first writes."""
         network, params = self.learner.network, self.model.params
-        carried, totals = (
-            network.carried_state() if self.batch and self.model.recipe.run.carries_state else {},
-            network.totals() if self.batch else {},
-        )
+        carried = network.carried_state() if self.batch and self.model.recipe.run.carries_state else {}
+        totals = network.totals() if self.batch else {}
         if ranks.rank():
             return
         is_at_best = not self.batch and self.progress.best_epoch == self.progress.epoch
@@ -79,7 +81,9 @@ class RunState:
         tensors, metadata = tensor_file.read(path)
         if "run" not in metadata:
             raise NervpyError(f"{path}: holds no state to resume from; name it as gconf.start_from in a new run")
-        training, run, model = metadata["training"], metadata["run"], self.model
+        training = metadata["training"]
+        run = metadata["run"]
+        model = self.model
         differences = identity.changed_settings(run["settings"], self.settings)
         for split, data in self._datasets.items():
             differences += identity.changed_content(tensors[f"run.data/{split}"], self._content[split], data)
@@ -93,12 +97,10 @@ class RunState:
         Snapshot(tensors, training["param_steps"]).restore(model.params)
         self.progress = Progress(**{field.name: training[field.name] for field in dataclasses.fields(Progress)})
         self.progress.best = tuple(self.progress.best)
-        self.batch, self.seconds, self.history, model.gconf.step = (
-            run["batch"],
-            run["seconds"],
-            run["history"],
-            training["step"],
-        )
+        self.batch = run["batch"]
+        self.seconds = run["seconds"]
+        self.history = run["history"]
+        model.gconf.step = training["step"]
         if self.progress.best_epoch:
             self.best = (
                 Snapshot(_under(tensors, "run.best"), run["best_steps"]) if run["best_steps"] else self.snapshot()

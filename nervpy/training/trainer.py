@@ -72,17 +72,18 @@ def train(
 
 class Trainer:
     def __init__(self, model: Model, folder: RunFolder, datasets: Mapping[str, Dataset]) -> None:
-        self.model, self.folder, self.datasets, self.settings = model, folder, datasets, model.recipe.run
+        self.model = model
+        self.folder = folder
+        self.datasets = datasets
+        self.settings = model.recipe.run
         require_room(model.network("train").dag, self.settings, datasets["train"])
         self.learner = Learner(model.graphs["train"], model.widths, model.params, model.gconf)
         self._has_told = False
         self.state = RunState(model, self.learner, datasets)
         if differences := identity.changed_settings(ranks.gathered(self.state.settings)[0], self.state.settings):
             raise NervpyError(f"the ranks must run the same recipe, but against the first, {abridge(differences)}")
-        weights, shared = (
-            sum(param.trans.size for param in model.params),
-            f" on {ranks.size()} ranks" * (ranks.size() > 1),
-        )
+        weights = sum(param.trans.size for param in model.params)
+        shared = f" on {ranks.size()} ranks" * (ranks.size() > 1)
         terminal.say(f"{model.recipe.name}: {weights:,} parameters{shared}")
         for layer in self.learner.network.dag.leaves():
             if layer.plain_reason:
@@ -98,7 +99,8 @@ class Trainer:
         """Leaves the model with its best weights."""
         state = self.state
         self.folder.begin(state.history)
-        self._schedule, self._saved_at = Schedule(self.settings, state.progress), time.monotonic()
+        self._schedule = Schedule(self.settings, state.progress)
+        self._saved_at = time.monotonic()
         with signals.deferred() as self._signals:
             while state.progress.epoch < self.settings.epochs and not state.progress.stopped:
                 self._started = time.perf_counter() - state.seconds
@@ -111,10 +113,13 @@ class Trainer:
 
     def conclude(self) -> dict[str, Any]:
         """The best epoch's scores, after choosing whatever the task chooses on the validation set."""
-        model, progress, splits = self.model, self.state.progress, [k for k in self.datasets if k != "train"]
+        model = self.model
+        progress = self.state.progress
+        splits = [k for k in self.datasets if k != "train"]
         scores = {"valid": score(model, self.datasets["valid"], in_detail=True)}
         if chosen := model.task.tune(scores["valid"]):
-            model, scores = load(self.folder.best, device=model.gconf.device.name, set=chosen), {}
+            model = load(self.folder.best, device=model.gconf.device.name, set=chosen)
+            scores = {}
             ranks.from_first(
                 lambda: model.save(self.folder.best, metadata={"training": {"epoch": progress.best_epoch}})
             )
@@ -129,9 +134,13 @@ class Trainer:
         return result
 
     def _epoch(self) -> dict[str, float]:
-        state, gconf, data, epoch = self.state, self.model.gconf, self.datasets["train"], self.state.progress.epoch
+        state = self.state
+        gconf = self.model.gconf
+        data = self.datasets["train"]
+        epoch = self.state.progress.epoch
         plan = batching.plan_epoch(data, self.settings, epoch)
-        batches, is_idle = plan.batches(state.batch), data.is_in_memory and gconf.device.name == "cpu"
+        batches = plan.batches(state.batch)
+        is_idle = data.is_in_memory and gconf.device.name == "cpu"
         with terminal.progress_bar(f"epoch {epoch + 1}/{self.settings.epochs}") as advance:
             for batch in batches if is_idle else threads.read_ahead(batches):
                 gconf.lrate = self._schedule.lrate(epoch + (state.batch + 0.5) / len(plan))

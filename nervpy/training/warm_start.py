@@ -15,7 +15,8 @@ from nervpy.runtime.model import Model
 
 def start_from(model: Model, path: Path) -> tuple[set[str], set[str]]:
     """Take the parameters that fit by id and shape, and the normalisation of like inputs. Returns both, by name."""
-    (source, metadata), params = read_checkpoint(checkpoint_file(path)), model.params
+    source, metadata = read_checkpoint(checkpoint_file(path))
+    params = model.params
     loaded = {p.id for p in source if p.id in params and params[p.id].trans.shape == p.trans.shape}
     saved_inputs = metadata.get("model", {}).get("inputs", {})
     relabelled = [
@@ -49,8 +50,10 @@ def start_from(model: Model, path: Path) -> tuple[set[str], set[str]]:
 
 def _numbered_by(model: Model, inputs: Sequence[str]) -> set[str]:
     """The parameters whose rows or columns stand for these inputs' classes: embeddings and output layers."""
-    dag, names = model.network("train").dag, model.graphs["train"].inputs
-    ports, ids = [Port(INPUT, names.index(name) + 1) for name in inputs if name in names], set[str]()
+    dag = model.network("train").dag
+    names = model.graphs["train"].inputs
+    ports = [Port(INPUT, names.index(name) + 1) for name in inputs if name in names]
+    ids: set[str] = set()
     for node in (node for node in dag.nodes if any(port in node.sources for port in ports)):
         nearest: Node | None = node
         while nearest and not nearest.layer.get_params():
@@ -61,7 +64,8 @@ def _numbered_by(model: Model, inputs: Sequence[str]) -> set[str]:
 
 def freeze(model: Model, patterns: Sequence[str], loaded: set[str] | None) -> None:
     """A pattern is a parameter's id or a layer's, and may have wildcards."""
-    params, layers = model.params, list(model.network("train").dag.leaves())
+    params = model.params
+    layers = list(model.network("train").dag.leaves())
     for pattern in patterns:
         ids = {param.id for layer in layers if fnmatch.fnmatchcase(layer.id, pattern) for param in layer.get_params()}
         if not (ids := ids | {id for id in params.params if fnmatch.fnmatchcase(id, pattern)}):

@@ -66,7 +66,9 @@ class BatchSettings:
 
 
 def plan_epoch(data: Dataset, settings: BatchSettings, epoch: int) -> Epoch:
-    keys, streams, steps = (settings.seed, epoch), settings.streams(), settings.chunk_steps or 1
+    keys = (settings.seed, epoch)
+    streams = settings.streams()
+    steps = settings.chunk_steps or 1
     if settings.carries_state:
         return Carried(data, streams, steps, keys)
     if settings.buffer_size or settings.chunk_context:

@@ -20,7 +20,11 @@ class Buffered:
     def __init__(
         self, data: Dataset, streams: int, steps: int, context: tuple[int, int] | None, frames: int, keys: Keys
     ) -> None:
-        self._data, self._streams, self._steps, self._context, self._keys = data, streams, steps, context, keys
+        self._data = data
+        self._streams = streams
+        self._steps = steps
+        self._context = context
+        self._keys = keys
         self._order = randomness.generator("order", *keys).permutation(len(data))
         self._firsts = np.append(0, np.cumsum(-(-data.frames[self._order] // steps)))  # each utterance's first chunk
         self._depth = max(1, frames // (steps * streams))  # batches from a full buffer
@@ -33,7 +37,8 @@ class Buffered:
             yield from self._drain(start, max(0, first - start))
 
     def _drain(self, start: int, skipped: int) -> Iterator[Batch]:
-        depth, share = min(self._depth, len(self) - start), ranks.share(self._streams)
+        depth = min(self._depth, len(self) - start)
+        share = ranks.share(self._streams)
         count = min(depth * self._streams, self._firsts[-1] - start * self._streams)
         is_used = (np.arange(depth * self._streams) < count).reshape(depth, -1)
         draws = np.where(is_used, randomness.generator("frames", *self._keys, start).random(is_used.shape), 1)
@@ -56,14 +61,17 @@ class Buffered:
     def _fill(self, chunks: Matrix) -> tuple[dict[str, Matrix], Matrix]:
         """The frames that the chunks need, and the rows where each one's context and scored part begin and end."""
         places = np.searchsorted(self._firsts, chunks, "right") - 1
-        lowest, data = places.min(), self._data
+        lowest = places.min()
+        data = self._data
         indices = self._order[lowest : places.max() + 1]
         items = list(aligned(data, indices, self._keys))
         lengths = np.array([len(next(iter(rows.values()))) for rows in items])
-        frames, planned = lengths[places - lowest], data.frames[self._order[places]]
+        frames = lengths[places - lowest]
+        planned = data.frames[self._order[places]]
         # Augmentation may have changed a length, and the chunks then spread over the new one.
         first = (chunks - self._firsts[places]) * frames // planned * self._steps
-        (left, right), end = self._context or (0, 0), np.minimum(first + self._steps, frames)
+        left, right = self._context or (0, 0)
+        end = np.minimum(first + self._steps, frames)
         edges = np.stack([np.maximum(first - left, 0), first, end, np.minimum(end + right, frames)])
         buffers = {name: np.concatenate([rows[name] for rows in items]) for name in data.inputs}
         return buffers, edges + (np.cumsum(lengths) - lengths)[places - lowest]

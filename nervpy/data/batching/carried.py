@@ -44,7 +44,8 @@ class Carried:
     def _chunks(self, lane: list[tuple[int, int]], first: int) -> Iterator[tuple[dict[str, Matrix], bool]]:
         for start, index in lane:
             if start + len(ends := self._ends(start, index)) > first:
-                (rows,), planned = aligned(self._data, np.array([index]), self._keys), self._data.frames[index]
+                (rows,) = aligned(self._data, np.array([index]), self._keys)
+                planned = self._data.frames[index]
                 frames = len(next(iter(rows.values())))  # augmentation may have changed it, and the cuts move along
                 edges = list(itertools.pairwise(end * frames // planned for end in (0, *ends)))
                 for k in range(max(0, first - start), len(edges)):

@@ -19,7 +19,9 @@ class Whole:
         rng = randomness.generator("order", *keys)
         order = np.argsort(data.frames * rng.uniform(1 - LENGTH_JITTER, 1 + LENGTH_JITTER, len(data)))
         groups = grouped(order, data.frames, streams, rows)
-        self._data, self._keys, self._groups = data, keys, [groups[k] for k in rng.permutation(len(groups))]
+        self._data = data
+        self._keys = keys
+        self._groups = [groups[k] for k in rng.permutation(len(groups))]
 
     def __len__(self) -> int:
         return len(self._groups)

@@ -83,7 +83,8 @@ class MelInput(AudioInput):
         self.set_columns(self.bins * (settings.deltas + 1))
 
     def set_sample_rate(self, rate: int) -> None:
-        self.sample_rate, self.analyzer = rate, MelAnalyzer(self.settings, rate)
+        self.sample_rate = rate
+        self.analyzer = MelAnalyzer(self.settings, rate)
 
     @cached_property
     def analysis(self) -> str:
@@ -134,7 +135,8 @@ class MagnitudeInput(AudioInput):
 
     def set_sample_rate(self, rate: int) -> None:
         sizes = (round(rate * ms / 1000) for ms in (self.settings.window_ms, self.settings.shift_ms))
-        self.sample_rate, self.analyzer = rate, STFT(*sizes)
+        self.sample_rate = rate
+        self.analyzer = STFT(*sizes)
         self.set_columns(self.analyzer.bins)
 
     @property

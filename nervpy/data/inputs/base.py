@@ -95,7 +95,8 @@ class FrameInput(Input):
         self.look_ahead = np.inf if settings.normalize in ("utterance", "speaker") else self.offsets[-1]
 
     def set_columns(self, columns: int) -> None:
-        self.columns, self.width = columns, columns * (2 * self.settings.splice + 1)
+        self.columns = columns
+        self.width = columns * (2 * self.settings.splice + 1)
 
     def declare(self) -> None:
         if self.settings.normalize != "none":

@@ -46,7 +46,8 @@ class FeaturesInput(FrameInput):
         self.set_columns((self.settings.columns or width) * (self.deltas + 1))
 
     def encode(self, utterance: Utterance) -> Matrix:
-        frames, width = self._stored(utterance), self.columns // (self.deltas + 1)
+        frames = self._stored(utterance)
+        width = self.columns // (self.deltas + 1)
         if frames.ndim != 2 or frames.shape[1] != width or not len(frames) or frames.dtype.kind not in "biuf":
             raise NervpyError(f"its {self.source} must be frames x {width}, not {' x '.join(map(str, frames.shape))}")
         if not -LARGEST <= frames.min() <= frames.max() <= LARGEST:
@@ -92,7 +93,8 @@ class AlignmentInput(LabelInput):
     follows_frames = True
 
     def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
-        stated, names = self.settings.classes, Counter[str]()
+        stated = self.settings.classes
+        names = Counter[str]()
         counts = np.zeros(stated if isinstance(stated, int) else 0, np.int64)
         for labels in _readable(splits["train"]):
             if labels.dtype == object:

@@ -19,7 +19,8 @@ from nervpy.errors import NervpyError
 
 MAX_CLASSES = 1_000_000
 Classes = Annotated[int, Gt(1), Le(MAX_CLASSES)] | list[str | int] | None  # by default, those seen in training
-BLANK, UNKNOWN = "<blank>", "\ufffd"
+BLANK = "<blank>"
+UNKNOWN = "\ufffd"
 
 
 class SymbolInput(Input):

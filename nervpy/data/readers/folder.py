@@ -26,9 +26,12 @@ def offers(path: Path) -> set[str]:
 
 def read(request: Request) -> Splits:
     request.offer(("audio", "clean", "label", "transcript"))
-    settings, root, wanted = request.settings, request.path, set(request.sources.values())
+    settings = request.settings
+    root = request.path
+    wanted = set(request.sources.values())
     keys = find_files(root)
-    fields, problems = _fields(root, keys, settings.name), dict[str, str]()
+    fields = _fields(root, keys, settings.name)
+    problems: dict[str, str] = {}
     if "transcript" in wanted and not settings.join:
         for key, found in zip(keys, fields):
             try:

@@ -31,7 +31,8 @@ def offers(path: Path) -> set[str]:
 
 def read(request: Request) -> Splits:
     request.offer(("features", "label", "transcript", "alignment"))
-    entries, files = _entries(request.path, request.settings.base), list[Path]()
+    entries = _entries(request.path, request.settings.base)
+    files: list[Path] = []
     if request.wants("label", "transcript", "alignment"):
         files = matching(given) if (given := request.settings.mlf) else _label_files(request.path)
         if not files:

@@ -35,7 +35,8 @@ def offers(path: Path) -> set[str]:
 
 def read(request: Request) -> Splits:
     request.offer(("audio", "features", "label", "transcript", "alignment", "ivector"))
-    folder, settings = _folder(request.path), request.settings
+    folder = _folder(request.path)
+    settings = request.settings
     listing = _listing(request.path, "features" if request.wants("features") else "audio")
     audio = _recordings(_listing(request.path, "audio"), settings.base) if request.wants("audio") else {}
     stored = {"features": read_objects([listing], settings.base)} if request.wants("features") else {}
@@ -65,7 +66,8 @@ def read(request: Request) -> Splits:
     fields = ({"label": fields["text"]} if "text" in fields else {}) | fields
 
     def utterance(key: str) -> Utterance:
-        recording, lacking = audio.get(key), (f"has no entry in {name}" for name, k in needed.items() if key not in k)
+        recording = audio.get(key)
+        lacking = (f"has no entry in {name}" for name, k in needed.items() if key not in k)
         return Utterance(
             key,
             {name: " ".join(table.get(key, "").split()) for name, table in fields.items()},
@@ -119,7 +121,8 @@ def _by_utterance(table: dict[str, Stored], speakers: Mapping[str, str]) -> dict
 
 def _recordings(listing: Path, base: Path | None) -> dict[str, AudioFile | str]:
     """Each utterance's audio, or why it has none."""
-    resolve, whole = Resolver(listing, base), dict[str, AudioFile | str]()
+    resolve = Resolver(listing, base)
+    whole: dict[str, AudioFile | str] = {}
     for key, text in read_table(listing).items():
         try:
             if text.endswith("|"):

@@ -24,14 +24,17 @@ def read(request: Request) -> Splits:
             f"{request.path}: needs one file of supervisions or of cuts, but has {abridge(found) or 'none'}"
         )
     (path,), base = found, request.settings.base
-    rows, resolve, recordings = read_rows(path), Resolver(path, base), {}
+    rows = read_rows(path)
+    resolve = Resolver(path, base)
+    recordings = {}
     if "supervisions" in path.name:
         other = path.with_name(path.name.replace("supervisions", "recordings"))
         recordings = by_key((str(row.get("id")), row, place) for place, row in read_rows(other))
         report_join({str(row.get("recording_id")): None for _, row in rows}, path, recordings, other)
 
     def utterance(part: Row, recording: Row | None, offset: float) -> Utterance:
-        key, start = str(part["id"]), offset + part["start"]
+        key = str(part["id"])
+        start = offset + part["start"]
         fields: Row = {
             name: str(part.get(name) or "") for name in ("text", "speaker") if name == "text" or name in part
         }

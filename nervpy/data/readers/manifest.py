@@ -96,7 +96,8 @@ def _table(
     path: Path, columns: ColumnSettings, is_another: bool = False
 ) -> tuple[list[tuple[str, Row]], dict[str, str]]:
     """The rows, and the column for each role that has one. Another corpus than the recipe's may lack its columns."""
-    chosen, usual_audio = {role: folded(name) for role, name in vars(columns).items() if name}, USUAL["audio"].split()
+    chosen = {role: folded(name) for role, name in vars(columns).items() if name}
+    usual_audio = USUAL["audio"].split()
     rows = read_rows(path, [chosen["audio"], *usual_audio * is_another] if "audio" in chosen else usual_audio)
     names = {name for _, row in rows for name in row}
     for role, name in chosen.items():

@@ -26,7 +26,8 @@ def read(request: Request) -> Splits:
     if not isinstance(valid, int | float) or not isinstance(test, int | float) or settings.train is not None:
         raise NervpyError("text is split by shares alone: give data.valid and data.test as numbers, or false")
     edges = 0, max(0, round(len(text) * (1 - valid - test))), round(len(text) * (1 - test)), len(text)
-    shares, splits = {"train": not request.all_as_test, "valid": valid, "test": test}, {}
+    shares = {"train": not request.all_as_test, "valid": valid, "test": test}
+    splits = {}
     for (name, share), first, last in zip(shares.items(), edges, edges[1:]):
         if share:
             # Each piece begins with the last character of the one before, so every character is predicted once.

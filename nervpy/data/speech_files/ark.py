@@ -19,7 +19,8 @@ from nervpy.errors import NervpyError
 from nervpy.files import BOM, accessing, open_binary
 
 HEAD_BYTES = 1024  # holds any key, and the header after it
-BLOCK_BYTES, OPEN_FILES = 1 << 18, 64
+BLOCK_BYTES = 1 << 18
+OPEN_FILES = 64
 OVERSHOOT = 3  # rows past the end that a range may name
 KEY = re.compile(rb"\s*([^\s\0]{1,900})(?:[ \t]|(?=\r?\n))")
 TOKEN = re.compile(rb"\0B(?:[FD][MV] |CM[23]? |\x04)")
@@ -46,7 +47,9 @@ class Archive:
     """The file may be gzipped. It is opened when first read, and threads may share it."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._lock, self._stack = path, threading.Lock(), ExitStack()
+        self.path = path
+        self._lock = threading.Lock()
+        self._stack = ExitStack()
         self._file: BinaryIO | None = None
         self._size, self._start, self._block = 0, 0, b""
 
@@ -56,7 +59,8 @@ class Archive:
         while offset < self._size:
             block, at = self._window(offset, HEAD_BYTES)
             if found := KEY.match(block, at):
-                key, start = found[1].decode(errors="surrogateescape"), offset + found.end() - at
+                key = found[1].decode(errors="surrogateescape")
+                start = offset + found.end() - at
                 value, offset = self._object(start, key, with_values)
                 yield key, start, value
             elif (head := block[at : at + HEAD_BYTES])[:1].isspace():
@@ -99,7 +103,8 @@ class Archive:
         count = shape[0] * shape[1] if len(shape) == 2 else shape[0]
         if (count <= 0 and any(shape)) or shape[0] < 0:
             raise NervpyError(f"its header is damaged: it gives the size {' x '.join(map(str, shape))}")
-        start, size = base + at + header.size, count * dtype.itemsize + (8 * shape[1] if token == b"\0BCM " else 0)
+        start = base + at + header.size
+        size = count * dtype.itemsize + (8 * shape[1] if token == b"\0BCM " else 0)
         if start + size > self._size:
             values = f"{' x '.join(map(str, shape))} values would end at byte {start + size}"
             raise NervpyError(f"is cut off or damaged: its {values}, and the file has {self._size}")
@@ -128,7 +133,8 @@ class Archive:
             if not (line := self._file.readline()):
                 raise NervpyError("is cut off: its [ has no ]")
             lines.append(line)
-        end, text = offset + sum(map(len, lines)), b"".join(lines).strip()
+        end = offset + sum(map(len, lines))
+        text = b"".join(lines).strip()
         if not text and not lines[0].endswith(b"\n"):
             raise NervpyError("is cut off after its key")
         try:
@@ -143,7 +149,8 @@ class Archive:
 
     def _window(self, offset: int, size: int) -> tuple[bytes, int]:
         """A block that holds these bytes, as far as the file has them, and their place in it."""
-        at, held = offset - self._start, len(self._block)
+        at = offset - self._start
+        held = len(self._block)
         if at >= 0 and (at + size <= held or (at <= held and self._start + held == self._size and self._file)):
             return self._block, at
         is_in_order = (

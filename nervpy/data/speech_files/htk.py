@@ -11,7 +11,11 @@ from nervpy.cumat import Matrix
 from nervpy.errors import NervpyError, located
 from nervpy.files import accessing
 
-HEADER_BYTES, KIND_BITS, COMPRESSED, CHECKSUM, QUANTIZED = 12, 0o77, 0o2000, 0o10000, 0o40000
+HEADER_BYTES = 12
+KIND_BITS = 0o77
+COMPRESSED = 0o2000
+CHECKSUM = 0o10000
+QUANTIZED = 0o40000
 INTEGER_KINDS = {0: "WAVEFORM", 5: "IREFC", 10: "DISCRETE"}
 LAST_KIND = 12
 SUFFIXES = (".htk", ".mfc", ".mfcc", ".fbank", ".fbk", ".plp", ".fea", ".feat")
@@ -60,7 +64,8 @@ class Entry(NamedTuple):
 
 def _header(file: BinaryIO) -> Header:
     """In the byte order that explains the file's size."""
-    size, start = file.seek(0, io.SEEK_END), file.seek(0) or file.read(HEADER_BYTES)
+    size = file.seek(0, io.SEEK_END)
+    start = file.seek(0) or file.read(HEADER_BYTES)
     if size < HEADER_BYTES:
         raise NervpyError(f"is cut off at byte {size}, within its HTK header")
     headers = [Header(order, *struct.unpack(f"{order}iihH", start)) for order in "><"]  # type: ignore[arg-type]

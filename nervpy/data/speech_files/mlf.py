@@ -44,7 +44,8 @@ def read(path: Path) -> Iterator[tuple[str, Labels]]:
     for number, line in lines:
         if line == "#!MLF!#":  # files that were joined
             continue
-        place, rows = f"{path}, line {number}", list[list[str]]()
+        place = f"{path}, line {number}"
+        rows: list[list[str]] = []
         if not (name := re.fullmatch(r'"([^"]+)"', line)):
             cause = "redirects with -> and => are not read" if re.search("[-=]>", line) else "expected a quoted name"
             raise NervpyError(f"{place}: {cause}: {line[:80]!r}")
@@ -76,7 +77,8 @@ def _labels(place: str, rows: list[list[str]]) -> Labels:
 
 def _without_scores(fields: list[str]) -> list[str]:
     """A number after a label is its score."""
-    labels, may_be_score = list[str](), False
+    labels: list[str] = []
+    may_be_score = False
     for field in fields:
         if may_be_score := not (may_be_score and re.fullmatch(r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?", field)):
             labels.append(sys.intern(field))

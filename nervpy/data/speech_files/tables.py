@@ -54,7 +54,8 @@ def read_objects(files: Iterable[Path], base: Path | None, hold: bool = False) -
 
 
 def _objects(path: Path, base: Path | None, hold: bool) -> Iterable[tuple[str, Stored, str]]:
-    place, archive = str(path), ark.Archive(path)
+    place = str(path)
+    archive = ark.Archive(path)
     if path.suffix.lower() != ".scp":
         hold = hold or is_gzipped(path)
         return [

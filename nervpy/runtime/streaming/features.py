@@ -16,7 +16,8 @@ class Framer:
     """Gives the samples of the windows that are complete, and keeps the overlap for the next."""
 
     def __init__(self, each: AudioInput) -> None:
-        self._analyzer, self._kept = each.analyzer, np.zeros(each.analyzer.lead, np.float32)
+        self._analyzer = each.analyzer
+        self._kept = np.zeros(each.analyzer.lead, np.float32)
         self.samples = 0
 
     def push(self, samples: Matrix, is_last: bool) -> Matrix:
@@ -31,7 +32,8 @@ class Framer:
 
 class FeatureStream:
     def __init__(self, each: AudioInput) -> None:
-        self._each, self._framer = each, Framer(each)
+        self._each = each
+        self._framer = Framer(each)
         self._normalizer = replace(each.normalizer)  # a copy of its own, for the running mean
         reach = int(each.look_ahead) - each.offsets[-1]
         self._derive = WindowStage(_on_one(lambda batch: each.derive(batch, None)), [each.columns], reach, reach)
@@ -47,17 +49,23 @@ class Resynthesis:
     """Keeps the noisy spectra until the model's frames for them come, then adds the cleaned windows up."""
 
     def __init__(self, each: AudioInput, stft: STFT, clean: Callable[[Matrix, Matrix], Matrix]) -> None:
-        self._stft, self._clean, self._framer = stft, clean, Framer(each)
-        self._spectra, self._overlap = np.empty((0, stft.bins), np.complex64), np.zeros(stft.lead, np.float32)
+        self._stft = stft
+        self._clean = clean
+        self._framer = Framer(each)
+        self._spectra = np.empty((0, stft.bins), np.complex64)
+        self._overlap = np.zeros(stft.lead, np.float32)
         self._position = -stft.lead  # of the next sample to go out; the lead is not a part of the signal
 
     def push(self, samples: Matrix, output: Matrix, is_last: bool) -> Matrix:
-        stft, frames = self._stft, len(output)
+        stft = self._stft
+        frames = len(output)
         spectra = np.concatenate([self._spectra, stft.spectra(self._framer.push(samples, is_last))])
-        audio, self._spectra = stft.overlap_add(self._clean(output, spectra[:frames])), spectra[frames:]
+        audio = stft.overlap_add(self._clean(output, spectra[:frames]))
+        self._spectra = spectra[frames:]
         audio[: stft.lead] += self._overlap
         first, count = self._position, frames * stft.shift
-        self._overlap, self._position = audio[count:], first + count
+        self._overlap = audio[count:]
+        self._position = first + count
         return audio[max(0, -first) : max(0, min(count, self._framer.samples - first))]
 
 

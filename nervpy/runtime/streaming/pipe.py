@@ -17,7 +17,8 @@ from nervpy.errors import NervpyError, located
 from nervpy.runtime.model import Model
 from nervpy.runtime.tasks import Enhancement
 
-BYTES_A_READ, MAX_HEADER_CHUNK = 1 << 12, 1 << 20
+BYTES_A_READ = 1 << 12
+MAX_HEADER_CHUNK = 1 << 20
 UNKNOWN_FROM = 0x7FFF0000
 OTHER_CONTAINERS = b"fLaC", b"OggS", b"ID3", b"RF64", b"RIFX", b"riff", b"FORM", b".snd", b"NIST", b"caff"
 PCM, FLOAT, EXTENSIBLE = 1, 3, 0xFFFE
@@ -34,7 +35,10 @@ def follow_pipe(model: Model, pipe: BufferedIOBase, raw_rate: int | None = None)
     """Timed results as audio comes: each `keyword`, each new `label` or `text`, or pieces of `audio` or `frames`."""
     if not model.frontend.audio:
         raise NervpyError("only a model of audio can read from standard input")
-    stream, form, heard, last = model.stream(), model.frontend.form, 0, ""
+    stream = model.stream()
+    form = model.frontend.form
+    heard = 0
+    last = ""
     reported = 0
     for samples in itertools.chain(read_pipe(pipe, form, raw_rate), [None]):
         if samples is None and not all(each.analyzer.count(heard) * heard for each in model.frontend.audio.values()):
@@ -47,7 +51,8 @@ def follow_pipe(model: Model, pipe: BufferedIOBase, raw_rate: int | None = None)
             yield from [stamp | result] * (samples is None)
             reported = len(result["events"])
         elif result:
-            before, last = last, result.get("label", result.get("text", ""))
+            before = last
+            last = result.get("label", result.get("text", ""))
             if last != before or samples is None:
                 yield stamp | result
         elif len(output) or samples is None:
@@ -58,23 +63,29 @@ def read_pipe(pipe: BufferedIOBase, form: AudioFormat, raw_rate: int | None = No
     """Mono samples at the model's rate, as soon as they come."""
     with located("standard input"):
         pending = pipe.read(4)
-        encoding, channels, rate = (PCM, 16), 1, raw_rate or form.sample_rate
+        encoding = (PCM, 16)
+        channels = 1
+        rate = raw_rate or form.sample_rate
         left = math.inf  # bytes of audio
         if pending.startswith(OTHER_CONTAINERS):
             raise NervpyError("is neither plain WAV nor raw PCM; give its file name instead, or decode it first")
         if pending == b"RIFF":
-            (encoding, channels, rate, left), pending = _read_header(pipe), b""
+            encoding, channels, rate, left = _read_header(pipe)
+            pending = b""
         if raw_rate not in (None, rate):
             raise NervpyError(f"its WAV header says {rate} Hz, and --rate says {raw_rate}")
         form.conform(np.zeros((0, channels), np.float32), rate)  # refuses before any sample has come
-        (dtype, zero, scale), unconverted = ENCODINGS[encoding], replace(form, sample_rate=rate)
+        dtype, zero, scale = ENCODINGS[encoding]
+        unconverted = replace(form, sample_rate=rate)
         resampler = soxr.ResampleStream(rate, form.sample_rate, 1) if rate != form.sample_rate else None
-        size, is_last = channels * encoding[1] // 8, False
+        size = channels * encoding[1] // 8
+        is_last = False
         while not is_last:
             is_last = not (more := pipe.read1(int(min(BYTES_A_READ, left))))
             left -= len(more)
             whole = len(pending := pending + more) // size * size
-            values, pending = np.frombuffer(pending[:whole], dtype).astype(np.float32), pending[whole:]
+            values = np.frombuffer(pending[:whole], dtype).astype(np.float32)
+            pending = pending[whole:]
             samples = unconverted.conform(((values - zero) / scale).reshape(-1, channels), rate)
             yield resampler.resample_chunk(samples, is_last) if resampler else samples
 

@@ -32,7 +32,8 @@ class Plan:
     """What a model's streams share: its kernels and packed weights. `build` makes another instance of the graph."""
 
     def __init__(self, build: Callable[[], DAGLayer]) -> None:
-        self.build, self.dag = build, build()
+        self.build = build
+        self.dag = build()
         for layer, sources, _, _ in self.dag.nodes:
             if reason := why_not_streamable(layer, math.isinf(self.dag.strides[sources[0]])):
                 raise NervpyError(f"cannot stream: layer {layer.id} {reason}")
@@ -47,14 +48,17 @@ class Pipeline:
 
     def __init__(self, plan: Plan) -> None:
         dag = plan.dag if plan.is_native else plan.build()  # `propagate` needs layers that are this stream's own
-        self._stages, self._propagated, self.width = list[Stage](), list[Propagated](), dag.dim_out[0]
+        self._stages: list[Stage] = []
+        self._propagated: list[Propagated] = []
+        self.width = dag.dim_out[0]
         self._taps = dict(zip((Port(INPUT, k + 1) for k in range(len(dag.dim_in))), _side_by_side(0, dag.dim_in)))
         reach = 1
         for (layer, sources, _, outputs), native in zip(dag.nodes, plan.steps):
             if layer.is_identity:
                 self._taps[outputs[0]] = self._taps[sources[0]]
                 continue
-            step, rate = native or Propagated.step(layer), dag.strides[sources[0]]
+            step = native or Propagated.step(layer)
+            rate = dag.strides[sources[0]]
             reach += step.stride - step.offsets[0] + step.offsets[-1] * (int(rate) if math.isfinite(rate) else 0)
             taps = [
                 self._taps[port]._replace(offset=offset, repeats_edges=step.repeats_edges)

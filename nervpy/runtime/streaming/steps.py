@@ -46,7 +46,8 @@ def native_step(layer: Layer) -> Step | None:
         case ops.Lookup(table):
             return Step(partial(frame_routines.lookup, table=table))
         case ops.IntegerLSTM(tensors, x_grid, y_grid):
-            lstm, grids = QLSTM(tensors.named), (x_grid, y_grid)
+            lstm = QLSTM(tensors.named)
+            grids = (x_grid, y_grid)
             return Step(lambda x, y: frame_routines.integer_lstm(x, y, grids, lstm.cell, lstm.zero_state(1)))
         case ops.IntegerAffine(weights, bias, scale, x_grid, y_grid, offsets, stride):
             affine = QAffine(weights, bias, scale, x_grid, y_grid).prepared
@@ -83,7 +84,8 @@ class _Described:
         stored = {store.value for store in stores}
         operands = [value.args[0] for value in in_order(store.value for store in stores) if value.op == "product"]
         unstored = [x for x in dict.fromkeys(operands) if x not in stored and (x.op != "load" or x.detail.blocks > 1)]
-        self._operands, self._dim_in = {f"operand{k}": x.width for k, x in enumerate(unstored)}, dim_in
+        self._operands = {f"operand{k}": x.width for k, x in enumerate(unstored)}
+        self._dim_in = dim_in
         self._runner = FrameRunner((*stores, *(Store(Slot(name), x) for name, x in zip(self._operands, unstored))))
         if in_int8:
             packed = {name: integer_rows.pack_with_scale(description.matrices[name]) for name in self._runner.weights}
@@ -92,7 +94,8 @@ class _Described:
             self._runner.set_weights(description.matrices)
 
     def __call__(self, x: Matrix, y: Matrix) -> Native:
-        starts, zeros = self._description.starts, Device().zeros
+        starts = self._description.starts
+        zeros = Device().zeros
         sizes = [max(state.width, 1) for state in starts]
         old, new = zeros(1, sum(sizes)), zeros(1, sum(sizes))
         old[0] = np.repeat(list(starts.values()), sizes)
@@ -108,12 +111,14 @@ class Propagated:
 
     def __init__(self, layer: Layer, x: Matrix, y: Matrix, frames_arrived: Callable[[], int]) -> None:
         self._layer, self._y, self._frames_arrived = layer, y, frames_arrived
-        self._offsets, self._times = self.step(layer).offsets, itertools.count(0, int(layer.stride))
+        self._offsets = self.step(layer).offsets
+        self._times = itertools.count(0, int(layer.stride))
         windows = _cut(x, [width * len(self._offsets) for width in layer.dim_in])
         self._windows = [window.reshape(len(self._offsets), -1) for window in windows]
         self.error: BaseException | None = None
         self._callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._guarded)
-        self.address, self.arguments = ctypes.cast(self._callback, ctypes.c_void_p).value or 0, Arguments()
+        self.address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+        self.arguments = Arguments()
 
     @staticmethod
     def step(layer: Layer) -> Step:
@@ -127,7 +132,8 @@ class Propagated:
             self.error = self.error or error
 
     def _make_frame(self, time: int) -> None:
-        layer, back = self._layer, -self._offsets[0]
+        layer = self._layer
+        back = -self._offsets[0]
         first, end = max(0, back - time), self._frames_arrived() - time + back  # it treats the true edges itself
         inputs = tuple(window[first:end].copy() for window in self._windows)
         layout = Layout.of([len(inputs[0])], resets=not (layer.carries_state and time))

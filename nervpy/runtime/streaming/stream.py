@@ -50,7 +50,8 @@ class Stream:
 
     def reset(self) -> None:
         """Forget everything, to begin another utterance."""
-        self._pipeline, self._reading = Pipeline(self._plan), self._model.task.reading()
+        self._pipeline = Pipeline(self._plan)
+        self._reading = self._model.task.reading()
         self._run, self._width = self._pipeline.run, self._pipeline.width
         self._is_read = type(self._reading) is not Reading
         self._features: list[FeatureStream] = []
@@ -108,7 +109,8 @@ class Stream:
     def _end(self, inputs: Sequence[Matrix]) -> Matrix:
         output = self._pipeline.push(self._checked(inputs), True)
         self._reading.push(output)
-        self._is_finished, self._ready_width = True, None
+        self._is_finished = True
+        self._ready_width = None
         return output
 
     def _advance_audio(self, samples: Matrix, is_last: bool) -> Matrix:

@@ -21,18 +21,23 @@ class WindowStage:
         ahead: int = 0,
         stride: int = 1,
     ) -> None:
-        self._function, self._back, self._ahead, self._stride = function, back, ahead, stride
+        self._function = function
+        self._back = back
+        self._ahead = ahead
+        self._stride = stride
         self._nothing = [np.empty((0, width), np.float32) for width in widths]
         self._kept: Sequence[Matrix] = ()
         self._given = 0  # output frames of `_kept` that have gone out already
 
     def push(self, inputs: Sequence[Matrix], is_last: bool) -> Sequence[Matrix]:
         self._kept = [np.concatenate(parts) for parts in zip(self._kept or [x[:0] for x in inputs], inputs)]
-        frames, stride = len(self._kept[0]), self._stride
+        frames = len(self._kept[0])
+        stride = self._stride
         ready = -(-(frames - (0 if is_last else self._ahead)) // stride)
         if ready <= self._given:
             return self._nothing
         outputs = [y[self._given : ready] for y in self._function(self._kept)]
         dropped = max(0, min(ready * stride - self._back, frames) // stride)
-        self._kept, self._given = [x[dropped * stride :] for x in self._kept], ready - dropped
+        self._kept = [x[dropped * stride :] for x in self._kept]
+        self._given = ready - dropped
         return outputs
