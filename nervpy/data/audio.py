@@ -107,9 +107,8 @@ def decode_audio(file: BinaryIO, span: Span | None = None, suffix: str = "") -> 
         raise NervpyError("is SPHERE compressed with shorten; convert it with sph2pipe first")
     file.seek(0)
     try:
-        with soundfile.SoundFile(
-            source or (file if isinstance(file, io.BytesIO) else file.fileno()), closefd=False
-        ) as sound:
+        source_file = source or (file if isinstance(file, io.BytesIO) else file.fileno())
+        with soundfile.SoundFile(source_file, closefd=False) as sound:
             wanted = span.samples(sound.frames, sound.samplerate) if span else range(sound.frames)
             if len(wanted) * sound.channels > MAX_SAMPLES:
                 raise NervpyError(f"is cut off, or longer than the limit of {MAX_SAMPLES} samples")
@@ -160,7 +159,7 @@ def _check_complete(sound: soundfile.SoundFile, start: bytes, samples: int) -> N
     sizes = re.findall(r"(\d+) \(should be (\d+)\)", sound.extra_info)
     if "lacks an end-of-stream" in sound.extra_info:
         raise NervpyError("is cut off: its Ogg stream has no end")
-    if samples < (int(declared[1]) if declared else sound.frames) * (sound.format != "MP3") or any(
-        int(promised) > int(held) + 8 and int(promised) not in UNKNOWN_SIZES for promised, held in sizes
-    ):
+    is_short = sound.format != "MP3" and samples < (int(declared[1]) if declared else sound.frames)
+    lacks_bytes = any(int(promised) > int(held) + 8 and int(promised) not in UNKNOWN_SIZES for promised, held in sizes)
+    if is_short or lacks_bytes:
         raise NervpyError(f"is cut off: its header promises more than the {samples} samples that it holds")

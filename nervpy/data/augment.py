@@ -66,7 +66,8 @@ class WaveformAugmenter:
         speed = rng.uniform(*self.settings.speed) if self.settings.speed else 1.0
         shift = round(rng.uniform(-1, 1) * self.settings.shift_ms * self.rate / 1000)
         moved = self._moved(audio, speed, shift)
-        audio, clean = moved, moved if clean is audio else self._moved(clean, speed, shift)
+        clean = moved if clean is audio else self._moved(clean, speed, shift)
+        audio = moved
         if self.rooms and self.settings.reverb and rng.random() < self.settings.reverb.probability:
             audio = reverberate(audio, self.rooms.draw(rng))
         return self.noise.added_to(audio, rng) if self.noise else audio, clean
@@ -83,9 +84,8 @@ def reverberate(samples: Matrix, response: Matrix) -> Matrix:
     direct = int(np.abs(response).argmax())
     response = response[: direct + len(samples)]
     size = 1 << (len(samples) + len(response)).bit_length()
-    wet = np.fft.irfft(size**2 * scaled_rfft(samples, size) * scaled_rfft(response, size))[
-        direct : direct + len(samples)
-    ]
+    spectrum = size**2 * scaled_rfft(samples, size) * scaled_rfft(response, size)
+    wet = np.fft.irfft(spectrum)[direct : direct + len(samples)]
     return np.asarray(wet * np.sqrt((samples @ samples) / max(wet @ wet, 1e-30)), np.float32)
 
 

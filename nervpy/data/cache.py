@@ -151,11 +151,8 @@ class Store(Generic[Item]):
     def _fetch(self, items: Sequence[Item]) -> list[Computed | str]:
         stamps, found = zip(*map(self._cached, items))
         missing = [item for item, each in zip(items, found) if each is None]
-        groups = (
-            [missing[part] for part in threads.cut(len(missing), max(threads.available(), len(missing) // GROUP))]
-            if missing
-            else []
-        )
+        count = max(threads.available(), len(missing) // GROUP)
+        groups = [missing[part] for part in threads.cut(len(missing), count)] if missing else []
         made = dict(zip(missing, itertools.chain(*threads.parallel_map(self._compute, groups))))
         if self._disk and (
             new := [

@@ -29,14 +29,12 @@ def find_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> list[str]:
     def visit(place: Path, prefix: str, above: tuple[Path, ...]) -> None:
         with accessing(place), os.scandir(place) as entries:
             for entry in entries:
+                if entry.name[0] == ".":
+                    continue
                 if not entry.is_dir():
-                    if entry.name[0] != "." and entry.name.lower().endswith(tuple(suffixes)):
+                    if entry.name.lower().endswith(tuple(suffixes)):
                         found.append(prefix + entry.name)
-                elif (
-                    entry.name[0] != "."
-                    and entry.name not in NOT_CLASSES
-                    and (real := Path(entry.path).resolve()) not in above
-                ):
+                elif entry.name not in NOT_CLASSES and (real := Path(entry.path).resolve()) not in above:
                     visit(Path(entry.path), f"{prefix}{entry.name}/", (*above, real))
 
     visit(folder, "", (folder.resolve(),))

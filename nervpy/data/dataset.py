@@ -162,9 +162,8 @@ class Dataset:
                 totals = (
                     given.read() if given else np.sum([speakers.statistics(self.item(name, k)) for k in indices], 0)
                 )
-                return speakers.mean_and_scale(
-                    totals, self.item(name, indices[0]).shape[1], each.settings.speaker_variance
-                )
+                width = self.item(name, indices[0]).shape[1]
+                return speakers.mean_and_scale(totals, width, each.settings.speaker_variance)
             except NervpyError as error:
                 return str(error)
 

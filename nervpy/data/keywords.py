@@ -41,8 +41,7 @@ def for_spotting(utterances: Sequence[Utterance], settings: KeywordSettings, spl
         for utterance, label in zip(utterances, labels)
         if utterance.audio
     ]
-    levels = 10 ** (
-        randomness.generator(SILENCE, split).uniform(*SILENCE_DB, round(settings.silence * len(clips))) / 20
-    )
+    decibels = randomness.generator(SILENCE, split).uniform(*SILENCE_DB, round(settings.silence * len(clips)))
+    levels = 10 ** (decibels / 20)
     quiet = (JoinedRecording((), (), SILENCE_MS, level) for level in levels.tolist())
     return clips + [Utterance(f"{SILENCE} {split} {k}", {"label": SILENCE}, audio) for k, audio in enumerate(quiet)]

@@ -52,10 +52,10 @@ class AudioFile:
 
     @property
     def name(self) -> str:
-        name = self._source() + ("" if self.offset is None else f":{self.offset}")
-        return (
-            name + (f" {self.span}" if self.span else "") + ("" if self.channel is None else f" channel {self.channel}")
-        )
+        offset = "" if self.offset is None else f":{self.offset}"
+        span = f" {self.span}" if self.span else ""
+        channel = "" if self.channel is None else f" channel {self.channel}"
+        return self._source() + offset + span + channel
 
     def native(self) -> tuple[int, int]:
         samples, rate = self._load()

@@ -72,9 +72,9 @@ class Sounds:
             recordings = [_recording(utterance, each.source) for utterance in utterances]
             failures = store.prepare(recordings)
             sizes = [store.lengths.get(recording, 0) for recording in recordings]
-            lengths[name] = np.array(
-                [each.analyzer.count(size) * bool(size) for size in sizes] if self.is_live else sizes, np.intp
-            )
+            if self.is_live:
+                sizes = [each.analyzer.count(size) * bool(size) for size in sizes]
+            lengths[name] = np.array(sizes, np.intp)
             for k in np.flatnonzero(lengths[name] == 0).tolist():
                 short = f"{recordings[k].name}: is shorter than one window of {each.analyzer.size} samples"
                 causes.setdefault(k, failures.get(recordings[k], short))

@@ -94,14 +94,10 @@ class _Network:
             self._layer(f"affine({size}", id, size, ltp=block.weights, bp=block.bias)
         else:
             self._layer(f"affine({size}, bias=false", id, size, ltp=block.weights)
-            self._layer(
-                "batch_norm(momentum=0.95",
-                f"{id}_norm",
-                size,
-                bp=block.bias,
-                **{k: getattr(block, k) for k in STATISTICS},
-            )
-        self.chain += [f"activation({name!r})"] if (name := _activation(section)) != "linear" else []
+            statistics = {k: getattr(block, k) for k in STATISTICS}
+            self._layer("batch_norm(momentum=0.95", f"{id}_norm", size, bp=block.bias, **statistics)
+        if (name := _activation(section)) != "linear":
+            self.chain.append(f"activation({name!r})")
 
     def _rnn(self, section: Section, id: str) -> None:
         size = section.whole("hidden", 1, least=1)

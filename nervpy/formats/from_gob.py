@@ -36,12 +36,10 @@ def decoded(content: bytes, path: Path, overrides: Mapping[str, Any]) -> Model:
         vocabulary = None
         if isinstance(fields, dict) and isinstance(fields.get("Model"), Decoder):
             fields, vocabulary = fields["Model"].first_value(), fields.get("Vocabulary", [])
-        if not isinstance(fields, dict) or not all(
-            isinstance(fields.get(name), int) and fields[name] > 0 for name in SIZES
-        ):
-            raise NervpyError(
-                f"is not the Go LSTM's: it has {abridge(fields) if isinstance(fields, dict) else 'no fields'}"
-            )
+        if not isinstance(fields, dict):
+            raise NervpyError("is not the Go LSTM's: it has no fields")
+        if not all(isinstance(fields.get(name), int) and fields[name] > 0 for name in SIZES):
+            raise NervpyError(f"is not the Go LSTM's: it has {abridge(fields)}")
         inputs, outputs, hidden = (fields[name] for name in SIZES)
         values = {
             "lstm0_w": np.hstack([_matrix(fields, f"W{k}", hidden, inputs) for k in GATES]),
@@ -52,9 +50,8 @@ def decoded(content: bytes, path: Path, overrides: Mapping[str, Any]) -> Model:
         }
         table = _for_arrays(inputs, outputs) if vocabulary is None else _for_text(vocabulary, inputs, outputs)
         graphs = {"train": "(x >> main, y) >> softmax_ce()", "decode": "x >> main >> softmax()"}
-        model = made_recipe(
-            path, table | {"layers": {"main": f"lstm({hidden}) >> affine({outputs})"}, "model": graphs}, overrides
-        )
+        table |= {"layers": {"main": f"lstm({hidden}) >> affine({outputs})"}, "model": graphs}
+        model = made_recipe(path, table, overrides)
     fill(model.params, values, path)
     return model
 

@@ -35,7 +35,8 @@ def load(files: Sequence[Path], overrides: Mapping[str, Any]) -> Model:
     layers = [layer for layer in model.network("train").dag.leaves() if layer.named_params()]
     with located(path):
         for layer in sorted(layers, key=lambda layer: layer.id not in modules):  # those that are named choose first
-            if not (params := layer.named_params()).keys() or not all(param.id in values for param in params.values()):
+            params = layer.named_params()
+            if not all(param.id in values for param in params.values()):
                 module = modules.pop(_match(layer, modules))
                 values |= {params[name].id: matrix for name, matrix in from_module(layer, module).items()}
         if modules:

@@ -73,13 +73,11 @@ class Decoder:
                     raise self._fault("a struct has no such field")
                 found[fields[number][0]] = self._value(fields[number][1], depth + 1)
             return found
-        if kind in (BYTES, STRING):
+        if kind == BYTES:
             content = self._take(self._count())
-            return (
-                Decoder(content, self._start + self._at - len(content))
-                if kind == BYTES
-                else content.decode(errors="replace")
-            )
+            return Decoder(content, self._start + self._at - len(content))
+        if kind == STRING:
+            return self._take(self._count()).decode(errors="replace")
         if kind != INT:
             raise self._fault(f"the type {kind} is not one that the Go LSTM writes")
         return self._int()

@@ -44,9 +44,8 @@ def _test_vector(model: Model) -> dict[str, Any]:
         time = np.linspace(0, 1, int(TEST_SECONDS * model.frontend.form.sample_rate))
         chirp = 8000 * np.sin(len(time) * time**2) + 200 * rng.standard_normal(len(time))
         vector["pcm"] = chirp.astype(np.int16)
-        frames = [
-            each.unpad()[0] for each in model.frontend.batch([model.frontend.read(vector["pcm"])]).inputs.values()
-        ]
+        batch = model.frontend.batch([model.frontend.read(vector["pcm"])])
+        frames = [each.unpad()[0] for each in batch.inputs.values()]
     else:
         frames = random_frames(model, TEST_FRAMES, rng)
     return vector | {"features": dict(zip(model.frontend.inputs, frames)), "outputs": model.run(*frames)}

@@ -61,12 +61,11 @@ def made_recipe(file: Path, table: dict[str, Any], overrides: Mapping[str, Any])
 
 def fill(params: ParamRepo, values: Mapping[str, Matrix], source: object) -> None:
     """Give every parameter its values. All that is missing, surplus or misshapen is reported together."""
-    faults = (
-        [f"it lacks {abridge(missing, 10)}"] if (missing := [id for id in params.params if id not in values]) else []
-    )
-    faults += (
-        [f"no layer takes its {abridge(surplus, 10)}"] if (surplus := [id for id in values if id not in params]) else []
-    )
+    faults = []
+    if missing := [id for id in params.params if id not in values]:
+        faults.append(f"it lacks {abridge(missing, 10)}")
+    if surplus := [id for id in values if id not in params]:
+        faults.append(f"no layer takes its {abridge(surplus, 10)}")
     for id in (id for id in values if id in params):
         if values[id].shape != params[id].trans.shape:
             faults.append(f"its {id} is {values[id].shape}, and the layer's is {params[id].trans.shape}")

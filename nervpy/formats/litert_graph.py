@@ -43,28 +43,22 @@ class Graph:
             raise NervpyError("LiteRT cannot run peepholes with a projection wider than the cell")
         # LiteRT applies peepholes over the output's width, so that is padded to the cell's and cut afterwards.
         padding = cells - outputs if model.has_peephole else 0
-        pads = {"w_p": [(0, padding), (0, 0)], "b_p": [(0, padding)]} | {
-            f"r_{k}": [(0, 0), (0, padding)] for k in "ifgo"
-        }
+        pads = {"w_p": [(0, padding), (0, 0)], "b_p": [(0, padding)]}
+        pads |= {f"r_{k}": [(0, 0), (0, padding)] for k in "ifgo"}
 
         def constant(key: str) -> int:
-            grid = Grid(1.0 if key[0] == "b" or key not in model.named else float(model.scale(key)), 0)
-            return (
-                self._constant(f"{name}/{key}", np.pad(model[key], pads.get(key, 0)), grid)
-                if key in model.named
-                else ABSENT
-            )
+            if key not in model.named:
+                return ABSENT
+            grid = Grid(1.0 if key[0] == "b" else float(model.scale(key)), 0)
+            return self._constant(f"{name}/{key}", np.pad(model[key], pads.get(key, 0)), grid)
 
         h = Grid(float(model.scale("h")), model.zero_point("h"))
         width = outputs + padding
         keys = [
             f"{kind}_{k}" for kind, gates in (("w", "ifgo"), ("r", "ifgo"), ("p", "ifo"), ("b", "ifgo")) for k in gates
         ]
-        inputs = [
-            x,
-            *map(constant, [*keys, "w_p", "b_p"]),
-            self._tensor(f"{name}/h", "int8", [1, width], h, isVariable=True),
-        ]
+        inputs = [x, *map(constant, [*keys, "w_p", "b_p"])]
+        inputs.append(self._tensor(f"{name}/h", "int8", [1, width], h, isVariable=True))
         inputs.append(self._tensor(f"{name}/c", "int16", [1, cells], Grid(float(model.scale("c")), 0), isVariable=True))
         inputs += [constant(f"ln_{k}") for k in "ifgo"]
         scales = [model.gate_scale(k) if k in model.gates else GATE_SCALE for k in "ifgo"]
@@ -82,13 +76,10 @@ class Graph:
         self.state_bytes += width + 2 * cells
         if not padding:
             return y
-        bounds = [
-            self._constant(f"{name}/{k}", np.array(v, np.int32))
-            for k, v in (("begin", [0] * 3), ("size", [-1, -1, outputs]))
-        ]
-        return self._operator(
-            OPS.SLICE, 2, [y, *bounds], self.frames(f"{name}/cut", outputs, h), schema.SliceOptionsT()
-        )
+        begin = self._constant(f"{name}/begin", np.zeros(3, np.int32))
+        size = self._constant(f"{name}/size", np.array([-1, -1, outputs], np.int32))
+        cut = self.frames(f"{name}/cut", outputs, h)
+        return self._operator(OPS.SLICE, 2, [y, begin, size], cut, schema.SliceOptionsT())
 
     def affine(self, name: str, x: int, weights: Matrix, bias: Matrix, scale: float, grids: tuple[Grid, Grid]) -> int:
         ltp = self._constant(f"{name}/ltp", weights.T, Grid(scale, 0))

@@ -39,9 +39,8 @@ class Translator:
             case Window() as window:
                 return self._window(window)
             case Lookup(table):
-                return self.op(
-                    "Gather", table, self.op("Cast", self.op("Squeeze", inputs[0], [2]), to=onnx.TensorProto.INT64)
-                )
+                rows = self.op("Cast", self.op("Squeeze", inputs[0], [2]), to=onnx.TensorProto.INT64)
+                return self.op("Gather", table, rows)
             case Join():
                 return self.op("Concat", *inputs, axis=2)
             case Recurrence(passes):
@@ -52,11 +51,10 @@ class Translator:
 
     def _pass(self, each: Pass) -> str:
         self.can_go_on &= not each.reverse
-        y = (
-            self._stock(each.stock, each.reverse)
-            if each.stock and each.stock.kind in GATE_ORDER and "w_p" not in each.stock.params
-            else self._described(each.describe, [self._x], each.reverse)
-        )
+        if each.stock and each.stock.kind in GATE_ORDER and "w_p" not in each.stock.params:
+            y = self._stock(each.stock, each.reverse)
+        else:
+            y = self._described(each.describe, [self._x], each.reverse)
         return self._pooled(y, each.reverse)
 
     def _pooled(self, y: str, reverse: bool) -> str:

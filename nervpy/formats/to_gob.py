@@ -30,14 +30,9 @@ def _fields(model: Model) -> dict[str, Matrix]:
     layers = layers[table is not None :]
     passes = found.passes if layers and isinstance(found := layers[0].operation(), Recurrence) else ()
     cell = passes[0].stock if len(passes) == 1 and not passes[0].reverse else None
-    if not (
-        cell
-        and cell.kind == "lstm"
-        and cell.params.keys() == {"w", "r", "b"}
-        and len(layers) == 3
-        and layers[1].is_linear
-        and not layers[1].has_memory
-    ):
+    is_plain_lstm = cell and cell.kind == "lstm" and cell.params.keys() == {"w", "r", "b"}
+    has_affine_head = len(layers) == 3 and layers[1].is_linear and not layers[1].has_memory
+    if not (cell and is_plain_lstm and has_affine_head):
         found_layers = ", ".join(layer.id for layer in layers)
         raise NervpyError(
             f"the Go LSTM is one forward lstm with no options, an affine layer and a softmax, not {found_layers}"

@@ -52,9 +52,8 @@ def export(model: Model) -> Exported:
     outputs.insert(0, (x, nodes[-1].outputs[0], grid, slack))
     content = graph.content(start, [tensor for tensor, *_ in outputs])
     interface |= {"output": grid._asdict(), "state_bytes": graph.state_bytes}
-    return Exported(
-        content, _check(model, content, nodes[0].sources[0], Grid(**interface["input"]), outputs), interface
-    )
+    error = _check(model, content, nodes[0].sources[0], Grid(**interface["input"]), outputs)
+    return Exported(content, error, interface)
 
 
 def _operation(layer: Layer) -> Operation | None:
@@ -101,9 +100,8 @@ def _check(model: Model, content: bytes, source: Port, grid: Grid, outputs: list
         interpreter.set_tensor(index, x)
         interpreter.invoke()
         for tensor, port, output_grid, allowed in outputs:
-            steps = np.abs(
-                interpreter.get_tensor(tensor)[:, 0].astype(int) - output_grid.integers(dag.at(port)[0])
-            ).max()
+            found = interpreter.get_tensor(tensor)[:, 0].astype(int)
+            steps = np.abs(found - output_grid.integers(dag.at(port)[0])).max()
             if steps > allowed:
                 raise NervpyError(
                     f"layer {port.layer}: LiteRT differs from nervpy by {steps} steps on {frames} frame(s)"

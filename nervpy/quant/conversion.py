@@ -54,7 +54,8 @@ def convert(model: Model, batch: Batch) -> Model:
                 form = integer_form(seen, params)
             if form:
                 specs[layer.id], grids[node.outputs[0]] = form
-                specs |= {} if last is node else {last.layer.id: PASS_THROUGH}
+                if last is not node:
+                    specs[last.layer.id] = PASS_THROUGH
     graphs = {name: _with_layers(graph, specs, decode) for name, graph in model.graphs.items()}
     floats = [
         k

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nervpy import terminal
-from nervpy.core import ParamRepo, randomness
+from nervpy.core import Layer, ParamRepo, randomness
 from nervpy.core.integer_layer import IntegerLayer
 from nervpy.cumat import Matrix, threads
 from nervpy.data.dataset import Dataset
@@ -44,9 +44,8 @@ def quantize(
     with terminal.showing_progress(progress), threads.own_the_cores(floats.recipe.run.threads):
         splits = list_corpus(floats.recipe, floats.inputs, data)
         training = splits.get("train", [])
-        splits["train"] = [
-            training[k] for k in randomness.generator().permutation(len(training))[:CALIBRATION_UTTERANCES]
-        ]
+        chosen = randomness.generator().permutation(len(training))[:CALIBRATION_UTTERANCES]
+        splits["train"] = [training[k] for k in chosen]
         integers = convert(floats, _one_batch(open_split(floats, splits, "train")))
         held_out = open_split(floats, splits, "test" if "test" in splits else "valid")
         batch = _one_batch(held_out)
@@ -101,22 +100,15 @@ def _errors(floats: Model, integers: Model, batch: Batch) -> list[dict[str, Any]
     for old, (layer, _, _, (port, *_)) in zip(before.nodes, after.nodes):
         wanted = frames_at(before, folded.get(port, port))
         error = _rms(frames_at(after, port) - wanted) / (_rms(wanted) or 1)
-        form = (
-            (layer.note or "int8")
-            if isinstance(layer, IntegerLayer)
-            else "unchanged"
-            if layer.keeps_values
-            else "float"
-        )
-        rows.append(
-            {
-                "id": layer.id,
-                "type": old.layer.type_name,
-                "form": "folded" if port in folded.values() else form,
-                "error": error,
-            }
-        )
+        form = "folded" if port in folded.values() else _form(layer)
+        rows.append({"id": layer.id, "type": old.layer.type_name, "form": form, "error": error})
     return rows
+
+
+def _form(layer: Layer) -> str:
+    if isinstance(layer, IntegerLayer):
+        return layer.note or "int8"
+    return "unchanged" if layer.keeps_values else "float"
 
 
 def _rms(values: Matrix) -> float:

@@ -31,10 +31,11 @@ class Definition:
         for name in values.keys() - parameters.keys():
             raise unknown("argument", name, parameters)
         for name, default in parameters.items():
-            if name not in values and default is None:
+            if name in values:
+                continue
+            if default is None:
                 raise NervpyError(f"the argument {name!r} is missing")
-            if name not in values and default is not None:
-                values[name] = expressions.evaluate(default, names)
+            values[name] = expressions.evaluate(default, names)
         return values
 
 

@@ -44,9 +44,8 @@ class Recipe:
     def load(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> "Recipe":
         path = find_recipe(recipe)
         # A run folder's recipe goes by the folder's name.
-        return Recipe(
-            path.resolve().parent.name if path.name == "recipe.toml" else path.stem, Document.read(path), overrides
-        )
+        name = path.resolve().parent.name if path.name == "recipe.toml" else path.stem
+        return Recipe(name, Document.read(path), overrides)
 
     @staticmethod
     def restore(

@@ -51,12 +51,8 @@ def survey(root: Path) -> Survey:
     formats = native_formats(spread_over(utterances, PROBED_FILES))
     data |= {"resample": True} if len({rate for rate, _ in formats}) > 1 else {}
     data |= {"channel": 0} if any(channels > 1 for _, channels in formats) else {}
-    return Survey(
-        data | {k: v for k, v in _split_rules(utterances).items() if k not in data},
-        {*sources, target},
-        utterances,
-        classes,
-    )
+    data |= {split: rule for split, rule in _split_rules(utterances).items() if split not in data}
+    return Survey(data, {*sources, target}, utterances, classes)
 
 
 def _clips_folder(path: Path) -> dict[str, Path]:
@@ -137,14 +133,10 @@ def _is_flat(folder: Path) -> bool:
 def _format(path: Path) -> str | None:
     with suppress(NervpyError):  # a folder may hold a table that is about something else
         if kind := readers.detect(path, loose_files=path.is_dir()):
-            return (
-                kind
-                if path.is_dir()
-                or _listed(
-                    DataSettings(format=kind, path=path), readers.reader(kind).offers(path) & {"audio", "features"}
-                )
-                else None
-            )
+            if path.is_dir():
+                return kind
+            sounds = readers.reader(kind).offers(path) & {"audio", "features"}
+            return kind if _listed(DataSettings(format=kind, path=path), sounds) else None
     return None
 
 

@@ -52,7 +52,8 @@ class Frontend:
         path = Path(source) if isinstance(source, str | os.PathLike) else None
         if self.audio:
             return Item(self._samples(path, source, sample_rate), {})
-        given = self._load(path) if path else source if isinstance(source, Mapping) else {"": source}
+        loaded = self._load(path) if path else source
+        given: Mapping[str, Any] = loaded if isinstance(loaded, Mapping) else {"": loaded}
         if len(given) == len(self.inputs) == 1:
             given = dict(zip(self.inputs, given.values()))
         with located(path):
@@ -61,13 +62,10 @@ class Frontend:
             utterance = Utterance("it", arrays={name: np.asarray(array) for name, array in given.items()})
             encoded = {name: each.encode(utterance) for name, each in self.inputs.items()}
         frames = max(len(encoded[name]) for name, each in self.inputs.items() if not each.follows_frames)
-        return Item(
-            None,
-            {
-                name: each.fitted(encoded[name], frames) if each.follows_frames else encoded[name]
-                for name, each in self.inputs.items()
-            },
-        )
+        for name, each in self.inputs.items():
+            if each.follows_frames:
+                encoded[name] = each.fitted(encoded[name], frames)
+        return Item(None, encoded)
 
     def _load(self, path: Path) -> Mapping[str, Matrix]:
         is_htk = self.array_suffixes != arrays.SUFFIXES and path.suffix.lower() not in arrays.SUFFIXES
@@ -82,9 +80,8 @@ class Frontend:
         encoded = {name: each.analyzer(signals) for name, each in self.audio.items()}
         encoded |= {name: [item.encoded[name] for item in items] for name in items[0].encoded}
         for name, each in self.inputs.items():
-            encoded[name] = (
-                list(map(each.as_own_speaker, encoded[name])) if isinstance(each, FrameInput) else encoded[name]
-            )
+            if isinstance(each, FrameInput):
+                encoded[name] = list(map(each.as_own_speaker, encoded[name]))
         return Batch({name: each.finish(Sequences.pad(encoded[name])) for name, each in self.inputs.items()})
 
     @property

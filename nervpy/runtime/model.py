@@ -68,9 +68,8 @@ class Model:
         dag = self.network("decode").dag
         if self.recipe.data.keywords:
             return Spotting(self, self.recipe.data.keywords)
-        task = task_for(
-            self.inputs.get(self.target or ""), dag.dim_out[0], dag.gives_probabilities, self._gives_a_mask()
-        )
+        target = self.inputs.get(self.target or "")
+        task = task_for(target, dag.dim_out[0], dag.gives_probabilities, self._gives_a_mask())
         if isinstance(task, Transcription):
             task.beam = self.recipe.model.beam
         if isinstance(task, Classification):

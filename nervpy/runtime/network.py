@@ -85,14 +85,12 @@ class Network:
         self.dag = self.shards[0].dag
         is_large = not self.dag.has_memory and sum(param.trans.size for param in params) > SHARDED_WEIGHTS
         loops = [layer.time_loops for layer in self.dag.leaves()]
-        self._conditions = Conditions(
-            gconf.working_precision,
-            max(*loops, 1) if max(loops, default=0) > 1 else min(max(sum(loops), 1), LOOPS_AT_ONCE),
-        )
+        most = max(loops, default=0)
+        loops_at_once = most if most > 1 else min(max(sum(loops), 1), LOOPS_AT_ONCE)
+        self._conditions = Conditions(gconf.working_precision, loops_at_once)
         self._runs_in_pieces = self.dag.carries_state and all(layer.stride == 1 for layer in self.dag.leaves())
-        self._cost = self.dag.multiply_adds() + VALUE_COST * sum(
-            sum(layer.dim_out) + layer.kept_width() for layer in self.dag.leaves()
-        )
+        activations = sum(sum(layer.dim_out) + layer.kept_width() for layer in self.dag.leaves())
+        self._cost = self.dag.multiply_adds() + VALUE_COST * activations
         self._is_wide = max((layer.multiply_adds() for layer in self.dag.leaves()), default=0) >= WIDE_WEIGHTS
         self._is_whole = gconf.device.name != "cpu" or (training and (self.dag.whole_batch or is_large))
 
@@ -138,7 +136,7 @@ class Network:
     def totals(self) -> Totals:
         """Since `reset_statistics`, summed over the shards and ranks in a fixed order."""
         own = [(criterion.id, criterion.statistics()) for criterion in self._criteria()]
-        totals: dict[str, dict[str, float]] = {}
+        totals: Totals = {}
         for id, statistics in itertools.chain(*ranks.gathered(own), self._earlier_totals.items()):
             total = totals.setdefault(id, {})
             total |= {name: total.get(name, 0) + value for name, value in statistics.items()}

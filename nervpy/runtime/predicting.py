@@ -88,9 +88,8 @@ def predictions(
         if out is not None and form:
             write = stack.enter_context(writers.collecting(out, inputs, overwrite, sources))
         elif out is not None:
-            write = writers.one_file_each(
-                out, inputs, ".wav" if isinstance(model.task, Enhancement) else ".npy", overwrite
-            )
+            suffix = ".wav" if isinstance(model.task, Enhancement) else ".npy"
+            write = writers.one_file_each(out, inputs, suffix, overwrite)
         for number, (name, outcome) in enumerate(zip(names, outcomes)):
             if isinstance(outcome, NervpyError):
                 if form:
@@ -164,10 +163,10 @@ def _run(model: Model, items: Sequence[Item | NervpyError]) -> dict[int, Matrix]
 def _expand(files: Sequence[PathLike], suffixes: Sequence[str]) -> list[str]:
     paths = []
     for file in files:
-        is_folder = Path(file).is_dir()
-        paths += (
-            [str(Path(file, name)) for name in find_files(Path(file), suffixes)] if is_folder else [os.fspath(file)]
-        )
+        if Path(file).is_dir():
+            paths += [str(Path(file, name)) for name in find_files(Path(file), suffixes)]
+        else:
+            paths.append(os.fspath(file))
     return paths
 
 

@@ -81,9 +81,8 @@ def _line(key: str, result: dict[str, Any], path: Path) -> bytes:
     found = result.get("labels") or result.get("text", result.get("label"))
     if found is None:
         raise NervpyError(f"{path}: this model gives no text or label; write its frames to .ark or .npz")
-    return (
-        " ".join([key, *(found.split() if isinstance(found, str) else found)]).encode(errors="surrogateescape") + b"\n"
-    )
+    words = found.split() if isinstance(found, str) else found
+    return " ".join([key, *words]).encode(errors="surrogateescape") + b"\n"
 
 
 def one_file_each(out: PathLike, inputs: Sequence[Named], suffix: str, overwrite: bool) -> Write:

@@ -31,14 +31,11 @@ def require_room(dag: DAGLayer, run: RunSettings, data: Dataset) -> None:
 
 def bytes_a_row(dag: DAGLayer) -> int:
     """For each input frame: every port's values and gradients, and what the layers keep."""
-    widths = (
-        (
-            sum(layer.dim_in)
-            + (sum(layer.dim_out) + layer.kept_width()) / (1 if layer.stride == float("inf") else layer.stride)
-        )
-        / dag.strides[sources[0]]
-        for layer, sources, _, _ in dag.nodes
-    )
+    widths = []
+    for layer, sources, _, _ in dag.nodes:
+        stride = 1 if layer.stride == float("inf") else layer.stride
+        width = sum(layer.dim_in) + (sum(layer.dim_out) + layer.kept_width()) / stride
+        widths.append(width / dag.strides[sources[0]])
     return round(4 * (sum(dag.dim_in) + sum(widths)))
 
 
@@ -49,4 +46,6 @@ def largest_batch(run: RunSettings, data: Dataset) -> int:
     if run.chunk_steps:
         steps = min(longest, run.chunk_steps + sum(run.chunk_context or ()))
     streams = min(run.streams(), int(data.frames.sum()) // steps if run.buffer_size or run.chunk_context else len(data))
-    return steps * -(-max(1, min(streams, (run.batch_frames or streams * steps) // steps)) // ranks.size())
+    if run.batch_frames:
+        streams = min(streams, run.batch_frames // steps)
+    return steps * -(-max(1, streams) // ranks.size())

@@ -10,9 +10,10 @@ from nervpy.training.step import Learner
 
 def first_fault(learner: Learner, *others: Network) -> str | None:
     """In the order of the last step's work, and then in what the other networks last ran."""
-    return next(
-        (place for place, values in _trail(learner, others) if not array_module(values).isfinite(values).all()), None
-    )
+    for place, values in _trail(learner, others):
+        if not array_module(values).isfinite(values).all():
+            return place
+    return None
 
 
 def _trail(learner: Learner, others: tuple[Network, ...]) -> Iterator[tuple[str, Matrix]]:

@@ -16,6 +16,7 @@ from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.sounds import corpus_sample_rate
 from nervpy.errors import NervpyError, abridge, located, unknown
 from nervpy.recipe.recipe import Recipe
+from nervpy.recipe.schema import RunSettings
 from nervpy.runtime.corpus import Data, list_corpus, require_utterances
 from nervpy.runtime.model import Model
 from nervpy.runtime.scoring import drop_unusable
@@ -131,29 +132,14 @@ class Experiment:
                 raise NervpyError("tempo, warp, equalize and masks need fbank or mfcc features, and no clean input")
 
     def _check_graphs(self) -> None:
-        model, run = self.model, self.recipe.run
+        model = self.model
         train = model.network("train").dag
         with self.recipe.in_graph("train"):
             model.target = Targets(train, model.graphs["train"].inputs).first_target()
-            if not run.start_from:
+            if not self.recipe.run.start_from:
                 self._check_ties(train)
             self._check_classes(train, model.graphs["train"].inputs)
-            for layer in (layer for layer in train.leaves() if layer.has_memory):
-                if run.buffer_size and not run.chunk_steps:
-                    advice = "unset gconf.buffer_size, or splice with the input's option splice ="
-                    raise NervpyError(f"layer {layer.id} needs neighbouring frames, and they are shuffled; {advice}")
-                is_pooling = math.isinf(layer.stride) or isinstance(layer, Criterion)
-                if (run.chunk_steps and is_pooling) or (
-                    run.carries_state and (not layer.carries_state or layer.stride != 1)
-                ):
-                    advice = "unset gconf.chunk_steps" + (
-                        "" if is_pooling else ", or give the chunks a gconf.chunk_context"
-                    )
-                    raise NervpyError(f"layer {layer.id} needs whole utterances, so {advice}")
-            if run.chunk_context and any(k % train.stride for k in (run.chunk_steps or 0, run.chunk_context[0])):
-                raise NervpyError(
-                    f"subsamples by {train.stride}, so chunk_steps and the left context must be multiples of that"
-                )
+            _check_batching(train, self.recipe.run)
         decode = model.network("decode").dag
         with self.recipe.in_graph("decode"):
             if untrained := [p.id for p in decode.get_params() if p.id not in train.get_params() and not p.frozen]:
@@ -181,3 +167,18 @@ class Experiment:
                 if isinstance(each, SymbolInput) and count != len(each.classes):
                     has = f"{each.name} has {len(each.classes)}; write {each.name}.classes for the size"
                     raise NervpyError(f"layer {node.layer.id} has {count} classes, but {has}")
+
+
+def _check_batching(dag: DAGLayer, run: RunSettings) -> None:
+    """Shuffled frames and chunks suit only some layers."""
+    for layer in (layer for layer in dag.leaves() if layer.has_memory):
+        if run.buffer_size and not run.chunk_steps:
+            advice = "unset gconf.buffer_size, or splice with the input's option splice ="
+            raise NervpyError(f"layer {layer.id} needs neighbouring frames, and they are shuffled; {advice}")
+        is_pooling = math.isinf(layer.stride) or isinstance(layer, Criterion)
+        can_go_on = layer.carries_state and layer.stride == 1
+        if (run.chunk_steps and is_pooling) or (run.carries_state and not can_go_on):
+            other_way = "" if is_pooling else ", or give the chunks a gconf.chunk_context"
+            raise NervpyError(f"layer {layer.id} needs whole utterances, so unset gconf.chunk_steps{other_way}")
+    if run.chunk_context and any(k % dag.stride for k in (run.chunk_steps or 0, run.chunk_context[0])):
+        raise NervpyError(f"subsamples by {dag.stride}, so chunk_steps and the left context must be multiples of that")

@@ -58,7 +58,8 @@ def changed_content(before: Matrix, now: Matrix, data: Dataset) -> list[str]:
     new = [utterance.key for utterance, (key, _) in rows if key not in old]
     changed = [utterance.key for utterance, (key, digest) in rows if old.get(key, digest) != digest]
     parts = [f"{len(keys)} {word} ({abridge(keys, 3)})" for word, keys in (("new", new), ("changed", changed)) if keys]
-    parts += [f"{gone} gone"] if (gone := len(before) - len(now) + len(new)) else []
+    if gone := len(before) - len(now) + len(new):
+        parts.append(f"{gone} gone")
     return [f"the {data.split} set's utterances differ: {', '.join(parts) or 'they are in another order'}"]
 
 

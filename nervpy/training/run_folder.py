@@ -99,9 +99,8 @@ class RunFolder:
 
     def _refuse_used(self, path: Path) -> None:
         with accessing(path):
-            names = (
-                {file.name for file in path.iterdir() if not file.match(PARTIAL)} - {LOCK} if path.exists() else set()
-            )
+            files = path.iterdir() if path.exists() else ()
+            names = {file.name for file in files if not file.match(PARTIAL)} - {LOCK}
             has_only_begun = {METRICS} <= names <= {RECIPE, METRICS, BOARD} and not (path / METRICS).stat().st_size
         if names and not (self._resume and (LATEST in names or has_only_begun)):
             advice = "choose another --out" + ", or pass --resume to go on with it" * (LATEST in names)

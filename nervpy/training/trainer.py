@@ -147,10 +147,8 @@ class Trainer:
                 self.learner.step(batch)
                 state.batch += 1
                 advance(state.batch / len(plan))
-                if (
-                    gconf.step % STEPS_BETWEEN_CHECKS == 0
-                    and (run := self.learner.guard.skipped()[1]) >= SKIPS_IN_A_ROW
-                ):
+                is_due = gconf.step % STEPS_BETWEEN_CHECKS == 0
+                if is_due and (run := self.learner.guard.skipped()[1]) >= SKIPS_IN_A_ROW:
                     self._give_up(f"the gradient was NaN or infinite for {run} steps in a row")
                 if state.batch < len(plan):
                     self._attend()
@@ -203,18 +201,18 @@ class Trainer:
         count = f"{record['epoch']:{len(str(self.settings.epochs))}}/{self.settings.epochs}"
         scores = f"train loss {record['train']['loss']:.4f}  valid {terminal.summary(record['valid'])}"
         note = "  best" if verdict.is_best else "  back to the best" if verdict.go_back else ""
-        note += (
-            f"  ({skipped} steps skipped as NaN or infinite)"
-            if (skipped := record["train"].get("skipped_steps"))
-            else ""
-        )
+        if skipped := record["train"].get("skipped_steps"):
+            note += f"  ({skipped} steps skipped as NaN or infinite)"
         terminal.say(f"epoch {count}  {scores}  {record['seconds']:.1f} s{note}")
 
     def _give_up(self, what: str) -> NoReturn:
         places = list(filter(None, ranks.gathered(first_fault(self.learner, self.model.network("train")))))
-        what += f" in epoch {self.state.progress.epoch + 1}" + "".join(f", first in {place}" for place in places[:1])
-        advice = (
-            f"lower gconf.lrate (now {self.settings.lrate:g}){'' if self.settings.clip_norm else ' or set clip_norm'}"
-        )
-        advice += ", or check the weights of gconf.start_from" * bool(self.settings.start_from)
+        what += f" in epoch {self.state.progress.epoch + 1}"
+        if places:
+            what += f", first in {places[0]}"
+        advice = f"lower gconf.lrate (now {self.settings.lrate:g})"
+        if not self.settings.clip_norm:
+            advice += " or set clip_norm"
+        if self.settings.start_from:
+            advice += ", or check the weights of gconf.start_from"
         raise NervpyError(f"{what}; {advice}; {self.folder.kept()}")

@@ -37,12 +37,10 @@ def start_from(model: Model, path: Path) -> tuple[set[str], set[str]]:
     restored = set()
     for name, state in saved_inputs.items():
         each = model.inputs.get(name)
-        if not isinstance(each, FrameInput) or (each.table(), each.columns) != (
-            state["settings"],
-            state.get("columns"),
-        ):
+        if not isinstance(each, FrameInput):
             continue
-        if model.recipe.data.sample_rate in (None, state.get("sample_rate")):
+        is_alike = each.table() == state["settings"] and each.columns == state.get("columns")
+        if is_alike and model.recipe.data.sample_rate in (None, state.get("sample_rate")):
             each.restore(state)
             restored.add(name)
     return loaded, restored

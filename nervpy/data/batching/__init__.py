@@ -60,9 +60,9 @@ class BatchSettings:
     def streams(self) -> int:
         """The most that a training batch has."""
         steps = self.chunk_steps + sum(self.chunk_context or ()) if self.chunk_steps else self.buffer_size and 1
-        return (
-            max(1, min(self.batch_size, self.batch_frames // steps)) if self.batch_frames and steps else self.batch_size
-        )
+        if self.batch_frames and steps:
+            return max(1, min(self.batch_size, self.batch_frames // steps))
+        return self.batch_size
 
 
 def plan_epoch(data: Dataset, settings: BatchSettings, epoch: int) -> Epoch:

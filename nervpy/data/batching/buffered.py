@@ -54,9 +54,8 @@ class Buffered:
             begin, first, end, stop = places[:, k, is_used[k]]
             rows = np.minimum(begin + np.arange(max(1, (stop - begin).max()))[:, None], stop - 1)
             inputs = {name: Sequences(buffer.take(rows, 0), stop - begin) for name, buffer in buffers.items()}
-            yield Batch(
-                inputs, None, share.start, np.stack([first, end], 1) - begin[:, None] if self._context else None
-            )
+            scored = np.stack([first, end], 1) - begin[:, None] if self._context else None
+            yield Batch(inputs, None, share.start, scored)
 
     def _fill(self, chunks: Matrix) -> tuple[dict[str, Matrix], Matrix]:
         """The frames that the chunks need, and the rows where each one's context and scored part begin and end."""

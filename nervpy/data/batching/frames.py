@@ -14,9 +14,8 @@ def aligned(data: Dataset, indices: Matrix, keys: Keys | None) -> Iterator[dict[
     """In order. An utterance's augmentation does not depend on which others are loaded with it."""
     is_random = keys and (data.augment or data.sounds.is_live)
     groups = grouped(indices, data.frames, 1 if is_random else 32, SCORING_ROWS)
-    for group, batch in zip(
-        groups, load(data, groups, [(*keys, k[0]) for k in groups] if keys and is_random else None)
-    ):
+    group_keys = [(*keys, group[0]) for group in groups] if keys and is_random else None
+    for group, batch in zip(groups, load(data, groups, group_keys)):
         for index, *items in zip(group, *(each.unpad() for each in batch.inputs.values())):
             frames = max(map(len, items))
             if any(len(item) not in (1, frames) for item in items):

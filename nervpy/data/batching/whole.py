@@ -42,9 +42,8 @@ def load(
     """Each group's batch, several prepared in parallel. With `keys`, one for each group, they are augmented."""
 
     def prepare(k: int) -> Batch:
-        return data.batch(
-            groups[k], keys[k] if keys else None, ranks.share(len(groups[k])) if is_shared else slice(None)
-        )
+        share = ranks.share(len(groups[k])) if is_shared else slice(None)
+        return data.batch(groups[k], keys[k] if keys else None, share)
 
     at_once = 1  # cached features take only small array operations, for which threads would queue on the interpreter
     if data.sounds.is_live and groups:

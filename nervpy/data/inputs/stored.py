@@ -120,11 +120,8 @@ class AlignmentInput(LabelInput):
         return self._numbered(labels, len(self.classes)).astype(np.float32)[:, None]
 
     def _numbered(self, labels: Matrix, classes: int) -> Matrix:
-        if (
-            labels.ndim != 1
-            or not len(labels)
-            or (labels.dtype.kind == "f" and not np.array_equal(labels, labels.round()))
-        ):
+        has_fractions = labels.dtype.kind == "f" and not np.array_equal(labels, labels.round())
+        if labels.ndim != 1 or not len(labels) or has_fractions:
             raise NervpyError(f"its alignment must be a whole number for each frame, not {labels.dtype} {labels.shape}")
         if not 0 <= labels.min() <= labels.max() < classes:
             advice = (

@@ -111,7 +111,8 @@ class LabelInput(SymbolInput):
     def choose_classes(self, seen: Iterable[str]) -> list[str]:
         if isinstance(stated := self.settings.classes, int):
             return [str(number) for number in range(stated)]
-        if len(set(classes := [*map(str, stated or ())] or super().choose_classes(seen))) < max(2, len(classes)):
+        classes = [*map(str, stated or ())] or super().choose_classes(seen)
+        if len(set(classes)) < max(2, len(classes)):
             raise NervpyError(f"inputs.{self.name} needs two or more different classes, but has {classes}")
         return classes
 

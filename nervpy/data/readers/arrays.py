@@ -93,12 +93,8 @@ def _utterances(arrays: Mapping[str, Any], request: Request, prefix: str = "") -
             has_frames = items[name].ndim == {"array": 2, "features": 2, "label": 1}.get(source)
             if (length := items.get(f"{name}_lengths", items.get("lengths") if has_frames else None)) is None:
                 continue
-            if (
-                length.ndim
-                or length.dtype.kind not in "iu"
-                or not items[name].ndim
-                or not 0 <= length <= len(items[name])
-            ):
+            is_integer = not length.ndim and length.dtype.kind in "iu"
+            if not (is_integer and items[name].ndim and 0 <= length <= len(items[name])):
                 raise NervpyError(f"utterance {index} has the length {length}, but its {name} is {items[name].shape}")
             items[name] = items[name][:length]
         utterances.append(_utterance(f"{prefix}{index}", {"index": index}, items))

@@ -80,11 +80,8 @@ def _compile(pattern: str) -> tuple[re.Pattern[str], set[str]]:
     parts = FIELD.split(stem(pattern))
     texts, fields = parts[::3], list(zip(parts[1::3], parts[2::3]))
     names = [name for name, _ in fields if name]
-    if (
-        any("{" in text or "}" in text for text in texts)
-        or len(set(names)) < len(names)
-        or not all(map(str.isidentifier, names))
-    ):
+    has_stray_braces = any("{" in text or "}" in text for text in texts)
+    if has_stray_braces or len(set(names)) < len(names) or not all(map(str.isidentifier, names)):
         raise NervpyError(f"data.name: write each field of {pattern!r} once, as {{name}} or {{name:d}}")
     groups = [f"({f'?P<{name}>' if name else '?:'}{'[0-9]+' if number else '[^/]+?'})" for name, number in fields]
     expression = "".join(re.escape(text) + group for text, group in zip(texts, [*groups, ""]))

@@ -42,10 +42,10 @@ def read(request: Request) -> Splits:
     def utterance(key: str, entry: htk.Entry | str) -> Utterance:
         found = labels.get(key)
         fields = dict.fromkeys(("text", "label"), " ".join(found.words) if found else "")
-        if isinstance(entry, str) or (files and not found):
-            return Utterance(
-                key, fields, problem=entry if isinstance(entry, str) else f"has no entry in {abridge(files)}"
-            )
+        if isinstance(entry, str):
+            return Utterance(key, fields, problem=entry)
+        if files and not found:
+            return Utterance(key, fields, problem=f"has no entry in {abridge(files)}")
         stored: dict[str, Stored] = {"alignment": _Alignment(found, entry)} if found else {}
         return Utterance(key, fields, stored={"features": entry, **stored})
 
@@ -66,12 +66,8 @@ def _label_files(path: Path) -> list[Path]:
 
 
 def _key(name: str) -> str:
-    return (
-        re.sub(r"\.[^./]*$", "", name.strip('"').replace("\\", "/"))
-        .removeprefix("*/")
-        .removeprefix(".../")
-        .removeprefix("./")
-    )
+    path = re.sub(r"\.[^./]*$", "", name.strip('"').replace("\\", "/"))
+    return path.removeprefix("*/").removeprefix(".../").removeprefix("./")
 
 
 def _entries(path: Path, base: Path | None) -> dict[str, htk.Entry | str]:

@@ -54,9 +54,8 @@ def read(request: Request) -> Splits:
             if not files:
                 raise NervpyError(f"{folder}: has no {' or '.join(USUAL_FILES[source])}; set data.{key}")
             table = read_objects(files, settings.base, hold=source == "alignment")
-            stored[source] = needed[str(given or files[0])] = _by_utterance(
-                table, speakers if source == "ivector" else {}
-            )
+            stored[source] = _by_utterance(table, speakers if source == "ivector" else {})
+            needed[str(given or files[0])] = stored[source]
     if "features" in stored and (folder / "cmvn.scp").is_file():
         stored["cmvn"] = _by_utterance(read_objects([folder / "cmvn.scp"], settings.base), speakers)
         if stored["cmvn"].keys().isdisjoint(keys):
@@ -87,9 +86,9 @@ def _listing(path: Path, source: str) -> Path:
     if not path.is_dir():
         return path
     usual = path / LISTS[source]
-    return (
-        archive if source == "features" and not usual.exists() and (archive := path / "feats.ark").exists() else usual
-    )
+    if source == "features" and not usual.exists() and (archive := path / "feats.ark").exists():
+        return archive
+    return usual
 
 
 def _is_kaldi(file: Path) -> bool:

@@ -38,9 +38,8 @@ def read(request: Request) -> Splits:
         fields: Row = {
             name: str(part.get(name) or "") for name in ("text", "speaker") if name == "text" or name in part
         }
-        fields |= {"label": fields["text"]} | {
-            k: v for k, v in (part.get("custom") or {}).items() if isinstance(v, str | int)
-        }
+        fields["label"] = fields["text"]
+        fields |= {k: v for k, v in (part.get("custom") or {}).items() if isinstance(v, str | int)}
         try:
             if recording is None:
                 raise NervpyError(f"its recording {part['recording_id']} is not in the manifest of recordings")
@@ -69,9 +68,8 @@ def read(request: Request) -> Splits:
 
 def _manifests(path: Path) -> list[Path]:
     files = sorted(path.glob("*.json*")) if path.is_dir() else [path] * (".json" in path.name)
-    return [k for k in files if "supervisions" in k.name] or [
-        k for k in files if "cuts" in k.stem.replace(".", "_").replace("-", "_").split("_")
-    ]
+    supervisions = [k for k in files if "supervisions" in k.name]
+    return supervisions or [k for k in files if "cuts" in k.stem.replace(".", "_").replace("-", "_").split("_")]
 
 
 def _audio(recording: Row, span: Span, channel: Any, resolve: Resolver, base: Path | None) -> AudioFile:

@@ -162,11 +162,8 @@ class Archive:
         return self._block, 0
 
     def _open(self) -> BinaryIO:
-        if (
-            len(_recently_opened) >= OPEN_FILES
-            and (oldest := _recently_opened.popleft()())
-            and oldest._lock.acquire(False)
-        ):
+        oldest = _recently_opened.popleft()() if len(_recently_opened) >= OPEN_FILES else None
+        if oldest and oldest._lock.acquire(False):
             oldest.close()
             oldest._lock.release()
         _recently_opened.append(weakref.ref(self))
@@ -211,8 +208,8 @@ class Entry(NamedTuple):
 
 def parse_target(text: str) -> tuple[str, int | None, str]:
     """`path:offset[ranges]`."""
-    text, ranges = (
-        (text[: found.start()], found[1]) if text[-1] == "]" and (found := RANGES.search(text)) else (text, "")
-    )
+    ranges = ""
+    if text[-1] == "]" and (found := RANGES.search(text)):
+        text, ranges = text[: found.start()], found[1]
     path, _, offset = text.rpartition(":")
     return (path, int(offset), ranges) if path and offset.isdecimal() and len(offset) < 19 else (text, None, ranges)

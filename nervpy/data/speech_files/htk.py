@@ -65,10 +65,11 @@ class Entry(NamedTuple):
 def _header(file: BinaryIO) -> Header:
     """In the byte order that explains the file's size."""
     size = file.seek(0, io.SEEK_END)
-    start = file.seek(0) or file.read(HEADER_BYTES)
+    file.seek(0)
+    start = file.read(HEADER_BYTES)
     if size < HEADER_BYTES:
         raise NervpyError(f"is cut off at byte {size}, within its HTK header")
-    headers = [Header(order, *struct.unpack(f"{order}iihH", start)) for order in "><"]  # type: ignore[arg-type]
+    headers = [Header(order, *struct.unpack(f"{order}iihH", start)) for order in "><"]
     sane = [k for k in headers if min(k.frames + 1, k.period, k.frame_bytes) > 0 and k.kind & KIND_BITS <= LAST_KIND]
     if not (header := next((k for k in sane if k.file_bytes == size), None)):
         if not sane:

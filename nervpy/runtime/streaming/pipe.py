@@ -48,7 +48,8 @@ def follow_pipe(model: Model, pipe: BufferedIOBase, raw_rate: int | None = None)
         stamp = {"file": "-", "seconds": round(heard / form.sample_rate, 3), "final": samples is None}
         if "events" in (result := stream.result()):
             yield from (stamp | event | {"final": False} for event in result["events"][reported:])
-            yield from [stamp | result] * (samples is None)
+            if samples is None:
+                yield stamp | result
             reported = len(result["events"])
         elif result:
             before = last
