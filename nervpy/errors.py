@@ -4,6 +4,19 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+# Other tools' words, whose nearest spelling here would mislead.
+SYNONYMS = {
+    "linear": "affine",
+    "dense": "affine",
+    "proj_size": "projection",
+    "hidden_size": "size",
+    "bidirectional": "direction",
+    "nonlinearity": "activation",
+    "lr": "lrate",
+    "learning_rate": "lrate",
+    "weight_decay": "wcost",
+}
+
 
 class NervpyError(Exception):
     """Something that the user can put right. The command line prints it without a traceback."""
@@ -14,6 +27,8 @@ class NervpyError(Exception):
 def unknown(kind: str, name: object, known: Iterable[str]) -> NervpyError:
     """The error for a name that does not exist, with the nearest one that does."""
     choices = sorted(set(known))
+    if (ours := SYNONYMS.get(str(name).lower())) in choices:
+        return NervpyError(f"unknown {kind} {name!r}; here it is called {ours!r}")
     if nearest := difflib.get_close_matches(str(name).lower(), choices, n=1):
         return NervpyError(f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?")
     return NervpyError(f"unknown {kind} {name!r}" + (f"; choose from {abridge(choices, 40)}" if choices else ""))

@@ -111,7 +111,8 @@ def train(recipe: str, as_json: bool, **options: Any) -> None:
 @click.option("--data", metavar="PATH", help="The corpus to write the recipe for.")
 def new(name: str, template: str | None, data: str | None, as_json: bool) -> None:
     """Write NAME.toml, a commented recipe to edit."""
-    emit({"recipe": str(nervpy.new(name, template, data=data))}, as_json, reports.new_recipe)
+    recipe, plugins = nervpy.new(name, template, data=data), click.get_current_context().params["plugins"]
+    emit({"recipe": str(recipe)}, as_json, lambda result: reports.new_recipe(result, plugins))
 
 
 @command

@@ -29,7 +29,7 @@ def training(result: Result, plugins: Sequence[str]) -> str:
     lines += [f"  {split:5}  {summary(result[split])}" for split in ("valid", "test") if split in result]
     lines += [f"  {result[k]:,} {k.replace('_', ' ')}" for k in ("skipped_utterances", "skipped_steps") if result[k]]
     lines += _confusions(result.get("test", result["valid"]))
-    run = shlex.join([str(Path(result["model"]).parent), *(word for file in plugins for word in ("--plugin", file))])
+    run = _with_plugins(Path(result["model"]).parent, plugins)
     model = nervpy.load(result["model"])
     sources = {each.source for each in model.frontend.inputs.values()}
     file = "FILE.wav" if model.frontend.audio else "FILE.npy"
@@ -39,9 +39,13 @@ def training(result: Result, plugins: Sequence[str]) -> str:
     return "\n".join([*lines, f"The model is {result['model']}. Next:", *(f"  nervpy {text}" for text in commands)])
 
 
-def new_recipe(result: Result) -> str:
-    name = shlex.quote(result["recipe"])
-    return f"Wrote {name}. Edit it, then:\n  nervpy check {name}\n  nervpy train {name}"
+def _with_plugins(path: object, plugins: Sequence[str]) -> str:
+    return shlex.join([str(path), *(word for file in plugins for word in ("--plugin", file))])
+
+
+def new_recipe(result: Result, plugins: Sequence[str]) -> str:
+    words = _with_plugins(result["recipe"], plugins)
+    return f"Wrote {shlex.quote(result['recipe'])}. Edit it, then:\n  nervpy check {words}\n  nervpy train {words}"
 
 
 def checking(result: Result) -> str:
@@ -111,13 +115,14 @@ def exporting(result: Result) -> str:
     notes = f" and {result['notes']}" if "notes" in result else ""
     lines = [f"Wrote {result['file']} ({result['bytes']:,} bytes){notes}."]
     if "largest_error" in result:
-        lines.append(f"Run in its own runtime, its largest difference from nervpy was {result['largest_error']:.2g}.")
+        error = f"{result['largest_error']:.2g}" + " int8 step(s)" * result["file"].lower().endswith(".tflite")
+        lines.append(f"Run in its own runtime, its largest difference from nervpy was {error}.")
     return "\n".join(lines)
 
 
 def importing(result: Result) -> str:
     model = shlex.quote(result["model"])
-    commands = f"  nervpy show {model}\n  nervpy new tuned --from {model}"
+    commands = f"  nervpy show {model}\n  nervpy new tuned --from {model} --data CORPUS"
     return f"Wrote {model}, with {result['parameters']:,} parameters. Next:\n{commands}"
 
 

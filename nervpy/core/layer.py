@@ -247,4 +247,4 @@ class Layer:
 
     def multiply_adds(self) -> int:
         """The cost of an output frame."""
-        return sum(param.trans.size for param in self.get_params())
+        return self.get_params().size

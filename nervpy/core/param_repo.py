@@ -55,6 +55,15 @@ class ParamRepo:
     def __len__(self) -> int:
         return len(self.params)
 
+    @property
+    def size(self) -> int:
+        """The number of values in all the parameters."""
+        return sum(param.trans.size for param in self)
+
+    @property
+    def is_int8(self) -> bool:
+        return any(param.trans.dtype == "int8" for param in self)
+
     def add(self, param: Param) -> None:
         """Adding the same parameter again does nothing, so tied layers merge."""
         if self.params.setdefault(param.id, param) is not param:

@@ -13,6 +13,7 @@ from nervpy.data.audio import AudioFormat
 from nervpy.data.recordings import Recording
 from nervpy.data.splits import field_of
 from nervpy.data.utterance import Utterance
+from nervpy.errors import located
 from nervpy.validation import Milliseconds, SettingError, check_range
 
 Words = Annotated[int, Gt(0), Le(1000)]
@@ -71,7 +72,8 @@ def join(utterances: Sequence[Utterance], settings: JoinSettings, split: str, co
     """`count` strings from one split's recordings. They do not depend on the run's seed."""
     groups: dict[str, list[Utterance]] = {}
     for utterance in utterances:
-        groups.setdefault(field_of(utterance, settings.by), []).append(utterance)
+        with located("data.join.by groups the words of a string; change it, or remove [data.join]"):
+            groups.setdefault(field_of(utterance, settings.by), []).append(utterance)
     rng = randomness.generator("join", split)
     names = sorted(groups)
     strings = []

@@ -31,7 +31,7 @@ def import_model(*files: PathLike, out: PathLike, set: Mapping[str, Any] | None 
         if (module := importlib.import_module(f"{formats.__name__}.from_{name}")).takes(paths):
             model = module.load(paths, set or {})
             model.save(out)
-            return {"model": str(out), "format": name, "parameters": sum(param.trans.size for param in model.params)}
+            return {"model": str(out), "format": name, "parameters": model.params.size}
     raise NervpyError(f"{abridge(paths)}: not a model that can be imported; give {FORMS}")
 
 

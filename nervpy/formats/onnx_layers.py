@@ -46,7 +46,7 @@ class Translator:
             case Recurrence(passes):
                 return self.op("Concat", *map(self._pass, passes), axis=2)
         if not layer.is_described:
-            raise NervpyError("has no ONNX form; a layer of your own needs `describe`, and int8 ones go to .tflite")
+            raise NervpyError("has no ONNX form; a layer of your own needs `describe`")
         return self._pooled(self._described(layer.describe, inputs, False), False)
 
     def _pass(self, each: Pass) -> str:

@@ -24,6 +24,8 @@ TOLERANCE = 1e-4  # relative to the largest output, or to 1
 
 
 def export(model: Model) -> Exported:
+    if model.params.is_int8:
+        raise NervpyError("an int8 model has no ONNX form; export the float one, or this one to .tflite")
     dag = model.network("decode").dag
     names = model.graphs["decode"].inputs
     translator = Translator()

@@ -54,7 +54,6 @@ def _cells(layer: Layer) -> list[StockCell]:
     passes = found.passes if layer.declares("operation") and isinstance(found := layer.operation(), Recurrence) else ()
     cells = [each.stock for each in passes if each.stock and each.stock.params.keys() <= {*WEIGHTS, "b", "b_n"}]
     if not cells or len(cells) < len(passes) or passes[0].reverse:
-        raise NervpyError(
-            f"layer {layer.id}: is not an affine layer, or a cell with options that PyTorch's RNN, LSTM or GRU has"
-        )
+        lacking = "which have no layer_norm, peephole, cifg or clips"
+        raise NervpyError(f"layer {layer.id}: is not an affine layer or one of PyTorch's cells, {lacking}")
     return cells

@@ -37,9 +37,9 @@ def quantize(
     The scores are the test set's, or the validation set's if there is none. `data` replaces the recipe's corpus.
     """
     floats = load(model, device="cpu", set=set)
-    if Path(out).suffix != ".safetensors" or (Path(out).exists() and not _is_int8(ParamRepo.load(out))):
+    if Path(out).suffix != ".safetensors" or (Path(out).exists() and not ParamRepo.load(out).is_int8):
         raise NervpyError(f"{out}: give the int8 model a name of its own that ends in .safetensors")
-    if _is_int8(floats.params):
+    if floats.params.is_int8:
         raise NervpyError(f"{model}: is an int8 model already")
     with terminal.showing_progress(progress), threads.own_the_cores(floats.recipe.run.threads):
         splits = list_corpus(floats.recipe, floats.inputs, data)
@@ -56,10 +56,6 @@ def quantize(
         layers = _errors(floats, integers, batch)
     integers.save(out)
     return {"model": str(out), "split": held_out.split, **sides, "layers": layers}
-
-
-def _is_int8(params: ParamRepo) -> bool:
-    return any(param.trans.dtype == np.int8 for param in params)
 
 
 def _one_batch(data: Dataset) -> Batch:

@@ -8,6 +8,7 @@ from string import Template
 from typing import Any
 
 from nervpy.recipe.survey import Survey
+from nervpy.recipe.variables import escaped
 
 STEPS_WANTED = 3000
 BATCH_SIZE = 32
@@ -31,6 +32,7 @@ wcost = 0.1
 $data
 # A split that is not named above takes a tenth of the utterances. To learn how new voices will fare, hold out speakers:
 #   test = { fraction = 0.1, by = "speaker" }
+#   name = "{speaker}_{}.wav"       # in a folder of audio, the files' names must show the speaker
 # skip_bad = true                   # leave out what `nervpy check` lists, rather than stop
 
 [inputs]
@@ -44,6 +46,10 @@ main = "$main"
 train = "($feed >> main, $target) >> $criterion"
 decode = "$feed >> main >> softmax()"
 """)
+NOTES = {
+    "resample": "                     # the files have several rates, and all are brought to the commonest",
+    "channel": "                         # some files have several channels; this one is used, counting from 0",
+}
 FEATURES = {
     "audio": "# Deltas and the running mean both hide a microphone's colour, and both can stream.\n"
     'feats = { source = "audio", features = "fbank", bins = 28, deltas = 1, '
@@ -65,7 +71,9 @@ def draft(found: Survey, root: Path, root_text: str) -> str:
         root=root_text,
         epochs=min(max(round(STEPS_WANTED * BATCH_SIZE / len(found.utterances)), 10), 40),
         batch_size=BATCH_SIZE,
-        data="\n".join(f"{key} = {_toml(under_root(value, root))}" for key, value in found.data.items()),
+        data="\n".join(
+            f"{key} = {_toml(under_root(value, root))}{NOTES.get(key, '')}" for key, value in found.data.items()
+        ),
         inputs="\n".join([*inputs, task["input"]]),
         feed="(feats, ivector) >> concat()" if "ivector" in found.sources else "feats",
     )
@@ -111,7 +119,7 @@ def under_root(value: Any, root: Path) -> Any:
     if not isinstance(value, Path):
         return value
     steps = Path(os.path.relpath(value, root)).parts
-    return "/".join(["${root}", *(step.replace("${", "$${") for step in steps)])
+    return "/".join(["${root}", *map(escaped, steps)])
 
 
 def _toml(value: Any) -> str:

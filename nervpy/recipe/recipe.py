@@ -18,7 +18,7 @@ from nervpy.files import PathLike
 from nervpy.recipe.definitions import read_definitions
 from nervpy.recipe.document import Document, Key, Origin, find_recipe, strings
 from nervpy.recipe.schema import ModelSettings, RunSettings
-from nervpy.recipe.variables import Variables
+from nervpy.recipe.variables import Variables, escaped
 from nervpy.recipe.wiring import Wiring
 from nervpy.validation import SettingError, Settings, from_table, to_table
 
@@ -98,7 +98,7 @@ class Recipe:
                 parent = table
                 for part in key[:-1]:
                     parent = parent[part]
-                parent[key[-1]] = str(path).replace("${", "$${")
+                parent[key[-1]] = escaped(str(path))
         used = set(re.findall(r"\w+", " ".join(strings(table))))
         table["vars"] = {name: value for name, value in table["vars"].items() if name in used}
         return {section: content for section, content in table.items() if content}

@@ -16,7 +16,13 @@ from nervpy.recipe.document import bundled_folder, find_recipe
 from nervpy.recipe.draft import draft, under_root
 from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.survey import survey
+from nervpy.recipe.variables import escaped
 
+FINE_TUNING = """\
+# Goes on from a trained model's weights. Check that [data] fits your corpus.
+# With little data, lower gconf.lrate and gconf.epochs, or keep layers as they are: freeze = ["lstm0"] under [gconf].
+
+"""
 KEYS_OF_ONE_CORPUS = ("name", "base", "columns", *COMPANIONS, *SPLITS)
 
 
@@ -65,9 +71,14 @@ def _copied(template: PathLike, root: Path | None, target: Path) -> str:
 
 
 def _fine_tuning(file: Path, root: Path | None, target: Path) -> str:
-    if not (saved := read_checkpoint(file)[1].get("model")):
+    params, metadata = read_checkpoint(file)
+    if not (saved := metadata.get("model")):
         raise NervpyError(f"{file}: holds parameters but no model")
-    recipe = Recipe.restore(saved["name"], saved["recipe"], file, {"gconf.start_from": _escaped(file.resolve())})
+    if params.is_int8:
+        raise NervpyError(f"{file}: is int8; fine-tune the float model that it was made from, and quantize again")
+    recipe = Recipe.restore(
+        saved["name"], saved["recipe"], file, {"gconf.start_from": escaped(file.resolve().as_posix())}
+    )
     table = tomllib.loads(recipe.toml())
     if root:
         try:
@@ -77,7 +88,9 @@ def _fine_tuning(file: Path, root: Path | None, target: Path) -> str:
         kept = {key: value for key, value in table.get("data", {}).items() if key not in KEYS_OF_ONE_CORPUS}
         table["data"] = kept | under_root(found, root)
         table.setdefault("vars", {})["root"] = _place(root, target)
-    return f"# Goes on from a trained model's weights. Check that [data] fits your corpus.\n\n{tomli_w.dumps(table)}"
+    elif not recipe.data.path:
+        raise NervpyError(f"{file}: names no corpus; give the one to fine-tune on with --data")
+    return FINE_TUNING + tomli_w.dumps(table)
 
 
 def _as_toml(root: Path, target: Path) -> str:
@@ -85,8 +98,5 @@ def _as_toml(root: Path, target: Path) -> str:
 
 
 def _place(root: Path, target: Path) -> str:
-    return _escaped(root if root.is_absolute() else Path(os.path.relpath(root.resolve(), target.resolve().parent)))
-
-
-def _escaped(path: Path) -> str:
-    return path.as_posix().replace("${", "$${")
+    path = root if root.is_absolute() else Path(os.path.relpath(root.resolve(), target.resolve().parent))
+    return escaped(path.as_posix())

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nervpy.data import readers
+from nervpy.data.audio import AudioFormat
 from nervpy.data.clips import find_files, holds_files
 from nervpy.data.settings import DataSettings
 from nervpy.data.sounds import native_formats
@@ -50,9 +51,20 @@ def survey(root: Path) -> Survey:
     target, classes = _target(utterances, target)
     formats = native_formats(spread_over(utterances, PROBED_FILES))
     data |= {"resample": True} if len({rate for rate, _ in formats}) > 1 else {}
-    data |= {"channel": 0} if any(channels > 1 for _, channels in formats) else {}
+    data |= {"channel": _live_channel(utterances)} if any(channels > 1 for _, channels in formats) else {}
     data |= {split: rule for split, rule in _split_rules(utterances).items() if split not in data}
     return Survey(data, {*sources, target}, utterances, classes)
+
+
+def _live_channel(utterances: list[Utterance]) -> int:
+    """The first, unless it is far quieter than another, as with one microphone on a stereo input."""
+    levels = Counter[int]()
+    for audio in (utterance.audio for utterance in spread_over(utterances, PROBED_FILES // 10) if utterance.audio):
+        with suppress(NervpyError):
+            rate, channels = audio.native() or (0, 0)
+            for channel in range(channels if channels > 1 else 0):
+                levels[channel] += int(32768 * abs(audio.read(AudioFormat(rate, channel=channel))).max(initial=0))
+    return next((k for k in sorted(levels) if 10 * levels[k] >= max(levels.values())), 0)
 
 
 def _clips_folder(path: Path) -> dict[str, Path]:

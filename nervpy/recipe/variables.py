@@ -76,3 +76,8 @@ class Variables(Mapping[str, Any]):
 
 def _as_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def escaped(text: str) -> str:
+    """So that nothing in it is taken for an expression."""
+    return text.replace("${", "$${")

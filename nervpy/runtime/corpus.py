@@ -69,7 +69,7 @@ def settle_problems(*datasets: Dataset) -> None:
         return
     listed = "".join(f"\n  {problem}" for problem in problems[:PROBLEMS_LISTED])
     if (more := len(problems) - PROBLEMS_LISTED) > 0:
-        listed += f"\n  and {more} more; `nervpy check` lists them all"
+        listed += f"\n  and {more} more; `nervpy check` on a recipe for this corpus lists them all"
     if not all(data.settings.skip_bad and len(data) for data in datasets):
         advice = "; mend them, or set data.skip_bad = true" * all(map(len, datasets))
         raise NervpyError(f"{len(problems)} bad utterance(s){advice}:{listed}")

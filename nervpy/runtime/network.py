@@ -83,7 +83,7 @@ class Network:
         self._resumed_state: Mapping[str, Matrix] = {}
         self.graph = graph
         self.dag = self.shards[0].dag
-        is_large = not self.dag.has_memory and sum(param.trans.size for param in params) > SHARDED_WEIGHTS
+        is_large = not self.dag.has_memory and params.size > SHARDED_WEIGHTS
         loops = [layer.time_loops for layer in self.dag.leaves()]
         most = max(loops, default=0)
         loops_at_once = most if most > 1 else min(max(sum(loops), 1), LOOPS_AT_ONCE)

@@ -16,6 +16,7 @@ from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data
 from nervpy.runtime.model import Model, load
 from nervpy.training.experiment import Experiment
+from nervpy.training.run_folder import METRICS
 
 
 def check(
@@ -46,7 +47,7 @@ def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dic
         "inputs": {name: each.table() | each.attributes() for name, each in model.inputs.items()},
         "sample_rate": first.sample_rate or model.recipe.data.sample_rate if isinstance(first, AudioInput) else None,
         "layers": [_describe(layer) for layer in layers.values()],
-        "parameters": sum(param.trans.size for param in model.params),
+        "parameters": model.params.size,
         "multiply_adds_per_frame": dag.multiply_adds(),
         "look_ahead_frames": _bounded(look_ahead),
         "latency_ms": _latency_ms(first, look_ahead),
@@ -57,7 +58,7 @@ def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dic
 
 def _open(what: PathLike, set: Mapping[str, Any] | None) -> Model:
     path = Path(what)
-    is_run = path.is_dir() and (path / "metrics.jsonl").exists()
+    is_run = path.is_dir() and (path / METRICS).exists()
     if is_run or (path.suffix != ".toml" and (path.is_file() or path.suffix or len(path.parts) > 1)):
         return load(what, set=set)
     return Experiment(Recipe.load(what, set), Device()).model
@@ -69,7 +70,7 @@ def _describe(layer: Layer) -> dict[str, Any]:
         "type": layer.type_name,
         "inputs": layer.dim_in,
         "outputs": layer.dim_out,
-        "parameters": sum(param.trans.size for param in layer.get_params()),
+        "parameters": layer.get_params().size,
         "multiply_adds": layer.multiply_adds(),
         "look_ahead": _bounded(layer.look_ahead),
         "path": "plain in training" if layer.plain_reason else layer.kernel,

@@ -90,7 +90,7 @@ class RunState:
         if (begun := training["epoch"] + bool(run["batch"])) > model.recipe.run.epochs:
             differences.append(f"gconf.epochs is {model.recipe.run.epochs}, and the run has reached epoch {begun}")
         if differences:
-            advice = "undo that, or start a new run with gconf.start_from"
+            advice = "undo that, name another run with --out, or start a new run with gconf.start_from"
             raise NervpyError(f"{path}: cannot be resumed: {abridge(differences, DIFFERENCES_LISTED)}; {advice}")
         for name, each in model.inputs.items():
             each.restore(metadata["model"]["inputs"][name])

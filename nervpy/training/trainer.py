@@ -82,7 +82,7 @@ class Trainer:
         self.state = RunState(model, self.learner, datasets)
         if differences := identity.changed_settings(ranks.gathered(self.state.settings)[0], self.state.settings):
             raise NervpyError(f"the ranks must run the same recipe, but against the first, {abridge(differences)}")
-        weights = sum(param.trans.size for param in model.params)
+        weights = model.params.size
         shared = f" on {ranks.size()} ranks" * (ranks.size() > 1)
         terminal.say(f"{model.recipe.name}: {weights:,} parameters{shared}")
         for layer in self.learner.network.dag.leaves():

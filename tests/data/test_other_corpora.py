@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from corpora import htk_bytes, make_kaldi, write_alignments, write_table
 
 import nervpy
@@ -121,3 +122,16 @@ def test_labels_of_a_namesake_in_another_folder_are_not_taken():
     request = readers.Request(DataSettings(format="htk", path=Path("x.scp")), {"y": "label"}, 1, all_as_test=True)
     first, second = readers.read(request)["test"]
     assert "has no entry" in first.problem and second.fields["label"] == "yes"
+
+
+def test_a_silent_channel_is_not_chosen(tones):
+    for file in Path("tones").glob("*/*.wav"):
+        samples, rate = soundfile.read(file)
+        soundfile.write(file, np.stack([0.001 * samples, samples], 1), rate)
+    assert drafted("tones")["data"]["channel"] == 1
+
+
+def test_an_int8_model_is_not_fine_tuned(trained):
+    nervpy.quantize(trained / "run", "q.safetensors")
+    with pytest.raises(NervpyError, match="fine-tune the float model"):
+        nervpy.new("tuned", "q.safetensors")

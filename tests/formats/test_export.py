@@ -87,7 +87,7 @@ def test_litert_gives_the_same_integers(cifg, peephole, projection, norm):
         ("lstm(4, direction='both')", True, "tflite", "layer lstm0: has no LiteRT form"),
         ("lstm(4, peephole=true, projection=6)", True, "tflite", "wider than the cell"),
         ("(_, lstm(5)) >> add()", True, "tflite", "layer add0: .* no branches"),
-        ("lstm(4)", True, "onnx", "layer lstm0: has no ONNX form"),
+        ("lstm(4)", True, "onnx", "an int8 model has no ONNX form"),
         ("lstm(4)", False, "onx", "did you mean '.onnx'"),
     ],
 )

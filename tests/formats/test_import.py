@@ -193,7 +193,7 @@ def test_pytorch_there_and_back(name):
     [
         ("2 * lstm(6) >> affine(4)", "no layer of the recipe takes its encoder_l2"),
         ("3 * gru(6) >> affine(4)", "layer gru0 needs a module with weight_ih 18x5"),
-        ("3 * lstm(6, peephole=true) >> affine(4)", "layer lstm0: is not an affine layer, or a cell"),
+        ("3 * lstm(6, peephole=true) >> affine(4)", "layer lstm0: is not an affine layer or one of"),
     ],
 )
 def test_a_state_dict_must_fit_whole(chain, message):

@@ -228,3 +228,14 @@ def test_a_long_input_runs_in_pieces_with_the_same_result(trained, monkeypatch):
     monkeypatch.setattr("nervpy.runtime.network.ROWS_AT_ONCE", 50)
     close(model.run(x), whole)
     assert model.network("decode").shards[0].given[0].steps == 1
+
+
+def test_audio_at_another_rate_is_refused_or_resampled(trained):
+    with pytest.raises(NervpyError, match="16000"):
+        nervpy.load(trained / "run").stream().push_audio(AUDIO, 16000)
+    model, samples = nervpy.load(trained / "run", set={"data.resample": True}), tone(2400, 0.3, 16000)
+    stream = model.stream()
+    for piece in pieces(samples, 333):
+        stream.push_audio(piece, 16000)
+    stream.finish()
+    assert stream.result() == pytest.approx(model.predict(samples, sample_rate=16000), abs=1e-3)

@@ -4,6 +4,7 @@ Helpers spin on a board of numbers while the time loop runs. The loop's own thre
 not claimed, so a helper that the system has put aside delays nothing. A column's result is the same whoever makes it.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -16,7 +17,7 @@ from numba.extending import intrinsic
 from nervpy.cumat import threads
 from nervpy.cumat.cpu.compiler import compile_callback, compile_kernel, helper
 from nervpy.cumat.cpu.product import step_product
-from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT64, IS_X86, call, denormals_flushed
+from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT32, INT64, IS_X86, call, denormals_flushed
 from nervpy.cumat.cpu.tiles import PANEL, PANEL_BYTES, instruction
 from nervpy.cumat.cpu.turns import await_python, leave_python
 from nervpy.cumat.device import CACHE_LINE, Device, Matrix
@@ -26,7 +27,8 @@ WEIGHTS_A_THREAD = 1 << 17  # with fewer, a step's product takes less time than 
 WORD = 8
 ROUND, PARTS, ROUTINE, JOB, DONE, CLAIMS = 0, WORD, 2 * WORD, CACHE_LINE, 2 * CACHE_LINE, 4 * CACHE_LINE
 DISMISSED = -1
-PATIENCE = 1 << 20  # spins with no new round, after which a helper leaves, in case the loop never began
+BUSY_SPINS = 256
+PATIENCE = 1 << 17  # spins with no new round, after which a helper leaves, in case the loop never began
 
 
 def size_for(weights: int) -> int:
@@ -85,9 +87,13 @@ def _add(builder: Any, address: Any, value: Any) -> None:
 
 
 @instruction
-def _pause(builder: Any, _: Any) -> None:
+def _pause(builder: Any, spins: Any) -> None:
+    """After many, the core goes to any other thread that wants it, which may be the one that is waited for."""
     if IS_X86:
         call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    if os.name == "posix":
+        with builder.if_then(builder.icmp_signed(">", spins, INT64(BUSY_SPINS))):
+            call(builder, "sched_yield", INT32)
 
 
 @instruction
@@ -125,8 +131,10 @@ def _shared_product(a: int, a_row: int, stand_in: int, c: int, c_row: int, rows:
     _store((board + ROUND, round))
     for part in range(parts):
         _take(board, part, round)
+    spins = 0
     while _load(board + DONE) < round * parts:
-        _pause((board,))
+        spins += 1
+        _pause((spins,))
 
 
 def _serve(board: int, part: int, turn: int) -> None:
@@ -136,7 +144,7 @@ def _serve(board: int, part: int, turn: int) -> None:
         latest = _load(board + ROUND)
         idle, seen = idle + 1 if latest == seen else 0, latest
         _take(board, part, latest)
-        _pause((board,))
+        _pause((idle,))
     await_python(turn)
 
 

@@ -4,12 +4,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import soxr
 
 from nervpy.cumat import Matrix
+from nervpy.data.audio import AudioFormat
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.data.sequences import Sequences
 from nervpy.data.stft import STFT
 from nervpy.runtime.streaming.window import WindowStage
+
+
+class RateConverter:
+    """Brings mono samples to the model's rate, if its format allows that."""
+
+    def __init__(self, form: AudioFormat, rate: int) -> None:
+        replace(form, channel=None).conform(np.zeros((0, 1), np.float32), rate)  # refuses before any sample has come
+        self.rate = rate
+        self._resampler = soxr.ResampleStream(rate, form.sample_rate, 1) if rate != form.sample_rate else None
+
+    def push(self, samples: Matrix, is_last: bool) -> Matrix:
+        return self._resampler.resample_chunk(samples, is_last) if self._resampler else samples
 
 
 class Framer:

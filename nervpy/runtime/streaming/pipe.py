@@ -9,12 +9,12 @@ from io import BufferedIOBase
 from typing import Any
 
 import numpy as np
-import soxr
 
 from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat
 from nervpy.errors import NervpyError, located
 from nervpy.runtime.model import Model
+from nervpy.runtime.streaming.features import RateConverter
 from nervpy.runtime.tasks import Enhancement
 
 BYTES_A_READ = 1 << 12
@@ -78,7 +78,7 @@ def read_pipe(pipe: BufferedIOBase, form: AudioFormat, raw_rate: int | None = No
         form.conform(np.zeros((0, channels), np.float32), rate)  # refuses before any sample has come
         dtype, zero, scale = ENCODINGS[encoding]
         unconverted = replace(form, sample_rate=rate)
-        resampler = soxr.ResampleStream(rate, form.sample_rate, 1) if rate != form.sample_rate else None
+        converter = RateConverter(form, rate)
         size = channels * encoding[1] // 8
         is_last = False
         while not is_last:
@@ -88,7 +88,7 @@ def read_pipe(pipe: BufferedIOBase, form: AudioFormat, raw_rate: int | None = No
             values = np.frombuffer(pending[:whole], dtype).astype(np.float32)
             pending = pending[whole:]
             samples = unconverted.conform(((values - zero) / scale).reshape(-1, channels), rate)
-            yield resampler.resample_chunk(samples, is_last) if resampler else samples
+            yield converter.push(samples, is_last)
 
 
 def _read_header(pipe: BufferedIOBase) -> tuple[tuple[int, int], int, int, float]:

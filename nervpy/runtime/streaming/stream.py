@@ -15,7 +15,7 @@ from nervpy.cumat.device import FLOAT32
 from nervpy.data.inputs.base import FrameInput
 from nervpy.errors import NervpyError
 from nervpy.runtime.readings import Reading
-from nervpy.runtime.streaming.features import FeatureStream, Resynthesis
+from nervpy.runtime.streaming.features import FeatureStream, RateConverter, Resynthesis
 from nervpy.runtime.streaming.plan import Pipeline, Plan
 from nervpy.runtime.tasks import Enhancement
 
@@ -82,10 +82,12 @@ class Stream:
             self._reading.push(output)
         return output
 
-    def push_audio(self, samples: ArrayLike) -> Matrix:
-        """Samples at the model's rate. Returns the frames that are ready or, from an enhancer, the audio."""
+    def push_audio(self, samples: ArrayLike, sample_rate: int | None = None) -> Matrix:
+        """Returns the frames that are ready or, from an enhancer, the audio. The rate is the model's unless given."""
         if not self._features:
-            self._start_features()
+            self._start_features(sample_rate)
+        if sample_rate not in (None, self._converter.rate):
+            raise NervpyError(f"the stream began at {self._converter.rate} Hz; call reset() before {sample_rate} Hz")
         return self._advance_audio(self._model.frontend.conformed(samples), False)
 
     def finish(self) -> Matrix:
@@ -114,6 +116,7 @@ class Stream:
         return output
 
     def _advance_audio(self, samples: Matrix, is_last: bool) -> Matrix:
+        samples = self._converter.push(samples, is_last)
         frames = [each.push(samples, is_last) for each in self._features]
         if len(frames) > 1:  # one may look further ahead than another
             frames = [np.concatenate(pair) for pair in zip(self._waiting, frames)]
@@ -122,13 +125,15 @@ class Stream:
         output = self._end(frames) if is_last else self.push(*frames)
         return self._resynthesis.push(samples, output, is_last) if self._resynthesis else output
 
-    def _start_features(self) -> None:
+    def _start_features(self, rate: int | None) -> None:
         audio, task = self._model.frontend.audio, self._model.task
         if len(audio) < len(self._names):
             raise NervpyError(f"the model takes {', '.join(self._names)}, which audio alone does not give; use push")
         for name in (name for name, each in audio.items() if math.isinf(each.look_ahead)):
             kind = audio[name].settings.normalize
             raise NervpyError(f'cannot stream audio: the input {name} has normalize = "{kind}"; train with "running"')
+        form = self._model.frontend.form
+        self._converter: RateConverter = RateConverter(form, rate or form.sample_rate)
         self._features = [FeatureStream(each) for each in audio.values()]
         self._waiting = [np.empty((0, each.width), np.float32) for each in audio.values()]
         if isinstance(task, Enhancement):
