@@ -12,7 +12,7 @@ import numpy as np
 
 import nervpy
 from nervpy.cumat import Device
-from nervpy.data.batching import BatchSettings, training_batches
+from nervpy.data.batching import BatchSettings, plan_epoch
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs import make_input
 from nervpy.data.settings import DataSettings
@@ -37,13 +37,10 @@ def peak_megabytes(steps, chunk_steps=None):
     for each in inputs.values():
         each.survey({"train": utterances})
     learner, _ = prepare(workload, Device())
-    batches = list(
-        training_batches(
-            Dataset("train", utterances, inputs, DataSettings()), BatchSettings(chunk_steps=chunk_steps), 0
-        )
-    )
+    data = Dataset("train", utterances, inputs, DataSettings())
+    batches = list(plan_epoch(data, BatchSettings(chunk_steps=chunk_steps), 0).batches())
     tracemalloc.start()
-    for batch, _ in batches:
+    for batch in batches:
         learner.step(batch)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -87,3 +87,9 @@ def test_links_lead_somewhere():
             assert anchor in [re.sub(r"[^\w -]", "", k.lower()).replace(" ", "-") for k in headings], (
                 f"{name}: {anchor}"
             )
+
+
+@pytest.mark.parametrize("name", [k.name for k in (ROOT / "benchmarks").glob("*.py") if "torch" not in k.name])
+def test_the_benchmarks_find_what_they_import(name, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    runpy.run_path(ROOT / "benchmarks" / name)
