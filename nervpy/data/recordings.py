@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from nervpy.cumat import Matrix
+from nervpy.cumat.device import setting
 from nervpy.data.audio import AudioFormat, Span, decode_audio, read_audio
 from nervpy.errors import NervpyError, located
 from nervpy.files import accessing
@@ -22,11 +23,8 @@ _pipes_allowed = ContextVar("pipes_allowed", default=False)
 @contextmanager
 def allow_pipes(allowed: bool = True) -> Iterator[None]:
     """Inside, the commands in a corpus's wav.scp or Lhotse manifest are run by the shell. Trust the corpus first."""
-    token = _pipes_allowed.set(allowed)
-    try:
+    with setting(_pipes_allowed, allowed):
         yield
-    finally:
-        _pipes_allowed.reset(token)
 
 
 class Recording(Protocol):

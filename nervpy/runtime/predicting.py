@@ -22,6 +22,7 @@ from nervpy.runtime import writers
 from nervpy.runtime.corpus import list_corpus, settle_problems
 from nervpy.runtime.frontend import Item
 from nervpy.runtime.model import Model, load
+from nervpy.runtime.scoring import decoded
 from nervpy.runtime.tasks import Enhancement
 from nervpy.runtime.writers import Named
 
@@ -124,10 +125,8 @@ def _of_corpus(model: Model, data: Dataset) -> Iterator[Outcome | NervpyError]:
     is_enhancer = isinstance(model.task, Enhancement)
     for part in _parts((data.frames * 4 * max(*dag.dim_in, *dag.dim_out)).tolist()):
         groups = [[part.start + k for k in group] for group in batching.scoring_groups(data.frames[part])]
-        outputs: dict[int, Matrix] = {}
         with threads.own_the_cores(None):
-            for group, batch in zip(groups, batching.load(data, groups)):
-                outputs.update(zip(group, model.network("decode").run(batch)))
+            outputs = dict(decoded(model, data, groups))
         for k in sorted(outputs):
             yield Outcome(outputs[k], data.sounds.signals(data.utterances[k])[0] if is_enhancer else None)
 

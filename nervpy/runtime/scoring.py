@@ -1,7 +1,7 @@
 """Scores a model on a data set."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +61,15 @@ def score(model: Model, data: Dataset, in_detail: bool = False) -> dict[str, Any
     network.reset_statistics()
     for batch in batching.scoring_batches(data, model.recipe.run):
         network.on_shards(batch, lambda _: None)
-    scores = network.scores() | model.task.score(data, _decoded(model, data), in_detail)
+    scores = network.scores() | model.task.score(data, _own_share_decoded(model, data), in_detail)
     return scores | ({"utterances": len(data), "skipped_utterances": len(data.problems)} if in_detail else {})
 
 
-def _decoded(model: Model, data: Dataset) -> Iterator[tuple[int, Matrix]]:
-    groups = ranks.dealt(batching.scoring_groups(data.frames, model.recipe.run.batch_frames))
+def decoded(model: Model, data: Dataset, groups: Sequence[Sequence[int]]) -> Iterator[tuple[int, Matrix]]:
+    """Each utterance's index, and the decode graph's frames for it."""
     for group, batch in zip(groups, batching.load(data, groups)):
         yield from zip(group, model.network("decode").run(batch))
+
+
+def _own_share_decoded(model: Model, data: Dataset) -> Iterator[tuple[int, Matrix]]:
+    yield from decoded(model, data, ranks.dealt(batching.scoring_groups(data.frames, model.recipe.run.batch_frames)))

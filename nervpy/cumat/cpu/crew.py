@@ -10,14 +10,13 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from nervpy.cumat import threads
 from nervpy.cumat.cpu.compiler import compile_callback, compile_kernel, helper
 from nervpy.cumat.cpu.product import step_product
-from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT32, INT64, IS_X86, call, denormals_flushed
+from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT32, INT64, call, call_at, denormals_flushed, pause
 from nervpy.cumat.cpu.tiles import PANEL, PANEL_BYTES, instruction
 from nervpy.cumat.cpu.turns import await_python, leave_python
 from nervpy.cumat.device import CACHE_LINE, Device, Matrix
@@ -89,8 +88,7 @@ def _add(builder: Any, address: Any, value: Any) -> None:
 @instruction
 def _pause(builder: Any, spins: Any) -> None:
     """After many, the core goes to any other thread that wants it, which may be the one that is waited for."""
-    if IS_X86:
-        call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    pause(builder)
     if os.name == "posix":
         with builder.if_then(builder.icmp_signed(">", spins, INT64(BUSY_SPINS))):
             call(builder, "sched_yield", INT32)
@@ -99,8 +97,7 @@ def _pause(builder: Any, spins: Any) -> None:
 @instruction
 def _multiply(builder: Any, routine: Any, *arguments: Any) -> None:
     with denormals_flushed(builder):  # as the time loop has them
-        kind = ir.FunctionType(ir.VoidType(), [INT64] * len(arguments))
-        builder.call(builder.inttoptr(routine, kind.as_pointer()), arguments)
+        call_at(builder, routine, *arguments)
 
 
 @helper

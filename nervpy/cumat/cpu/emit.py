@@ -5,11 +5,10 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from llvmlite import ir
 from numba.core import cgutils
 
 from nervpy.cumat.cpu import maths
-from nervpy.cumat.cpu.simd import FLOAT, FLOATS, INT64, Address, Variable, Vector, across, lane_numbers, splat
+from nervpy.cumat.cpu.simd import FLOAT, FLOATS, INT64, Address, Variable, Vector, across, call_at, lane_numbers, splat
 from nervpy.cumat.schedule import Loop, Product
 from nervpy.cumat.trace import REDUCTIONS, SCALAR, Slot, Value, in_order
 
@@ -58,8 +57,7 @@ class StepEmitter:
     def _product(self, operand: Rows, weights: Rows, result: Rows) -> None:
         a, packed, c = (rows.first.as_integer() for rows in (operand, weights, result))
         arguments = [a, operand.stride, packed, c, result.stride, self.streams, result.columns, operand.columns]
-        kind = ir.FunctionType(ir.VoidType(), [INT64] * len(arguments))
-        self.builder.call(self.builder.inttoptr(self.product_address, kind.as_pointer()), arguments)
+        call_at(self.builder, self.product_address, *arguments)
 
     def _row(self, loop: Loop, stream: Any) -> None:
         builder, width = self.builder, self._width(loop.extent)

@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import typeof, types
 from numba.extending import intrinsic
 
 from nervpy.cumat.cpu.compiler import compile_callback
-from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT64
+from nervpy.cumat.cpu.simd import FLOAT_BYTES, INT64, call_at
 
 ARGUMENTS: Any = None  # in a function that is compiled here: from the address to the tuple that was laid out there
 _compiled: dict[tuple[Any, ...], Any] = {}
@@ -50,7 +49,7 @@ class Routine:
 @intrinsic
 def call_routine(context: Any, address: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.call(builder.inttoptr(args[0], ir.FunctionType(ir.VoidType(), [INT64]).as_pointer()), [args[1]])
+        call_at(builder, *args)
 
     return types.void(types.int64, types.int64), generate
 

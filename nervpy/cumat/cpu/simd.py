@@ -28,6 +28,18 @@ def call(builder: Any, name: str, returns: Any, *args: Any, fastmath: tuple[str,
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, fastmath=fastmath)
 
 
+def call_at(builder: Any, address: Any, *integers: Any) -> None:
+    """Call a routine that was compiled apart, and returns nothing."""
+    kind = ir.FunctionType(ir.VoidType(), [INT64] * len(integers))
+    builder.call(builder.inttoptr(address, kind.as_pointer()), integers)
+
+
+def pause(builder: Any) -> None:
+    """Tell the processor that this is a loop that waits."""
+    if IS_X86:
+        call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+
 def splat(builder: Any, scalar: Any) -> Any:
     empty = ir.VectorType(scalar.type, LANES)(None)
     return builder.shuffle_vector(builder.insert_element(empty, scalar, INT32(0)), empty, INTS([0] * LANES))

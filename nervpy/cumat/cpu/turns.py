@@ -7,14 +7,13 @@ thread is running Python. The flag is only a hint. The spin is bounded, and resu
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from nervpy.cumat import threads
 from nervpy.cumat.cpu.compiler import compile_kernel
-from nervpy.cumat.cpu.simd import INT32, IS_X86, call
+from nervpy.cumat.cpu.simd import INT32, pause
 
 SPINS = 10_000  # a few tenths of a millisecond
 
@@ -38,8 +37,7 @@ def await_python(context: Any, flag: Any) -> Any:
                 )
                 with builder.if_then(was_free):
                     loop.do_break()
-            if IS_X86:
-                call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+            pause(builder)
 
     return types.void(types.int64), generate
 
