@@ -1,0 +1,89 @@
+"""What all commands share: their group, their common options, and how results and mistakes are printed."""
+
+import atexit
+import functools
+import gc
+import json
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import click
+
+import nervpy
+from nervpy.errors import NervpyError
+from nervpy.terminal import printable, showing_progress
+
+Command = Callable[..., None]
+
+
+class Mistake(click.ClickException):
+    exit_code = 2
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="nervpy", prog_name="nervpy")
+def main() -> None:
+    """Train small recurrent speech models from a recipe.
+
+    Start with: nervpy train digits
+    """
+    # Importing Numba makes so many lasting objects that looking for cycles among them takes a noticeable time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
+def command(function: Command) -> click.Command:
+    """Adds the options that every command has, and turns a user's mistake into a short message and exit code 2."""
+
+    @functools.wraps(function)
+    def run(plugins: tuple[str, ...], allow_pipes: bool, **arguments: Any) -> None:
+        try:
+            for plugin in plugins:
+                nervpy.load_plugin(plugin)
+            with nervpy.allow_pipes() if allow_pipes else nullcontext(), showing_progress(True):
+                function(**arguments)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
+        except NervpyError as error:
+            raise Mistake(printable(error)) from None
+        except MemoryError as error:
+            where = "the GPU is out of memory" if type(error).__module__.startswith("cupy") else "out of memory"
+            raise Mistake(f"{where}; use a smaller model, or lower gconf.batch_size or batch_frames") from None
+        except Exception as error:
+            from nervpy.core.registry import plugin_fault
+
+            if fault := plugin_fault(error):
+                raise Mistake(printable(fault)) from None
+            raise
+
+    click.option("--plugin", "plugins", metavar="FILE", multiple=True, help="A Python file with layers of your own.")(
+        run
+    )
+    click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(run)
+    click.option("--allow-pipes", is_flag=True, help="Run the commands in a corpus that you trust.")(run)
+    return main.command(function.__name__.removesuffix("_"))(run)
+
+
+def _overrides(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    from nervpy.recipe.document import Typed
+
+    for pair in (pair for pair in pairs if "=" not in pair):
+        raise click.BadParameter(f"write NAME=VALUE, not {pair!r}")
+    return {name.strip(): Typed(value.strip()) for name, value in (pair.split("=", 1) for pair in pairs)}
+
+
+set_option = click.option(
+    "--set",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_overrides,
+    help="Set a variable, or a key such as gconf.seed.",
+)
+device_option = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
+
+
+def emit(result: Any, as_json: bool, as_text: Callable[[Any], str]) -> None:
+    click.echo(json.dumps(result, default=lambda array: array.tolist()) if as_json else printable(as_text(result)))

@@ -1,0 +1,87 @@
+"""`nervpy predict`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import nervpy
+from nervpy.cli import reports
+from nervpy.cli.base import Mistake, command, device_option, emit, set_option
+from nervpy.terminal import printable
+
+
+@command
+@click.argument("model")
+@click.argument("files", metavar="FILE...", nargs=-1)
+@click.option("--data", metavar="PATH", help="A folder or a corpus; the same as naming it as a FILE.")
+@click.option(
+    "-o",
+    "--out",
+    metavar="PATH",
+    help="A file or folder for audio or frames; .ark, .npz or .txt for all results; - for an archive on stdout.",
+)
+@click.option(
+    "--scores",
+    type=click.Choice(["posteriors", "log-posteriors", "log-likelihoods"]),
+    default="posteriors",
+    help="What -o writes of each frame's classes.",
+)
+@click.option("--plot", metavar="FILE", help="Draw one file's features and outputs over time: .png, .svg or .pdf.")
+@click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
+@click.option("--rate", type=click.IntRange(1), help="The sample rate of raw PCM.  [default: the model's]")
+@click.option("--resample", is_flag=True, help="Convert audio to the model's sample rate.")
+@click.option("--channel", type=click.IntRange(0), help="The channel to use, from 0.")
+@set_option
+@device_option
+def predict(
+    model: str, files: tuple[str, ...], data: str | None, out: str | None, as_json: bool, **options: Any
+) -> None:
+    """Label, transcribe or enhance each FILE, or all in a folder or a corpus.
+
+    The FILE - is a stream on standard input: WAV, or raw 16-bit mono PCM. Results are printed as they change, and an
+    enhancer writes raw 16-bit PCM.
+    """
+    from nervpy.runtime.predicting import predictions
+    from nervpy.runtime.tasks import Enhancement
+    from nervpy.runtime.writers import is_stdout
+
+    if not (files := (*files, data) if data else files):
+        raise click.UsageError("name at least one FILE")
+    reading = {"data.resample": options["resample"] or None, "data.channel": options["channel"]}
+    changes = options["set"] | {key: value for key, value in reading.items() if value is not None}
+    loaded = nervpy.load(model, device=options["device"], set=changes)
+    if "-" in files:
+        if len(files) > 1 or out:
+            raise click.UsageError("- goes alone, and writes to standard output")
+        return _follow(loaded, options["rate"], as_json)
+    if options["plot"]:
+        if len(files) > 1 or Path(files[0]).is_dir():
+            raise click.UsageError("--plot draws one file")
+        nervpy.plot_prediction(loaded, files[0], options["plot"])
+    failed, out = False, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)
+    for result in predictions(
+        loaded, files, out, overwrite=options["overwrite"], scores=options["scores"], only_job=True
+    ):
+        if "error" in result:
+            Mistake(printable(result["error"])).show()
+            failed = True
+        elif not is_stdout(out):
+            emit(result, as_json, reports.prediction)
+    if failed:
+        sys.exit(Mistake.exit_code)
+
+
+def _follow(model: Any, rate: int | None, as_json: bool) -> None:
+    from nervpy.runtime.streaming.pipe import follow_pipe
+
+    if sys.stdin is None or sys.stdin.isatty():
+        raise click.UsageError("pipe audio in, as in: arecord -f S16_LE | nervpy predict MODEL -")
+    for result in follow_pipe(model, sys.stdin.buffer, rate):  # type: ignore[arg-type]
+        if "audio" not in result or as_json:
+            emit(result, as_json, lambda result: reports.prediction(result | {"file": f"{result['seconds']:.2f} s"}))
+        elif sys.stdout.isatty():
+            raise click.UsageError("an enhancer writes raw PCM; pipe it to a player, or redirect it to a file")
+        else:
+            click.echo((result["audio"] * 32768).round().clip(-32768, 32767).astype("<i2").tobytes(), nl=False)

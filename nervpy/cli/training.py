@@ -1,0 +1,55 @@
+"""The commands that take a corpus: train, new, check and eval."""
+
+from typing import Any
+
+import click
+
+import nervpy
+from nervpy.cli import reports
+from nervpy.cli.base import Mistake, command, device_option, emit, set_option
+
+
+@command
+@click.argument("recipe")
+@click.option("--out", metavar="DIR", help="The run's folder, new or empty.  [default: runs/NAME]")
+@click.option("--resume", is_flag=True, help="Go on from the folder's latest checkpoint, if it has one.")
+@set_option
+@device_option
+def train(recipe: str, as_json: bool, **options: Any) -> None:
+    """Train RECIPE: a file, or a bundled name such as digits."""
+    result = nervpy.train(recipe, **options)
+    plugins = click.get_current_context().params["plugins"]
+    if not result.get("rank"):
+        emit(result, as_json, lambda result: reports.training(result, plugins))
+
+
+@command
+@click.argument("name")
+@click.option("--from", "template", metavar="RECIPE|MODEL", help="A recipe to copy, or a model to fine-tune.")
+@click.option("--data", metavar="PATH", help="The corpus to write the recipe for.")
+def new(name: str, template: str | None, data: str | None, as_json: bool) -> None:
+    """Write NAME.toml, a commented recipe to edit."""
+    recipe, plugins = nervpy.new(name, template, data=data), click.get_current_context().params["plugins"]
+    emit({"recipe": str(recipe)}, as_json, lambda result: reports.new_recipe(result, plugins))
+
+
+@command
+@click.argument("recipe")
+@set_option
+def check(recipe: str, set: dict[str, Any], as_json: bool) -> None:
+    """Check RECIPE and all its data, and list every bad utterance."""
+    result = nervpy.check(recipe, set=set, progress=True)
+    emit(result, as_json, reports.checking)
+    if not result["ok"]:
+        raise Mistake(f"{len(result['problems'])} bad utterance(s); mend them, or set data.skip_bad = true")
+
+
+@command
+@click.argument("model")
+@click.option("--split", type=click.Choice(["train", "valid", "test"]), default="test", show_default=True)
+@click.option("--data", metavar="PATH", help="Score all of another corpus.")
+@set_option
+@device_option
+def eval(model: str, as_json: bool, **options: Any) -> None:
+    """Score MODEL, a checkpoint or a run folder, on the test set."""
+    emit(nervpy.eval(model, progress=True, **options), as_json, reports.scores)
