@@ -23,7 +23,7 @@ _HOMES = {
     "nervpy.runtime.model": ("Model", "load"),
     "nervpy.runtime.predicting": ("predict",),
     "nervpy.runtime.sampling": ("sample",),
-    "nervpy.runtime.scoring": ("eval",),
+    "nervpy.runtime.evaluation": ("eval",),
     "nervpy.benchmark": ("bench",),
     "nervpy.training.inspection": ("check", "show"),
     "nervpy.training.trainer": ("train",),
@@ -41,11 +41,11 @@ if TYPE_CHECKING:
     from nervpy.plots import plot_run as plot_run
     from nervpy.quant.quantizer import quantize as quantize
     from nervpy.recipe.starter import new as new
+    from nervpy.runtime.evaluation import eval as eval
     from nervpy.runtime.model import Model as Model
     from nervpy.runtime.model import load as load
     from nervpy.runtime.predicting import predict as predict
     from nervpy.runtime.sampling import sample as sample
-    from nervpy.runtime.scoring import eval as eval
     from nervpy.training.inspection import check as check
     from nervpy.training.inspection import show as show
     from nervpy.training.trainer import train as train

@@ -1,42 +1,15 @@
 """Scores a model on a data set."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nervpy import terminal
-from nervpy.cumat import Matrix, ranks, threads
+from nervpy.cumat import Matrix, ranks
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
 from nervpy.data.readers import Splits
-from nervpy.errors import NervpyError
-from nervpy.files import PathLike
-from nervpy.runtime.corpus import Data, list_corpus, require_utterances, settle_problems
-from nervpy.runtime.model import Model, load
+from nervpy.runtime.corpus import require_utterances, settle_problems
+from nervpy.runtime.model import Model
 from nervpy.runtime.targets import Targets
-
-
-def eval(
-    model: PathLike | Model,
-    *,
-    set: Mapping[str, Any] | None = None,
-    data: Data | None = None,
-    split: str = "test",
-    device: str = "auto",
-    progress: bool = False,
-) -> dict[str, Any]:
-    """Score a split of the recipe's corpus or, with `data`, all of another corpus."""
-    if isinstance(model, Model) and set:
-        raise NervpyError("pass `set` to nervpy.load, or give eval the model's path")
-    if data is not None and split != "test":
-        raise NervpyError("--data scores all of a corpus; to score one split of it, use --set root=PATH")
-    model = model if isinstance(model, Model) else load(model, device=device, set=set)
-    with terminal.showing_progress(progress), threads.own_the_cores(model.recipe.run.threads):
-        if isinstance(data, str | os.PathLike) and (scores := model.task.score_files(Path(data))):
-            return scores
-        splits = list_corpus(model.recipe, model.inputs, data, all_as_test=data is not None)
-        return score(model, open_split(model, splits, split), in_detail=True)
 
 
 def open_split(model: Model, splits: Splits, name: str) -> Dataset:
