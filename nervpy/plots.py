@@ -10,7 +10,8 @@ import numpy as np
 
 from nervpy.cumat import Matrix
 from nervpy.errors import NervpyError, needs_extra, unknown
-from nervpy.files import PathLike, read_text, writing_atomically
+from nervpy.files import PathLike, read_text
+from nervpy.outputs import Outputs
 from nervpy.runtime.model import Model, load
 from nervpy.runtime.tasks import SymbolTask
 from nervpy.terminal import printable
@@ -18,22 +19,24 @@ from nervpy.training.run_folder import METRICS, SCORES
 
 SUFFIXES = (".png", ".svg", ".pdf")
 SCORE_NAMES = {"wer": "word errors", "accuracy": "accuracy", "si_sdr": "SI-SDR, dB"}
+CREATOR = "nervpy --plot"  # in each picture's metadata, so that the next may replace it
 CURVES_DRAWN, NUMBERED_CLASSES, LABEL_CHARACTERS = 8, 15, 24
 
 
-def plot_run(run: PathLike, out: PathLike) -> None:
+def plot_run(run: PathLike, out: PathLike, *, overwrite: bool = False) -> None:
     """The learning curves and, once a classifier's run has ended, its confusion matrix."""
     folder = Path(run) if Path(run).is_dir() else Path(run).parent
     records = _json_lines(folder / METRICS) if (folder / METRICS).is_file() and Path(run).exists() else []
     if not records:
         raise NervpyError(f"{run}: --plot needs a run folder with a finished epoch in its {METRICS}")
+    outputs = _picture(out, [run, folder / METRICS, folder / SCORES], overwrite)
     scores = _json_lines(folder / SCORES)[0] if (folder / SCORES).is_file() else {}
     matrices = [
         (k, scores[k]["confusion_matrix"]) for k in ("test", "valid") if "confusion_matrix" in scores.get(k, ())
     ]
     names = {"loss": "loss"} | dict([(k, title) for k, title in SCORE_NAMES.items() if k in records[0]["valid"]][:1])
     panels = len(names) + bool(matrices)
-    with _figure(out, 4.8 * panels, 4.4) as figure:
+    with _figure(outputs, out, 4.8 * panels, 4.4) as figure:
         figure.suptitle(printable(folder.resolve().name))
         axes = figure.subplots(1, panels, squeeze=False)[0]
         for panel, (name, title) in zip(axes, names.items()):
@@ -42,9 +45,10 @@ def plot_run(run: PathLike, out: PathLike) -> None:
             _confusions(axes[-1], split, **matrix)
 
 
-def plot_prediction(model: PathLike | Model, file: PathLike, out: PathLike) -> None:
+def plot_prediction(model: PathLike | Model, file: PathLike, out: PathLike, *, overwrite: bool = False) -> None:
     """A file's features, and the model's posteriors or other outputs over time."""
     model = model if isinstance(model, Model) else load(model)
+    outputs = _picture(out, [file, *model.files], overwrite)
     inputs = [each.unpad()[0] for each in model.frontend.batch([model.frontend.read(file)]).inputs.values()]
     first, output, is_running = next(iter(model.frontend.inputs.values())), model.run(*inputs), False
     if len(output) == 1 < len(inputs[0]) and np.isfinite(model.network("decode").dag.look_ahead):
@@ -52,7 +56,7 @@ def plot_prediction(model: PathLike | Model, file: PathLike, out: PathLike) -> N
         output = np.concatenate([stream.push(*inputs), stream.finish()])
     shift_ms = getattr(first.settings, "shift_ms", None)
     end = len(inputs[0]) * (shift_ms / 1000 if shift_ms else 1)
-    with _figure(out, 10, 6) as figure:
+    with _figure(outputs, out, 10, 6) as figure:
         above, below = figure.subplots(2, sharex=True)
         above.set_title(printable(Path(file).name))
         _image(above, inputs[0], end, f"{first.name}, as the model takes it")
@@ -64,17 +68,21 @@ def plot_prediction(model: PathLike | Model, file: PathLike, out: PathLike) -> N
         below.set_xlabel("seconds" if shift_ms else "frames")
 
 
-@contextmanager
-def _figure(out: PathLike, width: float, height: float) -> Iterator[Any]:
+def _picture(out: PathLike, inputs: Sequence[PathLike], overwrite: bool) -> Outputs:
     if (suffix := Path(out).suffix.lower()) not in SUFFIXES:
         raise unknown("suffix for a plot", suffix, SUFFIXES)
+    return Outputs([out], inputs=inputs, overwrite=overwrite, is_own=lambda path: CREATOR.encode() in path.read_bytes())
+
+
+@contextmanager
+def _figure(outputs: Outputs, out: PathLike, width: float, height: float) -> Iterator[Any]:
     with needs_extra("plot", "--plot"):
         import matplotlib
         from matplotlib.figure import Figure
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):  # users' text stays text
         yield (figure := Figure((width, height), 110, layout="constrained"))
-        with writing_atomically(Path(out)) as file:
-            figure.savefig(file, format=suffix[1:])
+        with outputs, outputs.open(out) as file:
+            figure.savefig(file, format=Path(out).suffix.lower()[1:], metadata={"Creator": CREATOR})
 
 
 def _json_lines(path: Path) -> list[dict[str, Any]]:

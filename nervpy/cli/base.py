@@ -82,6 +82,7 @@ set_option = click.option(
     callback=_overrides,
     help="Set a variable, or a key such as gconf.seed.",
 )
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace files that are in the way, but no input.")
 device_option = click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True)
 
 

@@ -7,17 +7,18 @@ import click
 
 import nervpy
 from nervpy.cli import reports
-from nervpy.cli.base import command, device_option, emit, set_option
+from nervpy.cli.base import command, device_option, emit, overwrite_option, set_option
 
 
 @command
 @click.argument("what", metavar="RECIPE|MODEL")
 @click.option("--plot", metavar="FILE", help="Draw a run's learning curves and confusion matrix: .png, .svg or .pdf.")
+@overwrite_option
 @set_option
-def show(what: str, plot: str | None, set: dict[str, Any], as_json: bool) -> None:
+def show(what: str, plot: str | None, overwrite: bool, set: dict[str, Any], as_json: bool) -> None:
     """List the layers, with their size, cost and look-ahead."""
     if plot:
-        nervpy.plot_run(what, plot)
+        nervpy.plot_run(what, plot, overwrite=overwrite)
     emit(nervpy.show(what, set=set), as_json, reports.layers)
 
 
@@ -36,6 +37,7 @@ def sample(model: str, prompt: str, as_json: bool, **options: Any) -> None:
 @click.argument("model")
 @click.option("-o", "--out", metavar="FILE", required=True, help="The int8 checkpoint, NAME.safetensors.")
 @click.option("--data", metavar="PATH", help="Another corpus to calibrate and score on, split like the recipe's.")
+@overwrite_option
 @set_option
 def quantize(model: str, as_json: bool, **options: Any) -> None:
     """Make an int8 model, and compare it with the float one."""
@@ -47,7 +49,7 @@ def quantize(model: str, as_json: bool, **options: Any) -> None:
 @click.option(
     "-o", "--out", metavar="FILE", required=True, help="NAME.onnx, .tflite, .nerv, .gob, or .safetensors for PyTorch."
 )
-@click.option("--overwrite", is_flag=True, help="Replace FILE, whatever it holds.")
+@overwrite_option
 def export(model: str, out: str, overwrite: bool, as_json: bool) -> None:
     """Write MODEL for another runtime, after checking it there."""
     emit(nervpy.export(model, out, overwrite=overwrite), as_json, reports.exporting)
@@ -56,6 +58,7 @@ def export(model: str, out: str, overwrite: bool, as_json: bool) -> None:
 @command
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("-o", "--out", metavar="FILE", required=True, help="The checkpoint to make, NAME.safetensors.")
+@overwrite_option
 @set_option
 def import_(files: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Make a checkpoint from another tool's model.

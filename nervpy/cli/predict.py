@@ -59,7 +59,7 @@ def predict(
     if options["plot"]:
         if len(files) > 1 or Path(files[0]).is_dir():
             raise click.UsageError("--plot draws one file")
-        nervpy.plot_prediction(loaded, files[0], options["plot"])
+        nervpy.plot_prediction(loaded, files[0], options["plot"], overwrite=options["overwrite"])
     failed, out = False, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)
     for result in predictions(
         loaded, files, out, overwrite=options["overwrite"], scores=options["scores"], only_job=True

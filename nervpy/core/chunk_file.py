@@ -10,7 +10,8 @@ from nervpy.core import lua_table
 from nervpy.core.param import Param
 from nervpy.cumat import Matrix, to_host
 from nervpy.errors import NervpyError, located
-from nervpy.files import BOM, accessing, write_atomically
+from nervpy.files import BOM, accessing
+from nervpy.outputs import write_file
 
 HEADER, HEADER_BYTES = re.compile(rb"\[(\d{13})\]\n"), 16
 METADATA_BYTES = 1023  # Nerv reads no more of the line
@@ -40,10 +41,15 @@ def read(path: Path) -> list[Param]:
     return params
 
 
-def write(path: Path, params: Iterable[Param]) -> None:
+def write(path: Path, params: Iterable[Param], overwrite: bool = False) -> None:
     with located(path):
         content = as_bytes(params)
-    write_atomically(path, content)
+    write_file(path, content, overwrite=overwrite, is_own=_is_own)
+
+
+def _is_own(path: Path) -> bool:
+    """An earlier chunk file, or the empty file that `tempfile` makes for one."""
+    return is_chunk_file(path) or not path.stat().st_size
 
 
 def as_bytes(params: Iterable[Param]) -> bytes:

@@ -23,6 +23,11 @@ def checkpoint_file(path: PathLike) -> Path:
     return file
 
 
+def check_checkpoint_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() != ".safetensors":
+        raise NervpyError(f"{path}: give the checkpoint a name that ends in .safetensors")
+
+
 def read_checkpoint(file: Path) -> tuple[ParamRepo, dict[str, Any]]:
     """The parameters and metadata of either form of file, told apart by content."""
     if chunk_file.is_chunk_file(file):
@@ -86,12 +91,15 @@ class ParamRepo:
                 repo = ParamRepo([*repo, *params])
         return repo
 
-    def save(self, path: PathLike) -> None:
-        """Write a Nerv chunk file if the name ends in `.nerv`, and safetensors otherwise."""
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a Nerv chunk file if the name ends in `.nerv`, and safetensors otherwise.
+
+        Without `overwrite`, it replaces only a chunk file or a checkpoint, whichever it writes.
+        """
         if Path(path).suffix.lower() == ".nerv":
-            chunk_file.write(Path(path), self)
+            chunk_file.write(Path(path), self, overwrite)
         else:
-            tensor_file.write(Path(path), *self.to_tensors())
+            tensor_file.write(Path(path), *self.to_tensors(), overwrite)
 
     def to_tensors(self) -> tuple[dict[str, Matrix], dict[str, Any]]:
         # Info stays in Lua's notation, because JSON has no numeric keys.

@@ -12,17 +12,27 @@ import safetensors.numpy
 
 from nervpy.cumat import Matrix, to_host
 from nervpy.errors import NervpyError
-from nervpy.files import accessing, write_atomically
+from nervpy.files import accessing
+from nervpy.outputs import write_file
 
 FORMAT_VERSION = 1
 KEY = "nervpy"
 
 
-def write(path: Path, tensors: Mapping[str, Matrix], metadata: Mapping[str, Any]) -> None:
+def write(path: Path, tensors: Mapping[str, Matrix], metadata: Mapping[str, Any], overwrite: bool = False) -> None:
     arrays = {name: np.ascontiguousarray(to_host(tensor)) for name, tensor in tensors.items()}
     content = json.loads(json.dumps({"format": FORMAT_VERSION, **metadata}))
     content["checksum"] = _checksum(arrays, content)
-    write_atomically(path, safetensors.numpy.save(arrays, {KEY: json.dumps(content)}))
+    write_file(path, safetensors.numpy.save(arrays, {KEY: json.dumps(content)}), overwrite=overwrite, is_own=_is_own)
+
+
+def _is_own(path: Path) -> bool:
+    """An earlier checkpoint, or the empty file that `tempfile` makes for one."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return KEY in (file.metadata() or {})
+    except safetensors.SafetensorError:
+        return not path.stat().st_size
 
 
 def read(path: Path) -> tuple[dict[str, Matrix], dict[str, Any]]:

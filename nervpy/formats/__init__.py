@@ -1,6 +1,7 @@
 """Other tools' model files.
 
-A module `to_SUFFIX` has `export(model)`. A module `from_TOOL` has `takes(files)` and `load(files, overrides)`.
+A module `to_SUFFIX` has `export(model)` and `HAS_NOTES`.
+A module `from_TOOL` has `takes(files)` and `load(files, overrides)`.
 """
 
 import pkgutil

@@ -9,9 +9,11 @@ import numpy as np
 
 from nervpy import formats, terminal
 from nervpy.core import ParamRepo
+from nervpy.core.param_repo import check_checkpoint_name
 from nervpy.cumat import Device, Matrix, threads
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import PathLike
+from nervpy.outputs import Outputs
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import settle_problems
 from nervpy.runtime.model import Model
@@ -20,17 +22,21 @@ from nervpy.training.experiment import Experiment
 FORMS = "Darknet's .cfg and .weights, the Go LSTM's .gob, or a recipe with Nerv's chunk files or PyTorch's .safetensors"
 
 
-def import_model(*files: PathLike, out: PathLike, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def import_model(
+    *files: PathLike, out: PathLike, set: Mapping[str, Any] | None = None, overwrite: bool = False
+) -> dict[str, Any]:
     """Make a checkpoint from another tool's model. `set` changes the recipe that comes with it, or is made for it."""
     paths = list(map(Path, files))
-    if Path(out).suffix != ".safetensors" or Path(out).exists():
-        raise NervpyError(f"{out}: give the checkpoint a new name that ends in .safetensors")
-    for path in (path for path in paths if not path.is_file()):
-        raise NervpyError(f"{path}: no such file")
+    check_checkpoint_name(out)
+    outputs = Outputs([out], inputs=paths, overwrite=overwrite)
+    for path in paths:
+        if not path.is_file():
+            raise NervpyError(f"{path}: no such file")
     for name in formats.modules("from_"):
         if (module := importlib.import_module(f"{formats.__name__}.from_{name}")).takes(paths):
             model = module.load(paths, set or {})
-            model.save(out)
+            outputs.check()
+            model.save(out, overwrite=True)
             return {"model": str(out), "format": name, "parameters": model.params.size}
     raise NervpyError(f"{abridge(paths)}: not a model that can be imported; give {FORMS}")
 

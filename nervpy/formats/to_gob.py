@@ -12,6 +12,8 @@ from nervpy.formats import from_gob, gob
 from nervpy.formats.exporting import Exported, largest_difference
 from nervpy.runtime.model import Model
 
+HAS_NOTES = False
+
 
 def export(model: Model) -> Exported:
     fields = _fields(model)

@@ -16,6 +16,7 @@ from nervpy.formats.onnx_layers import State, Translator
 from nervpy.formats.onnx_nodes import float_port
 from nervpy.runtime.model import Model
 
+HAS_NOTES = True
 OPSET = 18
 IR_VERSION = 8
 OUTPUT = "model.output"

@@ -9,6 +9,8 @@ from nervpy.formats.exporting import Exported
 from nervpy.formats.torch_modules import to_module
 from nervpy.runtime.model import Model
 
+HAS_NOTES = True
+
 
 def export(model: Model) -> Exported:
     tensors = {
@@ -17,4 +19,4 @@ def export(model: Model) -> Exported:
         if layer.named_params()
         for name, tensor in to_module(layer).items()
     }
-    return Exported(safetensors.numpy.save(tensors, {"format": "pt"}), interface={})
+    return Exported(safetensors.numpy.save(tensors, {"format": "pt"}))

@@ -17,6 +17,7 @@ from nervpy.formats.handover import random_frames
 from nervpy.formats.litert_graph import Graph
 from nervpy.runtime.model import Model
 
+HAS_NOTES = True
 CHECKED_FRAMES = (1, 7, 300)
 AFFINE_NOTES = "weights", "bias", "scale", "x", "y"
 # LiteRT's LSTM gives nervpy's integers. Its affine and mean kernels round in their own ways, by delegate and processor.

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from nervpy import terminal
-from nervpy.core import Layer, ParamRepo, randomness
+from nervpy.core import Layer, randomness
 from nervpy.core.integer_layer import IntegerLayer
+from nervpy.core.param_repo import check_checkpoint_name, read_checkpoint
 from nervpy.cumat import Matrix, threads
 from nervpy.data.dataset import Dataset
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
+from nervpy.outputs import Outputs
 from nervpy.quant.conversion import convert, frames_at, observed
 from nervpy.runtime.corpus import Data, list_corpus
 from nervpy.runtime.model import Model, load
@@ -30,17 +32,19 @@ def quantize(
     *,
     set: Mapping[str, Any] | None = None,
     data: Data | None = None,
+    overwrite: bool = False,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Write an int8 checkpoint, with scales from the training set. Returns `float` and `int8` scores and costs.
 
     The scores are the test set's, or the validation set's if there is none. `data` replaces the recipe's corpus.
+    Without `overwrite`, only an earlier int8 model is replaced.
     """
     floats = load(model, device="cpu", set=set)
-    if Path(out).suffix != ".safetensors" or (Path(out).exists() and not ParamRepo.load(out).is_int8):
-        raise NervpyError(f"{out}: give the int8 model a name of its own that ends in .safetensors")
     if floats.params.is_int8:
         raise NervpyError(f"{model}: is an int8 model already")
+    check_checkpoint_name(out)
+    outputs = Outputs([out], inputs=floats.files, overwrite=overwrite, is_own=_is_int8_model)
     with terminal.showing_progress(progress), threads.own_the_cores(floats.recipe.run.threads):
         splits = list_corpus(floats.recipe, floats.inputs, data)
         training = splits.get("train", [])
@@ -54,8 +58,14 @@ def quantize(
             for name, each in {"float": floats, "int8": integers}.items()
         }
         layers = _errors(floats, integers, batch)
-    integers.save(out)
+    outputs.check()
+    integers.save(out, overwrite=True)
     return {"model": str(out), "split": held_out.split, **sides, "layers": layers}
+
+
+def _is_int8_model(path: Path) -> bool:
+    params, metadata = read_checkpoint(path)
+    return "model" in metadata and params.is_int8
 
 
 def _one_batch(data: Dataset) -> Batch:

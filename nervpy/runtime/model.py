@@ -51,6 +51,7 @@ class Model:
         self.gconf = gconf
         self.target = target  # the input that the first criterion is trained towards
         self.frontend = Frontend({name: inputs[name] for name in graphs["decode"].inputs}, recipe.data)
+        self.files: list[Path] = []  # that it was loaded from, which no output may replace
         self._networks = threading.local()
         self._plan: Plan | None = None
 
@@ -140,9 +141,14 @@ class Model:
         return self.network("decode").run(self.frontend.batch(items))
 
     def save(
-        self, path: PathLike, tensors: Mapping[str, Matrix] | None = None, metadata: Mapping[str, Any] | None = None
+        self,
+        path: PathLike,
+        tensors: Mapping[str, Matrix] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        *,
+        overwrite: bool = False,
     ) -> None:
-        """Write a checkpoint, atomically. A trainer adds tensors and metadata of its own."""
+        """Write a checkpoint. Without `overwrite` it replaces only another. A trainer adds tensors and metadata."""
         weights, listing = self.params.to_tensors()
         model = {
             "name": self.recipe.name,
@@ -151,7 +157,9 @@ class Model:
             "inputs": {name: {"settings": each.table(), **each.state()} for name, each in self.inputs.items()},
             "target": self.target,
         }
-        tensor_file.write(Path(path), {**weights, **(tensors or {})}, {**listing, "model": model, **(metadata or {})})
+        tensor_file.write(
+            Path(path), {**weights, **(tensors or {})}, {**listing, "model": model, **(metadata or {})}, overwrite
+        )
 
 
 def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None = None) -> Model:
@@ -169,6 +177,7 @@ def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None 
     if set:
         _refuse_changes_to_the_model(recipe, Recipe.restore(saved["name"], saved["recipe"], file), inputs)
     model = Model(recipe, inputs, graphs, params, recipe.run.gconf(Device.choose(device)), saved["target"])
+    model.files = [file]
     count = len(params)
     model.network("decode")
     with located(file):

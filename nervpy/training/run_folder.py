@@ -13,7 +13,8 @@ from nervpy import terminal
 from nervpy.core.param_repo import BEST_CHECKPOINT
 from nervpy.cumat import ranks
 from nervpy.errors import NervpyError, needs_extra
-from nervpy.files import PathLike, accessing, write_atomically
+from nervpy.files import PathLike, accessing
+from nervpy.outputs import PARTIAL, Outputs, write_file
 from nervpy.recipe.recipe import Recipe
 
 LATEST = "latest.safetensors"
@@ -22,7 +23,6 @@ METRICS = "metrics.jsonl"
 SCORES = "scores.json"
 LOCK = ".lock"
 BOARD = "tensorboard"
-PARTIAL = ".*.partial"
 
 
 class RunFolder:
@@ -60,8 +60,9 @@ class RunFolder:
         """Make the files agree with the checkpoint that the run starts from."""
         if ranks.rank():
             return
-        write_atomically(self.path / RECIPE, self._recipe.toml().encode(errors="backslashreplace"))
-        write_atomically(self.path / METRICS, "".join(f"{json.dumps(record)}\n" for record in history).encode())
+        with Outputs([self.path / RECIPE, self.path / METRICS], overwrite=True) as outputs:
+            outputs.write(self.path / RECIPE, self._recipe.toml().encode(errors="backslashreplace"))
+            outputs.write(self.path / METRICS, "".join(f"{json.dumps(record)}\n" for record in history).encode())
         with accessing(self.path):
             (self.path / SCORES).unlink(missing_ok=True)
             if self._recipe.run.tensorboard:
@@ -81,7 +82,7 @@ class RunFolder:
             self._board.flush()
 
     def finish(self, scores: Mapping[str, Any]) -> None:
-        ranks.from_first(lambda: write_atomically(self.path / SCORES, json.dumps(scores).encode()))
+        ranks.from_first(lambda: write_file(self.path / SCORES, json.dumps(scores).encode(), overwrite=True))
 
     def _choose(self, out: PathLike | None) -> Path:
         if out is None:

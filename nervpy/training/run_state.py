@@ -75,7 +75,7 @@ class RunState:
             "settings": self.settings,
             "guard": self.learner.guard.state(),
         }
-        self.model.save(path, tensors, {"training": training, "run": run})
+        self.model.save(path, tensors, {"training": training, "run": run}, overwrite=True)
 
     def restore(self, path: Path) -> None:
         tensors, metadata = tensor_file.read(path)
@@ -120,7 +120,7 @@ class RunState:
     def save_best(self, path: Path) -> None:
         if self.best and not ranks.rank():
             weights = {id: self.best.tensors[id] for id in self.model.params.params}
-            self.model.save(path, weights, {"training": {"epoch": self.progress.best_epoch}})
+            self.model.save(path, weights, {"training": {"epoch": self.progress.best_epoch}}, overwrite=True)
 
 
 def _under(tensors: Mapping[str, Matrix], prefix: str) -> dict[str, Matrix]:

@@ -121,7 +121,9 @@ class Trainer:
             model = load(self.folder.best, device=model.gconf.device.name, set=chosen)
             scores = {}
             ranks.from_first(
-                lambda: model.save(self.folder.best, metadata={"training": {"epoch": progress.best_epoch}})
+                lambda: model.save(
+                    self.folder.best, metadata={"training": {"epoch": progress.best_epoch}}, overwrite=True
+                )
             )
         scores |= {split: score(model, self.datasets[split], in_detail=True) for split in splits if split not in scores}
         counts = {

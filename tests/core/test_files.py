@@ -62,7 +62,7 @@ def test_a_chunk_file_saved_on_windows_reads_the_same():
 
 @given(st.floats(0, 1, exclude_max=True), st.booleans())
 def test_any_damage_to_a_safetensors_file_is_noticed(where, cut):
-    ParamRepo([Param("a", np.arange(300, dtype=np.float32).reshape(3, 100))]).save("a.safetensors")
+    ParamRepo([Param("a", np.arange(300, dtype=np.float32).reshape(3, 100))]).save("a.safetensors", overwrite=True)
     content = bytearray(Path("a.safetensors").read_bytes())
     content[int(where * len(content))] ^= 0x55
     Path("a.safetensors").write_bytes(content[: int(where * len(content))] if cut else content)

@@ -10,44 +10,21 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 from click.testing import CliRunner
 from helpers import ROOT, close
+from random_models import in_int8, random_model
 
 import nervpy
-from nervpy import GConf, NervpyError, ParamRepo
+from nervpy import NervpyError, ParamRepo
 from nervpy.cli import main
 from nervpy.core import Criterion, layer_types
 from nervpy.core.integer_layer import IntegerLayer
-from nervpy.data.sequences import Batch, Sequences
 from nervpy.formats import litert_graph, onnx_layers
-from nervpy.quant.conversion import convert
-from nervpy.recipe.recipe import Recipe
 
-rng = np.random.default_rng(0)
 TRAINABLE = [
     pytest.param(name, widths, options, id=f"{name}-{k}")
     for name, layer in layer_types().items()
     for k, (widths, options) in enumerate(layer.examples)
     if layer.__module__.startswith("nervpy.") and not issubclass(layer, Criterion | IntegerLayer)
 ]
-
-
-def random_model(chain, widths=(5,), classes=None):
-    kind = {"source": "label", "classes": classes} if classes else {"source": "array"}
-    names = [f"x{k}" for k in range(len(widths))]
-    graphs = dict.fromkeys(("train", "decode"), f"({', '.join(names)},) >> main")
-    recipe = Recipe.restore(
-        "random", {"inputs": dict.fromkeys(names, kind), "layers": {"main": chain}, "model": graphs}, Path("r")
-    )
-    inputs = recipe.make_inputs()
-    for each, width in zip(inputs.values(), widths):
-        each.restore({"columns": width, "classes": list(map(str, range(classes or 0))), "counts": []})
-    model = nervpy.Model(recipe, inputs, recipe.graphs(dict.fromkeys(names, ())), ParamRepo(), GConf())
-    for param in model.network("decode").dag.get_params():
-        param.trans += rng.uniform(-0.1, 0.1, param.trans.shape)
-    return model
-
-
-def in_int8(model):
-    return convert(model, Batch({"x0": Sequences.pad(list(rng.standard_normal((8, 40, 5))))}))
 
 
 @pytest.mark.parametrize(("name", "widths", "options"), TRAINABLE)

@@ -184,7 +184,7 @@ def test_pytorch_there_and_back(name):
     close(model.run(recorded["x"]), recorded[name])
     nervpy.export(model, "back.safetensors")
     close(imported("r.toml", "back.safetensors").run(recorded["x"]), recorded[name])
-    with pytest.raises(NervpyError, match="an earlier export"):
+    with pytest.raises(NervpyError, match="one of the input files"):
         nervpy.export(model, "m.safetensors")
 
 

@@ -52,8 +52,8 @@ def test_the_command_reports_both_sides_and_guards_its_input(trained):
     assert "accuracy 100.00%" in run(trained / "run", "-o", "a.safetensors").stdout
     assert json.loads(run(trained / "run", "-o", "a.safetensors", "--json").stdout)["int8"]["accuracy"] == 1
     assert "already" in run("a.safetensors", "-o", "b.safetensors").stderr
-    for name in ("best", "latest"):
-        assert "name of its own" in run(trained / "run", "-o", trained / f"run/{name}.safetensors").stderr
+    for name, reason in (("best", "one of the input files"), ("latest", "exists already")):
+        assert reason in run(trained / "run", "-o", trained / f"run/{name}.safetensors").stderr
     with pytest.raises(NervpyError, match="holds integers"):
         nervpy.ParamRepo.load("a.safetensors").save("a.nerv")
 
