@@ -2,6 +2,7 @@ import math
 
 from nervpy.core import Matrices, register_layer
 from nervpy.core.description import Description
+from nervpy.core.operations import Maximum
 from nervpy.core.pooling import PoolingLayer
 from nervpy.cumat import Value, where
 
@@ -16,6 +17,9 @@ class MaxPoolLayer(PoolingLayer):
         """The largest so far."""
         largest = d.state(x.width, -math.inf)
         return d.carry(largest, where(x < largest, largest, x))
+
+    def operation(self) -> Maximum:
+        return Maximum()
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

@@ -52,7 +52,7 @@ class QCellLayer(IntegerLayer):
         self.look_ahead, self.carries_state = inner.look_ahead, inner.carries_state
 
     def operation(self) -> IntegerProducts | None:
-        return IntegerProducts(self.inner.describe) if self.carries_state else None
+        return IntegerProducts(self.inner.describe) if self.carries_state and self.inner.is_described else None
 
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
         y = np.empty((self.inner.set_layout(layout)[0].rows, self.dim_out[0]), np.float32)

@@ -38,7 +38,7 @@ class QLSTMLayer(IntegerLayer):
 
     @classmethod
     def convert(cls, seen: Calibration) -> IntegerForm | None:
-        if not isinstance(layer := seen.layer, LSTMLayer) or not layer.has_usual_gates:
+        if not isinstance(layer := seen.layer, LSTMLayer) or not (layer.has_usual_gates and layer.is_described):
             return None
         probes = [layer.probe(direction, seen.x, seen.layout) for direction in layer.directions]
         outputs = np.concatenate([probe["h"] for probe in probes])  # the directions share a grid

@@ -46,6 +46,8 @@ class BatchNormLSTMLayer(LSTMLayer):
         products = p.product("w", x, width), p.recurrent("r", h, width)
         return sum((_normalized(p, name, z) for name, z in zip(PRODUCTS, products)), p.vector("b_r", width))
 
+    usual_gate_sums = gate_sums  # once folded
+
     def set_training(self, training: bool) -> None:
         super().set_training(training)
         self._choose_path()

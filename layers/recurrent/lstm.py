@@ -69,7 +69,9 @@ class LSTMLayer(RecurrentLayer):
 
     @property
     def has_usual_gates(self) -> bool:
-        return type(self).step is LSTMLayer.step and (self.activation, self.gate_activation) == (tanh, sigmoid)
+        kind = type(self)
+        has_own_arithmetic = kind.step is not LSTMLayer.step or kind.gate_sums is not kind.usual_gate_sums
+        return not has_own_arithmetic and (self.activation, self.gate_activation) == (tanh, sigmoid)
 
     def stock_kind(self) -> Literal["lstm"] | None:
         has_extras = self.layer_norm or self.projection_clip or self.cell_clip or "i" not in self.gates
@@ -77,6 +79,8 @@ class LSTMLayer(RecurrentLayer):
 
     def gate_sums(self, p: CellParams, x: Value, h: Value, width: int) -> Value:
         return p.product("w", x, width) + p.recurrent("r", h, width)
+
+    usual_gate_sums = gate_sums  # a subclass repeats this line only if its own come to the same outside training
 
     def step(self, p: CellParams, x: Value, h: Value, c: Value) -> tuple[Value, Value]:
         width = len(self.gates) * self.size

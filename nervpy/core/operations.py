@@ -30,6 +30,10 @@ class Join(NamedTuple):
     """The inputs side by side."""
 
 
+class Maximum(NamedTuple):
+    """The largest value of each column over the utterance."""
+
+
 class StockCell(NamedTuple):
     """A cell that other runtimes have an operator for. `params` are by short name, with gates in PyTorch's order."""
 
@@ -85,5 +89,14 @@ class IntegerMean(NamedTuple):
 
 
 Operation = (
-    Window | Lookup | Join | Recurrence | IntegerLSTM | IntegerAffine | IntegerTable | IntegerProducts | IntegerMean
+    Window
+    | Lookup
+    | Join
+    | Maximum
+    | Recurrence
+    | IntegerLSTM
+    | IntegerAffine
+    | IntegerTable
+    | IntegerProducts
+    | IntegerMean
 )

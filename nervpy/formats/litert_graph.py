@@ -14,6 +14,7 @@ from nervpy.errors import NervpyError
 
 TYPES = {"int8": schema.TensorType.INT8, "int16": schema.TensorType.INT16, "int32": schema.TensorType.INT32}
 OPS, OPTIONS = schema.BuiltinOperator, schema.BuiltinOptions
+POOLINGS = {"mean": OPS.MEAN, "max": OPS.REDUCE_MAX}
 ABSENT = -1
 
 
@@ -87,10 +88,10 @@ class Graph:
         options = _record(schema.FullyConnectedOptionsT, keepNumDims=True)
         return self._operator(OPS.FULLY_CONNECTED, 5, [x, ltp, bp], self.frames(name, bias.size, grids[1]), options)
 
-    def mean(self, name: str, x: int, width: int, grid: Grid) -> int:
+    def pool(self, name: str, x: int, pooling: str, width: int, grid: Grid) -> int:
         axis = self._constant(f"{name}/axis", np.zeros(1, np.int32))
         y = self._tensor(name, "int8", [1, 1, width], grid)
-        return self._operator(OPS.MEAN, 2, [x, axis], y, _record(schema.ReducerOptionsT, keepDims=True))
+        return self._operator(POOLINGS[pooling], 2, [x, axis], y, _record(schema.ReducerOptionsT, keepDims=True))
 
     def content(self, x: int, outputs: Sequence[int]) -> bytes:
         graph = _record(

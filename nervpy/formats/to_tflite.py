@@ -1,15 +1,15 @@
-"""LiteRT, for int8 models that are a chain of LSTM and affine layers, with at most one mean over time."""
+"""LiteRT, for int8 models that are a chain of LSTM and affine layers, with at most one mean or maximum over time."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from nervpy.core import Layer
-from nervpy.core.connections import Port
+from nervpy.core import Layer, Layout
 from nervpy.core.dag import Node
 from nervpy.core.integer_layer import IntegerLayer
-from nervpy.core.operations import IntegerAffine, IntegerLSTM, IntegerMean, Operation, Window
+from nervpy.core.operations import IntegerAffine, IntegerLSTM, IntegerMean, Maximum, Operation, Window
+from nervpy.cumat import Matrix
 from nervpy.cumat.integer.grid import Grid
 from nervpy.errors import NervpyError, located
 from nervpy.formats.exporting import Exported
@@ -20,41 +20,59 @@ from nervpy.runtime.model import Model
 HAS_NOTES = True
 CHECKED_FRAMES = (1, 7, 300)
 AFFINE_NOTES = "weights", "bias", "scale", "x", "y"
-# LiteRT's LSTM gives nervpy's integers. Its affine and mean kernels round in their own ways, by delegate and processor.
-STEPS_AFTER_ROUNDING = 3
+# LiteRT's affine and mean kernels round in their own ways, by delegate and processor. The others are exact.
+ONE_ROUNDING = 1
+
+
+class Stage(NamedTuple):
+    """A layer, and its output in the file."""
+
+    layer: Layer
+    tensor: int
+    grid: Grid
+    allowed_steps: int
 
 
 def export(model: Model) -> Exported:
     nodes, interface = _chain(model)
     graph = Graph()
     first = nodes[0].layer
-    grid: Grid = first.operation().x  # type: ignore[union-attr]
-    x = start = graph.frames("input", first.dim_in[0], grid)
-    outputs: list[tuple[int, Port, Grid, int]] = []
-    interface["input"] = grid._asdict()
-    slack = 0
-    for layer, (source,), _, _ in nodes:
+    input_grid: Grid = first.operation().x  # type: ignore[union-attr]
+    interface["input"] = input_grid._asdict()
+    start = graph.frames("input", first.dim_in[0], input_grid)
+    x, grid = start, input_grid
+    stages: list[Stage] = []
+    before_pooling: list[int] = []
+    for layer in (node.layer for node in nodes):
         with located(f"layer {layer.id}"):
             match operation := _operation(layer):
                 case IntegerLSTM():
-                    x = graph.lstm(layer.id, x, operation.tensors)
-                case IntegerAffine(weights, bias, scale, x_grid, y_grid):
-                    x = graph.affine(layer.id, x, weights, bias, scale, (x_grid, y_grid))
-                    slack = STEPS_AFTER_ROUNDING
+                    x, grid = graph.lstm(layer.id, x, operation.tensors), operation.y
+                case IntegerAffine(weights, bias, scale, x_grid, grid):
+                    x = graph.affine(layer.id, x, weights, bias, scale, (x_grid, grid))
                     interface.get("after_pooling", []).append({k: getattr(operation, k) for k in AFFINE_NOTES})
-                case IntegerMean():
-                    outputs.append((x, source, grid, slack))
-                    interface |= {"frames": grid._asdict(), "after_pooling": []}
-                    x = graph.mean(layer.id, x, layer.dim_out[0], grid)
-                    slack = STEPS_AFTER_ROUNDING
+                case IntegerMean() | Maximum():
+                    pooling = "max" if isinstance(operation, Maximum) else "mean"
+                    before_pooling.append(x)
+                    interface |= {"pooling": pooling, "frames": grid._asdict(), "after_pooling": []}
+                    x = graph.pool(layer.id, x, pooling, layer.dim_out[0], grid)
                 case _:
-                    raise NervpyError("has no LiteRT form; only affine, mean_pool and forward LSTMs of all steps have")
-        grid = operation.y
-    outputs.insert(0, (x, nodes[-1].outputs[0], grid, slack))
-    content = graph.content(start, [tensor for tensor, *_ in outputs])
+                    raise NervpyError(
+                        "has no LiteRT form; only affine, mean_pool, max_pool and forward LSTMs of all steps have"
+                    )
+        stages.append(Stage(layer, x, grid, ONE_ROUNDING if isinstance(operation, IntegerAffine | IntegerMean) else 0))
+    outputs = [x, *before_pooling]
+    content = graph.content(start, outputs)
     interface |= {"output": grid._asdict(), "state_bytes": graph.state_bytes}
-    error = _check(model, content, nodes[0].sources[0], Grid(**interface["input"]), outputs)
-    return Exported(content, error, interface)
+    showing_all = graph.content(start, [stage.tensor for stage in stages])
+    largest = 0
+    rng = np.random.default_rng(0)
+    for frames in CHECKED_FRAMES:
+        model.run(*random_frames(model, frames, rng))
+        integers = input_grid.integers(model.network("decode").dag.at(nodes[0].sources[0])[0])
+        found = _run(showing_all, integers) | _run(content, integers)
+        largest = max(largest, _check(stages, input_grid.values(integers), found))
+    return Exported(content, largest, interface)
 
 
 def _operation(layer: Layer) -> Operation | None:
@@ -87,25 +105,30 @@ def _chain(model: Model) -> tuple[list[Node], dict[str, Any]]:
     return nodes, interface
 
 
-def _check(model: Model, content: bytes, source: Port, grid: Grid, outputs: list[tuple[int, Port, Grid, int]]) -> float:
-    """The largest difference, in integer steps."""
-    dag = model.network("decode").dag
-    rng = np.random.default_rng(0)
+def _run(content: bytes, x: Matrix) -> dict[int, Matrix]:
+    """The file's outputs, by the numbers of their tensors."""
+    interpreter = Interpreter(model_content=content, num_threads=1)
+    interpreter.resize_tensor_input(index := interpreter.get_input_details()[0]["index"], x[:, None].shape)
+    interpreter.allocate_tensors()
+    interpreter.set_tensor(index, x[:, None])
+    interpreter.invoke()
+    return {each["index"]: interpreter.get_tensor(each["index"])[:, 0] for each in interpreter.get_output_details()}
+
+
+def _check(stages: list[Stage], x: Matrix, found: dict[int, Matrix]) -> int:
+    """The largest difference of any layer, in integer steps.
+
+    Each is given what LiteRT gave it. From end to end there is no sound limit, since the layers after a rounding
+    magnify it, and an LSTM carries it on.
+    """
     largest = 0
-    for frames in CHECKED_FRAMES:
-        model.run(*random_frames(model, frames, rng))
-        x = grid.integers(dag.at(source)[0])[:, None]
-        interpreter = Interpreter(model_content=content, num_threads=1)
-        interpreter.resize_tensor_input(index := interpreter.get_input_details()[0]["index"], x.shape)
-        interpreter.allocate_tensors()
-        interpreter.set_tensor(index, x)
-        interpreter.invoke()
-        for tensor, port, output_grid, allowed in outputs:
-            found = interpreter.get_tensor(tensor)[:, 0].astype(int)
-            steps = np.abs(found - output_grid.integers(dag.at(port)[0])).max()
-            if steps > allowed:
-                raise NervpyError(
-                    f"layer {port.layer}: LiteRT differs from nervpy by {steps} steps on {frames} frame(s)"
-                )
-            largest = max(largest, int(steps))
+    for layer, tensor, grid, allowed_steps in stages:
+        (layout,) = layer.set_layout(Layout.of([len(x)]))
+        wanted = np.empty((layout.rows, layer.dim_out[0]), np.float32)
+        layer.propagate([x], [wanted])
+        steps = int(np.abs(found[tensor].astype(int) - grid.integers(wanted)).max())
+        if steps > allowed_steps:
+            raise NervpyError(f"layer {layer.id}: LiteRT differs from nervpy by {steps} steps on {len(x)} frame(s)")
+        largest = max(largest, steps)
+        x = grid.values(found[tensor])
     return largest
