@@ -1,23 +1,36 @@
 """Finds the files that a list or a manifest names."""
 
+import fnmatch
 import os
 import re
 from pathlib import Path
 
 from nervpy.errors import NervpyError
+from nervpy.files import accessing
 
 PLACEHOLDER = re.compile(r"^(\$data_root|\$?\{data_root\})/*")  # SpeechBrain's
 
 
+def files_like(folder: Path, pattern: str) -> list[Path]:
+    """The folder's own entries that fit a lower-case glob in any letter case, sorted. Hidden ones are passed over."""
+    with accessing(folder):
+        names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208, since a path for each entry is slow
+    return [folder / name for name in sorted(names) if name[0] != "." and fnmatch.fnmatchcase(name.lower(), pattern)]
+
+
 class Resolver:
     """A relative path starts at `base` if that is given. Otherwise it starts at the list's folder, at one of the two
-    above it (where Kaldi's scripts run), or at the working directory, whichever first has the file.
+    above it (where Kaldi's scripts run), at the working directory, or at the folder `clips` beside the list (as in
+    Common Voice), whichever first has the file.
     """
 
     def __init__(self, listing: Path, base: Path | None) -> None:
         self._listing = listing
         folder = listing.absolute().parent
-        self._bases = [base] if base else list(dict.fromkeys([folder, folder.parent, folder.parent.parent, Path.cwd()]))
+        usual = [folder, folder.parent, folder.parent.parent, Path.cwd()]
+        if (folder / "clips").is_dir():
+            usual.append(folder / "clips")
+        self._bases = [base] if base else list(dict.fromkeys(usual))
         self._found: dict[str, Path] = {}
 
     def __call__(self, text: str) -> Path:

@@ -21,6 +21,10 @@ def folded(name: str) -> str:
     return re.sub(r"\W+", "_", name.casefold()).strip("_")
 
 
+def cell_text(value: Any) -> str:
+    return "" if value is None else str(value).strip()
+
+
 def read_rows(path: Path, landmarks: Collection[str] = ()) -> list[tuple[str, Row]]:
     """Each row's place, and its values by folded column name. A CSV header is the first line with a landmark."""
     text = read_listing(path)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Gt, Le
 
@@ -39,6 +39,7 @@ class DataSettings:
     ivectors: Path | None = None
     mlf: Path | None = None
     columns: ColumnSettings | None = None
+    version: Literal[1, 2] = 2  # of the rules for reading and splitting; a checkpoint keeps its own
     skip_bad: bool = False
     length_tolerance: Whole = 3  # frames by which features and an alignment may differ
     train: Split | None = None

@@ -1,8 +1,9 @@
 """Divides a corpus into training, validation and test sets."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -57,6 +58,20 @@ def divide(
     }
 
 
+def with_short_keys(utterances: Sequence[Utterance]) -> list[Utterance]:
+    """For keys that are paths. The shortest end that no other key has stays the same when the corpus moves."""
+    short_keys = {}
+    pending = [utterance.key for utterance in utterances]
+    depth = 0
+    while pending:
+        depth += 1
+        ends = {key: "/".join(key.split("/")[-depth:]) for key in pending}
+        uses = Counter(ends.values())
+        short_keys |= ends
+        pending = [key for key, end in ends.items() if uses[end] > 1]
+    return [replace(utterance, short_key=short_keys[utterance.key]) for utterance in utterances]
+
+
 def _is_share(rule: str | SplitTable) -> bool:
     return isinstance(rule, SplitTable) and rule.fraction is not None
 
@@ -76,8 +91,11 @@ def _select(utterances: Sequence[Utterance], rule: str | SplitTable, name: str) 
 
 
 def field_of(utterance: Utterance, name: str) -> str:
+    """The empty name stands for no field, in which all utterances agree."""
+    if not name:
+        return ""
     if name == "key":
-        return stem(utterance.key)
+        return stem(utterance.stable_key)
     if name not in utterance.fields:
         raise NervpyError(
             f"{utterance.key} has no {name}; add {{{name}}} to the pattern data.name, or a table or column for it"

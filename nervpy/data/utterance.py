@@ -40,6 +40,12 @@ class Utterance:
     arrays: Mapping[str, Matrix] = field(default_factory=dict)  # by the name of the input that they feed
     stored: Mapping[str, Stored] = field(default_factory=dict)  # by source, and "cmvn" for the speaker's statistics
     problem: str | None = None  # why it cannot be used, where listing the corpus already shows that
+    short_key: str = ""  # where the key is a path: as much of its end as tells it from the others
+
+    @property
+    def stable_key(self) -> str:
+        """The same wherever the corpus lies."""
+        return self.short_key or self.key
 
 
 def spread_over(utterances: Sequence[Utterance], count: int = 15) -> Sequence[Utterance]:

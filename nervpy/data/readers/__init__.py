@@ -12,8 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from nervpy.data import single_words
+from nervpy.data.join import JoinSettings
 from nervpy.data.settings import DataSettings
-from nervpy.data.splits import SplitTable, divide
+from nervpy.data.splits import SplitTable, divide, with_short_keys
 from nervpy.data.utterance import SPLITS, Utterance
 from nervpy.errors import NervpyError, unknown
 
@@ -29,6 +31,12 @@ class Request:
     streams: int  # the batch size
     all_as_test: bool = False
     arrays: Mapping[str, Any] | None = None  # passed in from Python
+    is_another: bool = False  # than the corpus that the settings were written for
+
+    @property
+    def version(self) -> int:
+        """Of the rules for reading. Older ones serve only to give a model the very sets that it had."""
+        return DataSettings.version if self.is_another else self.settings.version
 
     @property
     def path(self) -> Path:
@@ -39,12 +47,16 @@ class Request:
     def wants(self, *sources: str) -> bool:
         return not set(sources).isdisjoint(self.sources.values())
 
-    def divide(self, utterances: Sequence[Utterance]) -> Splits:
+    def divide(self, utterances: Sequence[Utterance], keys_are_paths: bool = False) -> Splits:
+        if keys_are_paths and self.version > 1:
+            utterances = with_short_keys(utterances)
         if self.all_as_test:
             return {"test": list(utterances)}
         return divide(utterances, self.settings.train, self.settings.valid, self.settings.test)
 
     def offer(self, sources: Collection[str]) -> None:
+        if "audio" in sources and self.settings.mix:
+            sources = dict.fromkeys([*sources, "clean"])  # the audio before the noise is mixed in
         for name, source in self.sources.items():
             if source not in sources:
                 offered = ", ".join(sources)
@@ -69,18 +81,52 @@ def detect(path: Path, loose_files: bool = True) -> str | None:
 def read(request: Request) -> Splits:
     settings = request.settings
     module = reader(settings.format if request.arrays is None else "arrays")
-    if module.__name__ != f"{__name__}.folder" and (settings.join or settings.keywords or settings.clean):
-        raise NervpyError('data.join, data.keywords and data.clean need format = "folder"')
+    if settings.clean and module is not reader("folder"):
+        raise NervpyError('data.clean needs format = "folder"')
+    if settings.keywords and (settings.join or settings.clean):
+        raise NervpyError("data.keywords cannot be used with data.join or data.clean")
+    if settings.clean and settings.join:
+        raise NervpyError("data.join cannot be used with data.clean; mix noise in with [data.mix] instead")
     apart = {k: rule for k in SPLITS if isinstance(rule := getattr(settings, k), SplitTable) and rule.path}
     if request.all_as_test or request.arrays is not None:
         apart = {}
     if "train" in apart:
         raise NervpyError("data.train takes no path; the training corpus is data.path")
-    splits: Splits = module.read(replace(request, settings=replace(settings, **dict.fromkeys(apart, False))))  # type: ignore[arg-type]
+    splits = _arranged(module, replace(request, settings=replace(settings, **dict.fromkeys(apart, False))))  # type: ignore[arg-type]
     for name, rule in apart.items():
         places = {key: getattr(rule, key) for key in ("path", *COMPANIONS)}
-        splits[name] = module.read(replace(request, settings=replace(settings, **places), all_as_test=True))["test"]
+        splits[name] = _arranged(module, replace(request, settings=replace(settings, **places), all_as_test=True))[
+            "test"
+        ]
     return {name: splits[name] for name in SPLITS if name in splits}
+
+
+def _arranged(module: ModuleType, request: Request) -> Splits:
+    """What the reader lists, made into strings or clips for spotting if the recipe asks for that."""
+    settings = request.settings
+    if (settings.join or settings.keywords) and not request.wants("audio"):
+        raise NervpyError("data.join and data.keywords work on audio, and the model takes none")
+    if settings.join:
+        return _strings(module, request, settings.join)
+    splits: Splits = module.read(request)
+    if settings.keywords:
+        return {name: single_words.as_clips(words, settings.keywords, name) for name, words in splits.items()}
+    return splits
+
+
+def _strings(module: ModuleType, request: Request, joining: JoinSettings) -> Splits:
+    """Another corpus is scored as it was recorded, unless it too is a folder of labelled words."""
+    is_folder = request.settings.format == "folder"
+    has_text = "transcript" in module.offers(request.path) and not (is_folder and request.version == 1)
+    if not has_text:
+        sources = {name: "label" if source == "transcript" else source for name, source in request.sources.items()}
+        request = replace(request, sources=sources)
+    splits: Splits = module.read(request)
+    if request.is_another:
+        can_be_grouped = all(not joining.by or joining.by in word.fields for word in splits["test"])
+        if has_text or not (is_folder and can_be_grouped):
+            return {"test": list(map(single_words.with_text, splits["test"]))}
+    return {name: single_words.as_strings(words, joining, name) for name, words in splits.items()}
 
 
 def _formats() -> list[str]:

@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from nervpy.data.clips import find_files, holds_files
-from nervpy.data.join import join
-from nervpy.data.keywords import for_spotting
 from nervpy.data.readers import Request, Splits
 from nervpy.data.recordings import AudioFile
 from nervpy.data.splits import stem
@@ -16,12 +14,26 @@ from nervpy.files import read_text
 
 SPLIT_FOLDERS = {"train", "training", "valid", "validation", "val", "dev", "test", "testing", "eval"}
 FIELD = re.compile(r"\{(\w*)(:d)?\}")
+# A line that begins with a start and an end: Audacity's, the same with spaces, or TIMIT's in samples.
+TIMED_LINE = re.compile(r'"?[\d.,]+"?\t"?[\d.,]+"?(\t|$)|[\d.,]+ +\d+[.,]\d{3,}\b|\d+[.,]\d+ +\d+[.,]\d+\b|0 \d{4,} \D')
 
 
 def offers(path: Path) -> set[str]:
     if not holds_files(path):
         return set()
-    return {"audio", "transcript" if (path / find_files(path)[0]).with_suffix(".txt").is_file() else "label"}
+    return {"audio", "label", "transcript"} if text_files(path, find_files(path)) else {"audio", "label"}
+
+
+def text_files(root: Path, keys: list[str]) -> dict[str, Path]:
+    """The .txt file beside each audio file that has one."""
+    names = find_files(root, (".txt",)) if holds_files(root, (".txt",)) else []
+    by_stem = {name.rpartition(".")[0]: name for name in names}
+    return {key: root / name for key in keys if (name := by_stem.get(key.rpartition(".")[0]))}
+
+
+def has_times(text: str) -> bool:
+    """Whether it holds timed labels, and so is no transcript."""
+    return bool(TIMED_LINE.match(text.lstrip().partition("\n")[0]))
 
 
 def read(request: Request) -> Splits:
@@ -30,34 +42,47 @@ def read(request: Request) -> Splits:
     root = request.path
     wanted = set(request.sources.values())
     keys = find_files(root)
-    fields = _fields(root, keys, settings.name)
+    fields = _fields(root, keys, _pattern(request, keys))
     problems: dict[str, str] = {}
-    if "transcript" in wanted and not settings.join:
+    if "transcript" in wanted:
+        beside = text_files(root, keys)
         for key, found in zip(keys, fields):
+            file = beside.get(key) or (root / key).with_suffix(".txt")
             try:
-                found["text"] = found.get("text") or read_text((root / key).with_suffix(".txt"))
+                found["text"] = found.get("text") or read_text(file)
+                if request.version > 1 and has_times(str(found["text"])):
+                    problems[key] = f"{file} holds timed labels, not a transcript"
             except NervpyError as error:
                 problems[key] = str(error)
     if "clean" in wanted and not (settings.clean or settings.mix):
         raise NervpyError("an input with the source clean needs a folder data.clean, or noise from [data.mix]")
-    if settings.keywords and (settings.join or settings.clean):
-        raise NervpyError("data.keywords cannot be used with data.join or data.clean")
-    if settings.clean and settings.join:
-        raise NervpyError("data.join cannot be used with data.clean; mix noise in with [data.mix] instead")
     if "label" in wanted and {str(found.get("label")).lower() for found in fields} <= SPLIT_FOLDERS:
         advice = 'set data.name = "{set}/{label}/{}", and split by rules on set'
         raise NervpyError(f"{root}: its top folders are splits, not classes; {advice}")
     twins = _twins(keys, settings.clean) if settings.clean else [None] * len(keys)
-    splits = request.divide(
+    return request.divide(
         [Utterance(k, f, AudioFile(root / k), twin, problem=problems.get(k)) for k, f, twin in zip(keys, fields, twins)]
     )
-    if settings.join:
-        splits = {
-            name: join(words, settings.join, name, getattr(settings.join, name)) for name, words in splits.items()
-        }
-    if settings.keywords:
-        splits = {name: for_spotting(words, settings.keywords, name) for name, words in splits.items()}
-    return splits
+
+
+def _pattern(request: Request, keys: list[str]) -> str:
+    """The recipe's pattern binds a corpus that is only scored no further than its labels need it."""
+    pattern = request.settings.name
+    if not (pattern and request.all_as_test):
+        return pattern
+    fits = list(map(bool, _matches(keys, pattern)))
+    if all(fits):
+        return pattern
+    if not re.search(r"\{(label|text)\b", pattern):
+        return ""
+    has_own_labels = all("/" in key for key in keys) or text_files(request.path, keys)
+    return "" if request.is_another and has_own_labels and not any(fits) else pattern
+
+
+def _matches(keys: list[str], pattern: str) -> list[re.Match[str] | None]:
+    expression, _ = _compile(pattern)
+    depth = pattern.count("/") + 1
+    return [expression.fullmatch("/".join(stem(key).split("/")[-depth:])) for key in keys]
 
 
 def _fields(root: Path, keys: list[str], pattern: str) -> list[dict[str, Any]]:
@@ -65,9 +90,8 @@ def _fields(root: Path, keys: list[str], pattern: str) -> list[dict[str, Any]]:
     fields: list[dict[str, Any]] = [{"label": stem(key).partition("/")[0]} if "/" in key else {} for key in keys]
     if not pattern:
         return fields
-    expression, numbers = _compile(pattern)
-    depth = pattern.count("/") + 1
-    matches = [expression.fullmatch("/".join(stem(key).split("/")[-depth:])) for key in keys]
+    _, numbers = _compile(pattern)
+    matches = _matches(keys, pattern)
     if strays := [key for key, match in zip(keys, matches) if not match]:
         raise NervpyError(f"{root}: the pattern data.name, {pattern!r}, does not fit {abridge(strays)}")
     for found, match in zip(fields, filter(None, matches)):

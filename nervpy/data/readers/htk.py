@@ -9,7 +9,7 @@ import numpy as np
 
 from nervpy.cumat import Matrix
 from nervpy.data.clips import find_files
-from nervpy.data.paths import Resolver
+from nervpy.data.paths import Resolver, files_like
 from nervpy.data.readers import Request, Splits, kaldi
 from nervpy.data.speech_files import htk, mlf
 from nervpy.data.speech_files.tables import by_key, matching, report_join
@@ -24,7 +24,7 @@ def offers(path: Path) -> set[str]:
     if not path.is_dir() and path.suffix.lower() != ".scp":
         return set()
     has_labels = bool(_label_files(path))
-    if (path.is_dir() and not (has_labels and len(list(path.glob("*.scp"))) <= 1)) or kaldi.offers(path):
+    if (path.is_dir() and not (has_labels and len(files_like(path, "*.scp")) <= 1)) or kaldi.offers(path):
         return set()
     return {"features", *(("label", "transcript", "alignment") * has_labels)}
 
@@ -37,7 +37,8 @@ def read(request: Request) -> Splits:
         files = matching(given) if (given := request.settings.mlf) else _label_files(request.path)
         if not files:
             raise NervpyError(f"{request.path}: has no .mlf file beside it; set data.mlf")
-    labels = _joined(list(entries), files, request.path) if files else {}
+    as_written = request.settings.version == 1  # as such a model's classes are, whichever corpus it scores
+    labels = _joined(list(entries), files, request.path, as_written) if files else {}
 
     def utterance(key: str, entry: htk.Entry | str) -> Utterance:
         found = labels.get(key)
@@ -49,7 +50,7 @@ def read(request: Request) -> Splits:
         stored: dict[str, Stored] = {"alignment": _Alignment(found, entry)} if found else {}
         return Utterance(key, fields, stored={"features": entry, **stored})
 
-    return request.divide([utterance(*each) for each in entries.items()])
+    return request.divide([utterance(*each) for each in entries.items()], keys_are_paths=True)
 
 
 class _Alignment(NamedTuple):
@@ -61,8 +62,8 @@ class _Alignment(NamedTuple):
 
 
 def _label_files(path: Path) -> list[Path]:
-    own = path.with_suffix(".mlf") if path.is_file() else None
-    return [own] if own and own.is_file() else sorted((path if path.is_dir() else path.parent).glob("*.mlf"))
+    files = files_like(path if path.is_dir() else path.parent, "*.mlf")
+    return [file for file in files if path.is_file() and file.stem == path.stem] or files
 
 
 def _key(name: str) -> str:
@@ -72,7 +73,7 @@ def _key(name: str) -> str:
 
 def _entries(path: Path, base: Path | None) -> dict[str, htk.Entry | str]:
     """Each utterance's features, or why it has none."""
-    lists = sorted(path.glob("*.scp")) if path.is_dir() else [path]
+    lists = files_like(path, "*.scp") if path.is_dir() else [path]
     if len(lists) > 1:
         raise NervpyError(f"{path}: holds {abridge(file.name for file in lists)}; name one of them")
     if not lists:
@@ -92,11 +93,11 @@ def _entries(path: Path, base: Path | None) -> dict[str, htk.Entry | str]:
     return entries
 
 
-def _joined(keys: list[str], files: list[Path], listing: Path) -> dict[str, mlf.Labels]:
+def _joined(keys: list[str], files: list[Path], listing: Path, as_written: bool) -> dict[str, mlf.Labels]:
     """A name in an MLF may leave out leading folders. Failing that, a base name serves if it is unique and does not
     lie in a folder of other utterances.
     """
-    labels = by_key((_key(name), each, each.place) for file in files for name, each in mlf.read(file))
+    labels = by_key((_key(name), each, each.place) for file in files for name, each in mlf.read(file, as_written))
     counts = Counter(name.rpartition("/")[2] for name in labels)
     by_base = {base: name for name in labels if counts[base := name.rpartition("/")[2]] == 1}
     folders = {PurePosixPath(key).parent.name for key in keys} - {""}

@@ -8,7 +8,7 @@ from typing import Any
 
 from nervpy import terminal
 from nervpy.data.audio import Span
-from nervpy.data.paths import Resolver
+from nervpy.data.paths import Resolver, files_like
 from nervpy.data.readers import Request, Splits
 from nervpy.data.recordings import AudioFile, PipedAudio
 from nervpy.data.speech_files import ark
@@ -27,7 +27,7 @@ def offers(path: Path) -> set[str]:
     if not sources:
         return sources
     if path.is_file():
-        sources = {"audio" if path.name == LISTS["audio"] else "features"}
+        sources = {"audio" if path.name.lower() == LISTS["audio"] else "features"}
     folder = _folder(path)
     extras = {source for source in USUAL_FILES if _usual(folder, source)}
     return sources | extras | ({"transcript", "label"} if (folder / "text").is_file() else set())
@@ -85,10 +85,10 @@ def _folder(path: Path) -> Path:
 def _listing(path: Path, source: str) -> Path:
     if not path.is_dir():
         return path
-    usual = path / LISTS[source]
-    if source == "features" and not usual.exists() and (archive := path / "feats.ark").exists():
-        return archive
-    return usual
+    found = files_like(path, LISTS[source])
+    if source == "features" and not found:
+        found = files_like(path, "feats.ark")
+    return found[-1] if found else path / LISTS[source]
 
 
 def _is_kaldi(file: Path) -> bool:
@@ -96,12 +96,12 @@ def _is_kaldi(file: Path) -> bool:
     if not file.is_file() or file.suffix.lower() != ".scp":
         return file.is_file() and ".ark" in map(str.lower, file.suffixes)
     line = first_line(file)
-    is_named = file.name in LISTS.values() and len(line.split()) > 1 and not any(file.parent.glob("*.mlf"))
+    is_named = file.name.lower() in LISTS.values() and len(line.split()) > 1 and not files_like(file.parent, "*.mlf")
     return is_named or bool(re.fullmatch(r"\S+\s.*(:\d+(\[.*\])?|\|)", line))
 
 
 def _usual(folder: Path, source: str) -> list[Path]:
-    return next((found for pattern in USUAL_FILES[source] if (found := sorted(folder.glob(pattern)))), [])
+    return next((found for pattern in USUAL_FILES[source] if (found := files_like(folder, pattern))), [])
 
 
 def _field_files(folder: Path) -> dict[str, str]:

@@ -1,10 +1,12 @@
 """Lhotse's manifests: supervisions with the recordings beside them, or cuts that hold both."""
 
+import glob
+import re
 from pathlib import Path
 from typing import Any
 
 from nervpy.data.audio import Span
-from nervpy.data.paths import Resolver
+from nervpy.data.paths import Resolver, files_like
 from nervpy.data.readers import Request, Splits
 from nervpy.data.recordings import AudioFile, PipedAudio
 from nervpy.data.rows import Row, read_rows
@@ -27,14 +29,15 @@ def read(request: Request) -> Splits:
     rows = read_rows(path)
     resolve = Resolver(path, base)
     recordings = {}
-    if "supervisions" in path.name:
-        other = path.with_name(path.name.replace("supervisions", "recordings"))
+    if "supervisions" in path.name.lower():
+        name = path.name.lower().replace("supervisions", "recordings")
+        other = next(iter(files_like(path.parent, glob.escape(name))), path.with_name(name))
         recordings = by_key((str(row.get("id")), row, place) for place, row in read_rows(other))
         report_join({str(row.get("recording_id")): None for _, row in rows}, path, recordings, other)
 
-    def utterance(part: Row, recording: Row | None, offset: float) -> Utterance:
+    def utterance(part: Row, recording: Row | None, cut: Row) -> Utterance:
         key = str(part["id"])
-        start = offset + part["start"]
+        start = cut.get("start", 0) + part["start"]
         fields: Row = {
             name: str(part.get(name) or "") for name in ("text", "speaker") if name == "text" or name in part
         }
@@ -46,18 +49,23 @@ def read(request: Request) -> Splits:
             if "text" not in part and request.wants("transcript"):
                 raise NervpyError(f"has no text in {path}")
             span = Span(start, start + part["duration"])
-            return Utterance(key, fields, _audio(recording, span, part.get("channel", 0), resolve, base))
+            channel = part.get("channel", 0)
+            if request.version > 1:
+                channel = _channel(part, cut, recording, request.settings.channel)
+            return Utterance(key, fields, _audio(recording, span, channel, resolve, base))
         except NervpyError as error:
             return Utterance(key, fields, problem=str(error))
 
     entries = []
+    seen: dict[str, Row] = {}
     for place, row in rows:
         try:
             with located(place):
                 if recordings:
-                    made = [utterance(row, recordings.get(str(row["recording_id"])), 0)]
+                    made = [utterance(row, recordings.get(str(row["recording_id"])), {})]
                 elif row["type"] == "MonoCut":
-                    made = [utterance(part, row["recording"], row["start"]) for part in row["supervisions"]]
+                    parts = [part for part in row["supervisions"] if not _is_repeated(part, row, seen)]
+                    made = [utterance(part, row["recording"], row) for part in parts]
                 else:
                     raise NervpyError(f"a {row['type']} cannot be read, only a MonoCut")
         except (KeyError, TypeError, ValueError, AttributeError) as error:
@@ -67,9 +75,30 @@ def read(request: Request) -> Splits:
 
 
 def _manifests(path: Path) -> list[Path]:
-    files = sorted(path.glob("*.json*")) if path.is_dir() else [path] * (".json" in path.name)
-    supervisions = [k for k in files if "supervisions" in k.name]
-    return supervisions or [k for k in files if "cuts" in k.stem.replace(".", "_").replace("-", "_").split("_")]
+    files = files_like(path, "*.json*") if path.is_dir() else [path] * (".json" in path.name.lower())
+    supervisions = [k for k in files if "supervisions" in k.name.lower()]
+    return supervisions or [k for k in files if "cuts" in re.split("[._-]", k.stem.lower())]
+
+
+def _is_repeated(part: Row, cut: Row, seen: dict[str, Row]) -> bool:
+    """Every cut that a supervision reaches into lists it, each with a start of its own."""
+    now = {"start": cut["start"] + part["start"], "content": (cut["recording"].get("id"), part.get("text"))}
+    first = seen.setdefault(str(part["id"]), now)
+    return first is not now and first["content"] == now["content"] and abs(first["start"] - now["start"]) < 0.001
+
+
+def _channel(part: Row, cut: Row, recording: Row, asked: int | None) -> Any:
+    """The supervision's. Of several, it is the cut's, or else the recipe's, which may have a file of its own."""
+    channel = part.get("channel", cut.get("channel", 0))
+    if not isinstance(channel, list) or len(channel) == 1:
+        return channel
+    if cut.get("channel") in channel:
+        return cut["channel"]
+    if asked is None or len(recording["sources"]) == 1:
+        return channel
+    if asked not in channel:
+        raise NervpyError(f"has no channel {asked}, only {abridge(channel)}")
+    return asked
 
 
 def _audio(recording: Row, span: Span, channel: Any, resolve: Resolver, base: Path | None) -> AudioFile:

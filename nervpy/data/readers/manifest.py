@@ -1,18 +1,14 @@
 """A manifest with a row for each utterance: JSON Lines as NeMo's, CSV or JSON as SpeechBrain's, or your own."""
 
-import math
 import re
-from collections.abc import Mapping
+from collections import Counter
 from pathlib import Path
-from typing import Any
 
-from nervpy.data.audio import Span
 from nervpy.data.paths import Resolver
 from nervpy.data.readers import Request, Splits, lhotse
-from nervpy.data.recordings import AudioFile
-from nervpy.data.rows import Row, folded, read_rows
+from nervpy.data.row_times import RowTimes
+from nervpy.data.rows import Row, cell_text, folded, read_rows
 from nervpy.data.settings import ColumnSettings
-from nervpy.data.speech_files.tables import by_key
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, located, unknown
 from nervpy.files import first_line
@@ -73,23 +69,35 @@ def read(request: Request) -> Splits:
         raise NervpyError(f"{path}: its column {name} seems to cut the audio, in units that are not read; {advice}")
     numeric = {name for name in names if all(re.fullmatch(r"-?\d{1,18}", str(row.get(name))) for _, row in rows)}
     resolve = Resolver(path, settings.base)
-
-    def utterance(place: str, row: Row) -> tuple[str, Utterance, str]:
-        given = {role: _text(row.get(column)) for role, column in roles.items()}
+    firsts: dict[str, dict[str, str]] = {}
+    utterances = []
+    repeats = Counter[str]()
+    for place, row in rows:
+        given = {role: cell_text(row.get(column)) for role, column in roles.items()}
         with located(place):
-            span = _span(given)
-        fields: dict[str, Any] = {name: int(row[name]) if name in numeric else _text(row.get(name)) for name in names}
+            times = RowTimes(row, roles, request.version)
+        key = given.get("key") or given["audio"].replace("\\", "/") + times.start_mark or place
+        if key in firsts and not given.get("key") and times.differ_from(firsts[key]):
+            key += times.end_mark
+        if (first := firsts.setdefault(key, given)) is not given:
+            if first != given:
+                raise NervpyError(f"{place}: the key {key} comes twice, with different values")
+            repeats[key] += 1
+            continue
+        fields: Row = {name: int(row[name]) if name in numeric else cell_text(row.get(name)) for name in names}
         fields |= {role: given[role] for role in ("label", "text", "speaker") if role in given}
-        key = given.get("key") or given["audio"].replace("\\", "/") + (f"@{span.start:.10g}" if span else "") or place
         try:
             for role in needed:
                 if row.get(roles[role]) is None or not (given[role] or role == "text"):
                     raise NervpyError(f"{place} has no {roles[role]}")
-            return key, Utterance(key, fields, AudioFile(resolve(given["audio"]), span)), place
+            times.refuse_blanks(place)
+            utterances.append(Utterance(key, fields, times.part_of(resolve(given["audio"]))))
         except NervpyError as error:
-            return key, Utterance(key, fields, problem=str(error)), place
-
-    return request.divide(list(by_key(utterance(*each) for each in rows).values()))
+            utterances.append(Utterance(key, fields, problem=str(error)))
+    splits = request.divide(utterances, keys_are_paths=True)
+    if "train" in splits:  # rows are repeated to weigh more in training; a score counts each once
+        splits["train"] += [utterance for utterance in splits["train"] for _ in range(repeats[utterance.key])]
+    return splits
 
 
 def _table(
@@ -103,36 +111,6 @@ def _table(
     for role, name in chosen.items():
         if name not in names and not is_another:
             raise NervpyError(f"{path}: data.columns.{role}: {unknown('column', name, names)}")
-    free = {name for name in names - set(chosen.values()) if any(_text(row.get(name)) for _, row in rows)}
+    free = {name for name in names - set(chosen.values()) if any(cell_text(row.get(name)) for _, row in rows)}
     usual = {role: name for role, text in USUAL.items() for name in reversed(text.split()) if name in free}
     return rows, usual | {role: name for role, name in chosen.items() if name in names}
-
-
-def _text(value: Any) -> str:
-    return "" if value is None else str(value).strip()
-
-
-def _span(given: Mapping[str, str]) -> Span | None:
-    """With a `stop`, it is in samples. A duration alone is a rounded length, and cuts nothing."""
-    if given.get("stop"):
-        return Span(_number(given, "start"), _number(given, "stop"), in_samples=True)
-    start = _number(given, "start")
-    if given.get("end"):
-        return Span(start, None if _number(given, "end") == -1 else _number(given, "end"))
-    if given.get("start"):
-        return Span(start, start + _number(given, "duration") if given.get("duration") else None)
-    return None
-
-
-def _number(given: Mapping[str, str], role: str) -> float:
-    text = given.get(role) or "0"
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise NervpyError(
-            f"its {role}, {text}, could have a decimal comma or a thousands separator; write it with a point"
-        )
-    try:
-        if math.isfinite(number := float(text.replace(",", "."))):
-            return number
-    except ValueError:
-        pass
-    raise NervpyError(f"its {role} must be a number, not {text!r}")

@@ -3,17 +3,23 @@
 import re
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from nervpy.cumat import Matrix
-from nervpy.errors import NervpyError
+from nervpy.errors import NervpyError, located
 from nervpy.files import numbered_lines
 
 MAX_FRAMES = 1 << 26
 TIME = re.compile(r"[0-9]{1,18}")
+QUOTED = "|".join(rf"{mark}(?:\\.|[^{mark}\\])+{mark}" for mark in "\"'")
+WORD = re.compile(rf"(?:{QUOTED})(?!\S)|(?:\\.|\S)+")
+HAS_MARKS = re.compile(r"""["'\\]""")
+ESCAPE = re.compile(rb"\\(?:([0-3][0-7]{2})|(.))")
+ESCAPED_LETTERS = re.compile(r"(?:\\3[0-7]{2}(?:\\2[0-7]{2})+)+")  # UTF-8 in octal, unlike a Windows path
 
 
 class Labels(NamedTuple):
@@ -36,8 +42,8 @@ class Labels(NamedTuple):
         return np.asarray(ends - starts)
 
 
-def read(path: Path) -> Iterator[tuple[str, Labels]]:
-    """Each utterance's name, without its quotes, and its labels."""
+def read(path: Path, as_written: bool = False) -> Iterator[tuple[str, Labels]]:
+    """Each utterance's name, without its quotes, and its labels. HTK's quotes and escapes in them are undone."""
     lines = iter(numbered_lines(path))
     if next(lines, (0, ""))[1] != "#!MLF!#":
         raise NervpyError(f"{path}, line 1: an MLF begins with #!MLF!#")
@@ -56,13 +62,26 @@ def read(path: Path) -> Iterator[tuple[str, Labels]]:
                 raise NervpyError(f"{path}, line {inner}: alternatives with /// are not read; keep the best one")
             if re.fullmatch(r'".*\.(lab|rec)"', text):
                 raise NervpyError(f"{path}, line {inner}: the labels of {name[1]} do not end with a line '.'")
-            rows.append(text.split())
+            rows.append(text.split() if as_written or not HAS_MARKS.search(text) else WORD.findall(text))
         else:
             raise NervpyError(f"{place}: is cut off: the labels of {name[1]} do not end with a line '.'")
-        yield name[1], _labels(place, rows)
+        with located(place):
+            key = name[1] if as_written else ESCAPED_LETTERS.sub(lambda letters: _plain(letters[0]), name[1])
+        yield key, _labels(place, rows, as_written)
 
 
-def _labels(place: str, rows: list[list[str]]) -> Labels:
+@lru_cache(1 << 16)
+def _plain(word: str) -> str:
+    """HTK quotes a word that begins with a quote, and writes each byte beyond ASCII in octal."""
+    inner = word[1:-1] if re.fullmatch(QUOTED, word) else word
+    content = ESCAPE.sub(lambda escape: escape[2] or bytes([int(escape[1], 8)]), inner.encode())
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        raise NervpyError(f"the escapes in {word} are not UTF-8; write the labels again as UTF-8") from None
+
+
+def _labels(place: str, rows: list[list[str]], as_written: bool) -> Labels:
     timed = [len(row) > 2 and bool(TIME.fullmatch(row[0]) and TIME.fullmatch(row[1])) for row in rows]
     if any(timed) != all(timed) and rows:
         raise NervpyError(
@@ -70,6 +89,9 @@ def _labels(place: str, rows: list[list[str]]) -> Labels:
         )
     times = np.array([row[:2] for row in rows], np.int64) if any(timed) else None
     levels = [_without_scores(row[2 * any(timed) :]) for row in rows]
+    if not as_written:
+        with located(place):
+            levels = [list(map(_plain, level)) for level in levels]
     depth = max(map(len, levels), default=0)
     words = [level[-1] for level in levels if len(level) == depth and level[-1] not in ("<s>", "</s>")]
     return Labels(place, [level[0] for level in levels], words, times)
