@@ -11,7 +11,8 @@ Result = Mapping[str, Any]
 
 
 def scores(result: Result) -> str:
-    lines = [f"{summary(result)}  ({result['utterances']:,} utterances)", *_confusions(result)]
+    lines = [f"{summary(result)}  ({result['utterances']:,} utterances)", *_training_overlap(result)]
+    lines += _confusions(result)
     if points := result.get("curve"):
         rows = [(f"{k['threshold']:.2f}", str(k["misses"]), f"{k['false_alarms_per_hour']:.1f}") for k in points]
         lines += ["", _table(("threshold", f"misses of {result['keywords']}", "false alarms an hour"), rows, 0)]
@@ -142,6 +143,17 @@ def prediction(result: Result) -> str:
     else:
         found = result.get("text", result.get("output"))
     return f"{result['file']}\t{found}"
+
+
+def _training_overlap(result: Result) -> list[str]:
+    if "trained_on" not in result:
+        return []
+    if result["trained_on"] is None:
+        return ["  This checkpoint does not say what it was trained on, so these utterances may be among that."]
+    lines = [f"  The model was trained on {result['trained_on']:,} of these, so new recordings will score worse."]
+    if unseen := result.get("unseen"):
+        lines.append(f"  The other {unseen['utterances']:,}: {summary(unseen)}")
+    return lines
 
 
 def _confusions(result: Result) -> list[str]:

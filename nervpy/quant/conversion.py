@@ -64,7 +64,7 @@ def convert(model: Model, batch: Batch) -> Model:
         if graphs[name].layers[k.id] not in specs.values()
     ]
     params = ParamRepo.merge([params, *(layer.get_params() for layer in floats)])
-    return Model(model.recipe, model.inputs, graphs, params, GConf(), model.target)
+    return Model(model.recipe, model.inputs, graphs, params, GConf(), model.target, model.trained_on)
 
 
 def _folds(dag: DAGLayer) -> dict[str, Node]:

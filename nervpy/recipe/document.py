@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nervpy.data.paths import files_like
 from nervpy.errors import NervpyError, located, unknown
 from nervpy.files import PathLike, accessing, read_text
 from nervpy.recipe.schema import dotted_keys
@@ -45,8 +46,9 @@ def find_recipe(name: PathLike, folder: Path | None = None, packages: tuple[str,
         return path
     if os.fspath(name) in bundled:
         return bundled[os.fspath(name)]
-    if Path(f"{path}.toml").is_file():
-        return Path(f"{path}.toml")
+    for file in files_like(path.parent, "*.toml"):
+        if file.stem == path.name and file.is_file():
+            return file
     if path.suffix or len(Path(name).parts) > 1:
         raise NervpyError(f"{path}: no such recipe")
     raise unknown("recipe", os.fspath(name), bundled)
@@ -161,6 +163,12 @@ class Document:
             yield key, value
         for name in value if isinstance(value, dict) else ():
             yield from self.texts((*key, name))
+
+
+def put(table: dict[str, Any], key: Key, value: Any) -> None:
+    for part in key[:-1]:
+        table = table.setdefault(part, {})
+    table[key[-1]] = value
 
 
 def _starts_afresh(key: Key, old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """A recipe, checked as far as it can be without its data."""
 
+import copy
 import dataclasses
 import json
 import re
@@ -16,7 +17,7 @@ from nervpy.data.settings import DataSettings
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
 from nervpy.recipe.definitions import read_definitions
-from nervpy.recipe.document import Document, Key, Origin, find_recipe, strings
+from nervpy.recipe.document import Document, Key, Origin, find_recipe, put, strings
 from nervpy.recipe.schema import ModelSettings, RunSettings
 from nervpy.recipe.variables import Variables, escaped
 from nervpy.recipe.wiring import Wiring
@@ -44,7 +45,7 @@ class Recipe:
     def load(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> "Recipe":
         path = find_recipe(recipe)
         # A run folder's recipe goes by the folder's name.
-        name = path.resolve().parent.name if path.name == "recipe.toml" else path.stem
+        name = path.resolve().parent.name if path.name.lower() == "recipe.toml" else path.stem
         return Recipe(name, Document.read(path), overrides)
 
     @staticmethod
@@ -89,24 +90,48 @@ class Recipe:
         """
         table = json.loads(json.dumps(self.document.table, default=str))
         table["gconf"] = to_table(self.run) | table["gconf"]
-        for key, path in self._paths.items():
-            start = self.variables.start_of(key)
-            if self._is_only_a_path(start):
-                key = start
-                path = self.variables.path(start, Path(self.variables[start[1]]))
-            if not str(self.document.get(start)).startswith("${bundled}"):  # that one follows the installation
-                parent = table
-                for part in key[:-1]:
-                    parent = parent[part]
-                parent[key[-1]] = escaped(str(path))
-        used = set(re.findall(r"\w+", " ".join(strings(table))))
+        for key, path in self.stated_paths().items():
+            put(table, key, escaped(str(path)))
+        used = self._variables_in_use()
         table["vars"] = {name: value for name, value in table["vars"].items() if name in used}
         return {section: content for section, content in table.items() if content}
+
+    def stated_paths(self) -> dict[Key, Path]:
+        """Each path, under the key or the variable that states it. Those in the installation follow it instead."""
+        stated = {}
+        for key, path in self._paths.items():
+            start = self.variables.start_of(key)
+            if str(self.document.get(start)).startswith("${bundled}"):
+                continue
+            if self._is_only_a_path(start):
+                stated[start] = self.variables.path(start, Path(self.variables[start[1]]))
+            else:
+                stated[key] = path
+        return stated
+
+    def use_data_version(self, version: int) -> None:
+        """That of the run which is resumed."""
+        self.document.table["data"]["version"] = version
+        self.data = dataclasses.replace(self.data, version=version)  # type: ignore[arg-type]
 
     def toml(self) -> str:
         import tomli_w
 
         return tomli_w.dumps(self.resolved())
+
+    def _variables_in_use(self) -> set[str]:
+        """Once the paths are worked out. What only they were made from is then needed no more."""
+        table = copy.deepcopy(self.document.table)
+        for key in self.stated_paths():
+            put(table, key, "")
+        variables = table.pop("vars")
+        used: set[str] = set()
+        pending = [table]
+        while pending:
+            named = set(re.findall(r"\w+", " ".join(strings(pending)))) & variables.keys()
+            pending = [variables[name] for name in named - used]
+            used |= named
+        return used
 
     def _is_only_a_path(self, key: Key) -> bool:
         if key[0] != "vars" or not isinstance(self.variables[key[1]], str):

@@ -12,6 +12,7 @@ from nervpy.data.readers import COMPANIONS
 from nervpy.data.utterance import SPLITS
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike, accessing, read_text
+from nervpy.recipe import stored
 from nervpy.recipe.document import bundled_folder, find_recipe
 from nervpy.recipe.draft import draft, under_root
 from nervpy.recipe.recipe import Recipe
@@ -76,9 +77,7 @@ def _fine_tuning(file: Path, root: Path | None, target: Path) -> str:
         raise NervpyError(f"{file}: holds parameters but no model")
     if params.is_int8:
         raise NervpyError(f"{file}: is int8; fine-tune the float model that it was made from, and quantize again")
-    recipe = Recipe.restore(
-        saved["name"], saved["recipe"], file, {"gconf.start_from": escaped(file.resolve().as_posix())}
-    )
+    recipe = stored.restore(saved, file, {"gconf.start_from": escaped(file.resolve().as_posix())})
     table = tomllib.loads(recipe.toml())
     if root:
         try:

@@ -13,6 +13,7 @@ from nervpy.data.inputs import Input
 from nervpy.data.settings import DataSettings
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
+from nervpy.recipe import stored
 from nervpy.recipe.recipe import Recipe
 
 PROBLEMS_LISTED = 20
@@ -33,12 +34,26 @@ def list_corpus(
         settings = _moved_to(Path(data).expanduser().resolve(), recipe)
     if arrays is None and settings.path and not settings.path.exists():
         advice = "" if data else f"; point the recipe at your data with {recipe.path_advice()}"
+        if stored.is_lost(settings.path):
+            raise NervpyError(f"{recipe.document.origin(()).name}: its corpus has moved, or is not here{advice}")
         raise NervpyError(f"{settings.path}: no such file or folder{advice}")
     if data is not None and arrays is None and settings.path:
         found = readers.detect(settings.path, loose_files=settings.format not in readers.LOOSE_FILES)
         settings = settings if found in (None, settings.format) else replace(settings, format=str(found), name="")
     sources = {name: each.source for name, each in inputs.items()}
-    return readers.read(readers.Request(settings, sources, recipe.run.streams(), all_as_test, arrays))
+    is_another = all_as_test and settings.path != recipe.data.path
+    request = readers.Request(settings, sources, recipe.run.streams(), all_as_test, arrays, is_another)
+    if all_as_test and not request.wants("label", "transcript", "clean"):  # a prediction is for each recording as it is
+        request = replace(request, settings=replace(settings, join=None, keywords=None, clean=None))
+    splits = readers.read(request)
+    if recipe.data.base and not settings.base and not _usable(splits):  # it may list the recipe's recordings
+        from_base = readers.read(replace(request, settings=replace(request.settings, base=recipe.data.base)))
+        return from_base if _usable(from_base) else splits
+    return splits
+
+
+def _usable(splits: readers.Splits) -> bool:
+    return any(not utterance.problem for utterances in splits.values() for utterance in utterances)
 
 
 def _moved_to(path: Path, recipe: Recipe) -> DataSettings:

@@ -7,6 +7,10 @@ from typing import Any
 
 from nervpy import terminal
 from nervpy.cumat import threads
+from nervpy.data import readers
+from nervpy.data.clips import find_files
+from nervpy.data.fingerprints import samples_digest
+from nervpy.data.recordings import AudioFile
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.runtime.corpus import Data, list_corpus
@@ -23,14 +27,40 @@ def eval(
     device: str = "auto",
     progress: bool = False,
 ) -> dict[str, Any]:
-    """Score a split of the recipe's corpus or, with `data`, all of another corpus."""
+    """Score a split of the recipe's corpus or, with `data`, all of another corpus.
+
+    If the model was trained on some of the utterances, `trained_on` counts them and `unseen` has the scores of the
+    rest. For another corpus, `trained_on` is None if the checkpoint does not say what it was trained on.
+    """
     if isinstance(model, Model) and set:
         raise NervpyError("pass `set` to nervpy.load, or give eval the model's path")
     if data is not None and split != "test":
         raise NervpyError("--data scores all of a corpus; to score one split of it, use --set root=PATH")
     model = model if isinstance(model, Model) else load(model, device=device, set=set)
     with terminal.showing_progress(progress), threads.own_the_cores(model.recipe.run.threads):
-        if isinstance(data, str | os.PathLike) and (scores := model.task.score_files(Path(data))):
-            return scores
+        path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+        if path and not readers.detect(path, loose_files=False) and (scores := model.task.score_files(path)):
+            return scores | _files_trained_on(model, path)
         splits = list_corpus(model.recipe, model.inputs, data, all_as_test=data is not None)
-        return score(model, open_split(model, splits, split), in_detail=True)
+        dataset = open_split(model, splits, split)
+        scores = score(model, dataset, in_detail=True)
+        if model.trained_on is None:
+            is_moved = any(model.recipe.document.is_overridden(key) for key in model.recipe.stated_paths())
+            return scores | ({"trained_on": None} if data is not None or is_moved else {})
+        if not (trained := model.trained_on.matches(dataset)):
+            return scores
+        scores["trained_on"] = len(trained)
+        if len(trained) < len(dataset):
+            dataset.drop(dict.fromkeys(trained, "was trained on"))
+            scores["unseen"] = score(model, dataset, in_detail=True)
+            del scores["unseen"]["skipped_utterances"]
+        return scores
+
+
+def _files_trained_on(model: Model, path: Path) -> dict[str, int | None]:
+    """For a task's own form of test data, which is audio files."""
+    if model.trained_on is None:
+        return {"trained_on": None}
+    files = [path / name for name in find_files(path)] if path.is_dir() else [path]
+    count = sum(samples_digest(model.frontend.form, AudioFile(file)) in model.trained_on.digests for file in files)
+    return {"trained_on": count} if count else {}

@@ -16,11 +16,13 @@ from nervpy.core.connections import INPUT, OUTPUT
 from nervpy.core.graph import Graph
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.cumat import Device, Matrix
+from nervpy.data.fingerprints import Fingerprints
 from nervpy.data.inputs import Input, make_input
 from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
+from nervpy.recipe import stored
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.frontend import Frontend, Item, Source
 from nervpy.runtime.network import Network
@@ -43,6 +45,7 @@ class Model:
         params: ParamRepo,
         gconf: GConf,
         target: str | None = None,
+        trained_on: Fingerprints | None = None,
     ) -> None:
         self.recipe = recipe
         self.inputs = inputs
@@ -50,10 +53,16 @@ class Model:
         self.params = params
         self.gconf = gconf
         self.target = target  # the input that the first criterion is trained towards
+        self.trained_on = trained_on  # None where that is not known
         self.frontend = Frontend({name: inputs[name] for name in graphs["decode"].inputs}, recipe.data)
         self.files: list[Path] = []  # that it was loaded from, which no output may replace
         self._networks = threading.local()
         self._plan: Plan | None = None
+
+    def __reduce__(self) -> tuple[type["Model"], tuple[Any, ...]]:
+        """For pickle and copy. Each thread's networks and the streams' plan are made again when they are needed."""
+        parts = self.recipe, self.inputs, self.graphs, self.params, self.gconf, self.target, self.trained_on
+        return type(self), parts
 
     @property
     def widths(self) -> dict[str, int]:
@@ -151,11 +160,11 @@ class Model:
         """Write a checkpoint. Without `overwrite` it replaces only another. A trainer adds tensors and metadata."""
         weights, listing = self.params.to_tensors()
         model = {
-            "name": self.recipe.name,
-            "recipe": self.recipe.resolved(),
+            **stored.store(self.recipe, Path(path)),
             "graphs": {name: dataclasses.asdict(graph) for name, graph in self.graphs.items()},
             "inputs": {name: {"settings": each.table(), **each.state()} for name, each in self.inputs.items()},
             "target": self.target,
+            "trained_on": self.trained_on and self.trained_on.packed,
         }
         tensor_file.write(
             Path(path), {**weights, **(tensors or {})}, {**listing, "model": model, **(metadata or {})}, overwrite
@@ -169,14 +178,15 @@ def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None 
     if "model" not in metadata:
         raise NervpyError(f"{file}: holds parameters but no model; name it as gconf.start_from in a recipe")
     saved = metadata["model"]
-    recipe = Recipe.restore(saved["name"], saved["recipe"], file, set)
+    recipe = stored.restore(saved, file, set)
     inputs = {name: make_input(name, state["settings"]) for name, state in saved["inputs"].items()}
     for name, each in inputs.items():
         each.restore(saved["inputs"][name])
     graphs = {name: Graph(**graph) for name, graph in saved["graphs"].items()}
     if set:
-        _refuse_changes_to_the_model(recipe, Recipe.restore(saved["name"], saved["recipe"], file), inputs)
-    model = Model(recipe, inputs, graphs, params, recipe.run.gconf(Device.choose(device)), saved["target"])
+        _refuse_changes_to_the_model(recipe, stored.restore(saved, file), inputs)
+    gconf = recipe.run.gconf(Device.choose(device))
+    model = Model(recipe, inputs, graphs, params, gconf, saved["target"], trained_on(metadata))
     model.files = [file]
     count = len(params)
     model.network("decode")
@@ -184,6 +194,12 @@ def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None 
         if len(params) > count:
             raise NervpyError(f"lacks the parameter {list(params.params)[count]}, which its layers now ask for")
     return model
+
+
+def trained_on(metadata: Mapping[str, Any]) -> Fingerprints | None:
+    """From a checkpoint's metadata."""
+    packed = metadata.get("model", {}).get("trained_on")
+    return Fingerprints(packed) if packed else None
 
 
 def _refuse_changes_to_the_model(changed: Recipe, trained: Recipe, inputs: Mapping[str, Input]) -> None:

@@ -3,22 +3,26 @@
 import difflib
 import math
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from nervpy import terminal
 from nervpy.core import Criterion, DAGLayer, ParamRepo, tensor_file
 from nervpy.cumat import Device, ranks
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
+from nervpy.data.fingerprints import fingerprints_of
 from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
 from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.sounds import corpus_sample_rate
 from nervpy.errors import NervpyError, abridge, located, unknown
+from nervpy.recipe import stored
 from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.schema import RunSettings
 from nervpy.runtime.corpus import Data, list_corpus, require_utterances
-from nervpy.runtime.model import Model
+from nervpy.runtime.model import Model, trained_on
 from nervpy.runtime.scoring import drop_unusable
 from nervpy.runtime.targets import Targets
 from nervpy.training.warm_start import freeze, start_from
@@ -89,6 +93,16 @@ class Experiment:
         for name, state in tensor_file.read(checkpoint)[1].get("model", {}).get("inputs", {}).items():
             if isinstance(each := self.inputs.get(name), AudioInput) and not self.recipe.data.sample_rate:
                 each.set_sample_rate(state["sample_rate"])
+
+    def record_training(self, datasets: Mapping[str, Dataset], resumed: Path | None = None) -> None:
+        """Add the training set to what the model has learnt from, which a resumed run has in its checkpoint."""
+        if resumed:
+            self.model.trained_on = trained_on(tensor_file.read(resumed)[1])
+        elif earlier := self.model.trained_on:
+            for split, data in datasets.items():
+                if split != "train" and (count := len(earlier.matches(data))):
+                    terminal.say(f"gconf.start_from was trained on {count:,} of the {len(data):,} in the {split} set")
+        self.model.trained_on = fingerprints_of(datasets["train"], self.model.trained_on)
 
     def open_data(self) -> dict[str, Dataset]:
         """Every split, read and checked. Look at their `problems` before going on."""
@@ -167,6 +181,12 @@ class Experiment:
                 if isinstance(each, SymbolInput) and count != len(each.classes):
                     has = f"{each.name} has {len(each.classes)}; write {each.name}.classes for the size"
                     raise NervpyError(f"layer {node.layer.id} has {count} classes, but {has}")
+
+
+def keep_data_version(recipe: Recipe, checkpoint: Path) -> None:
+    """A resumed run reads and splits its corpus by the rules that it began with."""
+    if saved := tensor_file.read(checkpoint)[1].get("model"):
+        recipe.use_data_version(stored.data_version(saved))
 
 
 def _check_batching(dag: DAGLayer, run: RunSettings) -> None:

@@ -37,7 +37,7 @@ def content_of(data: Dataset) -> Matrix:
     """A digest of each utterance's key, and one of its inputs."""
     rows = [
         (
-            zlib.crc32(ascii(utterance.key).encode()),
+            zlib.crc32(ascii(utterance.stable_key).encode()),
             zlib.crc32(str([data.digest(name, k) for name in data.inputs]).encode()),
         )
         for k, utterance in enumerate(data.utterances)

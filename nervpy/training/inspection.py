@@ -59,7 +59,7 @@ def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dic
 def _open(what: PathLike, set: Mapping[str, Any] | None) -> Model:
     path = Path(what)
     is_run = path.is_dir() and (path / METRICS).exists()
-    if is_run or (path.suffix != ".toml" and (path.is_file() or path.suffix or len(path.parts) > 1)):
+    if is_run or (path.suffix.lower() != ".toml" and (path.is_file() or path.suffix or len(path.parts) > 1)):
         return load(what, set=set)
     return Experiment(Recipe.load(what, set), Device()).model
 

@@ -19,7 +19,7 @@ from nervpy.runtime.scoring import score
 from nervpy.training import identity, signals
 from nervpy.training.capacity import require_room
 from nervpy.training.diagnosis import first_fault
-from nervpy.training.experiment import Experiment
+from nervpy.training.experiment import Experiment, keep_data_version
 from nervpy.training.run_folder import RunFolder
 from nervpy.training.run_state import RunState
 from nervpy.training.schedule import Schedule, Verdict
@@ -51,6 +51,8 @@ def train(
         folder = RunFolder(loaded, out, resume)
         with threads.own_the_cores(loaded.run.threads):
             goes_on = resume and folder.latest.exists()
+            if goes_on:
+                keep_data_version(loaded, folder.latest)
             experiment = Experiment(loaded, Device.choose(device, ranks.local_rank()), data, has_weights=goes_on)
             if goes_on:
                 experiment.keep_sample_rate(folder.latest)
@@ -58,6 +60,7 @@ def train(
             for line in report.as_lines(report.describe(datasets)):
                 terminal.say(line)
             settle_problems(*datasets.values())
+            experiment.record_training(datasets, folder.latest if goes_on else None)
             trainer = Trainer(experiment.model, folder, datasets)
             with folder.held():
                 if folder.latest.exists():

@@ -10,7 +10,7 @@ from nervpy.core.dag import Node
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.data.inputs.base import FrameInput
 from nervpy.errors import NervpyError, abridge, unknown
-from nervpy.runtime.model import Model
+from nervpy.runtime.model import Model, trained_on
 
 
 def start_from(model: Model, path: Path) -> tuple[set[str], set[str]]:
@@ -30,6 +30,7 @@ def start_from(model: Model, path: Path) -> tuple[set[str], set[str]]:
         raise NervpyError(f"{path}: none of its parameters ({theirs}) fits this model's ({ours})")
     for id in loaded:
         params[id].trans[...] = model.gconf.device.from_host(source[id].trans)
+    model.trained_on = trained_on(metadata)
     terminal.say(f"starting from {path}" + (f", whose classes of {abridge(relabelled)} differ" if relabelled else ""))
     lists = {"loaded": loaded, "left out": source.params.keys() - loaded, "newly made": params.params.keys() - loaded}
     for heading, ids in lists.items():
