@@ -13,6 +13,8 @@ from nervpy.cumat.integer.tensors import Tensors
 from nervpy.layers.recurrent.base import Direction
 from nervpy.layers.recurrent.lstm import LSTMLayer
 
+CELL_REACH = 64  # the most that LiteRT's int16 cell can stand for
+
 
 @register_layer("qlstm")
 class QLSTMLayer(IntegerLayer):
@@ -97,7 +99,9 @@ def _convert_pass(
 ) -> tuple[dict[str, float], dict[str, Matrix]]:
     floats = layer.pass_params(direction)
     m = Grid.covering(probe["m"]) if layer.projection else h
-    integer_bits = min(max(math.ceil(math.log2(max(float(np.abs(probe["c"]).max()), 1))), 0), 6)
+    # Calibration's utterances say nothing of how far a cell climbs on endless input, so it gets all that it can reach.
+    reach = min(layer.cell_clip or CELL_REACH, CELL_REACH)
+    integer_bits = math.ceil(math.log2(max(reach, 1)))
     numbers = {
         "s_c": 2.0 ** (integer_bits - 15),
         "cell_clip": layer.cell_clip or 0.0,
@@ -117,8 +121,10 @@ def _convert_pass(
             arrays[f"p_{k}"], numbers[f"s_p_{k}"] = symmetric(floats[f"p_{k}"], np.int16)
         if layer.layer_norm:
             arrays[f"ln_{k}"], numbers[f"s_ln_{k}"] = symmetric(part["ln"], np.int16)
-            partial_sums = frames @ part["w"], probe[f"products_{k}"], probe[f"sum_{k}"]  # each is saturated
-            numbers[f"s_a_{k}"] = max(SMALLEST_RANGE, *(float(np.abs(sums).max()) for sums in partial_sums)) / 32767
+            partial_sums = frames @ part["w"], probe[f"products_{k}"]  # each is saturated
+            largest = max(SMALLEST_RANGE, *(float(np.abs(sums).max()) for sums in partial_sums))
+            peephole = reach * float(np.abs(floats.get(f"p_{k}", 0)).max())
+            numbers[f"s_a_{k}"] = (largest + peephole) / 32767
         bias_scale = numbers[f"s_ln_{k}"] / 1024 if layer.layer_norm else numbers[f"s_w_{k}"] * seen.grid.scale
         arrays[f"b_{k}"] = bias_integers(part["b"], bias_scale)
     if layer.projection:

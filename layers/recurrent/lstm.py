@@ -96,14 +96,14 @@ class LSTMLayer(RecurrentLayer):
             if self.peephole and name != "g":
                 a = a + p.vector(f"p_{name}", self.size) * c
             if self.layer_norm:
-                a = standardize(p.watch(f"sum_{name}", a)) * by_gate(p.vector("ln", width, 1.0))[name]
+                a = standardize(a) * by_gate(p.vector("ln", width, 1.0))[name]
             return (self.activation if name == "g" else self.gate_activation)(a + bias[name])
 
         f = gate("f", c)
         c = f * c + (gate("i", c) if "i" in self.gates else 1 - f) * gate("g", c)
         if self.cell_clip:
             c = clamp(c, self.cell_clip)
-        h = p.watch("m", gate("o", c) * self.activation(p.watch("c", c)))
+        h = p.watch("m", gate("o", c) * self.activation(c))
         if self.projection:
             h = p.product("w_p", h, self.projection)
         if self.projection_bias:
