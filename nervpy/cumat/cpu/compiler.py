@@ -3,11 +3,13 @@
 import hashlib
 import types
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
+
+from nervpy import terminal
 
 OPTIONS = {"nogil": True, "error_model": "numpy"}
 
@@ -20,12 +22,29 @@ inlined = numba.njit(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_c
 
 def compile_kernel(function: Callable[..., Any], signature: Any, variant: str = "", **constants: Any) -> Any:
     """`function`, compiled with `constants` among its globals. `variant` must tell those constants apart."""
-    return numba.njit(signature, cache=True, no_cfunc_wrapper=True, **OPTIONS)(_keyed(function, variant, constants))
+    return _compiled(
+        partial(numba.njit, signature, no_cfunc_wrapper=True, **OPTIONS), _keyed(function, variant, constants)
+    )
 
 
 def compile_callback(function: Callable[..., Any], signature: Any, variant: str = "", **constants: Any) -> Any:
     """`function` as native code, which other kernels can call by its `.address` without compiling it again."""
-    return numba.cfunc(signature, cache=True, error_model="numpy")(_keyed(function, variant, constants))
+    return _compiled(partial(numba.cfunc, signature, error_model="numpy"), _keyed(function, variant, constants))
+
+
+def _compiled(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """Through the cache if it can be used: the install and the home folder may be read-only, or the disk full."""
+    try:
+        return decorator(cache=True)(function)
+    except (RuntimeError, OSError):  # any other cause of these comes again below
+        kernel = decorator(cache=False)(function)
+    _say_that_nothing_is_cached()
+    return kernel
+
+
+@cache
+def _say_that_nothing_is_cached() -> None:
+    terminal.say("compiled kernels cannot be kept, so starts are slow; set NUMBA_CACHE_DIR to a writable folder")
 
 
 def _keyed(function: Callable[..., Any], variant: str, constants: dict[str, Any]) -> Callable[..., Any]:
