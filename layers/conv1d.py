@@ -12,6 +12,8 @@ from nervpy.cumat import Matrix, Value
 from nervpy.errors import NervpyError
 from nervpy.validation import Count, Stride
 
+TAPS_AT_ONCE = 8  # in one pass of a depthwise filter, so that a few small kernels serve every length
+
 
 @register_layer("conv1d")
 class Conv1DLayer(Layer):
@@ -31,6 +33,7 @@ class Conv1DLayer(Layer):
         ([4], {"size": 3, "kernel": 4, "causal": False, "stride": 2, "dilation": 3, "bias": False}),
         ([18], {"kernel": 3, "depthwise": True, "causal": False, "dilation": 2}),
         ([1], {"kernel": 2, "depthwise": True, "stride": 3}),
+        ([3], {"kernel": 19, "depthwise": True, "stride": 2, "bias": False}),
     )
 
     def setup(
@@ -53,13 +56,12 @@ class Conv1DLayer(Layer):
         self.dim_out, self.stride, self.look_back, self.look_ahead = [size], stride, left, span - left
         self.ltp = self.weights("ltp", (kernel if depthwise else kernel * width, size), init)
         self.bp = self.param("bp", (1, size), kind=BIAS) if bias else None
-        self._filter_gradient = _filter.gradient(*range(2 * kernel))
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [layouts[0].subsampled(self.stride)]
 
     def kept_width(self) -> int:
-        return 2 * len(self.offsets) * self.dim_in[0]
+        return self.dim_in[0] * (7 * self.stride if self.depthwise else 2 * len(self.offsets))
 
     def operation(self) -> Window:
         return Window(
@@ -67,24 +69,25 @@ class Conv1DLayer(Layer):
         )
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
-        layout, windows = self.layout_of(input), self._windows("windows", output)
+        layout, bias = self.layout_of(input), self.bp.trans if self.bp else None
+        if self.depthwise:
+            self._taps = self._shifted("taps", input[0], self.offsets, layout)
+            every_step = self.work.matrix("every step", *input[0].shape)
+            self._filter(every_step, self._taps, 0.0 if bias is None else bias)
+            self.output_layouts([layout])[0].by_step(output[0])[...] = layout.by_step(every_step)[:: self.stride]
+            return
+        windows = self._windows("windows", output)
         cumat.take_rows(windows, input[0], layout.neighbours(self.offsets, self.stride, self.device))
         self._zero_outside(windows, layout)
-        bias = self.bp.trans if self.bp else None
-        if self.depthwise:
-            _filter(*self._taps(windows), *self._rows(self.ltp.trans), 0.0 if bias is None else bias, out=output[0])
-        else:
-            cumat.mul(output[0], windows, self.ltp.trans, plus=bias)
+        cumat.mul(output[0], windows, self.ltp.trans, plus=bias)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
-        layout, errors = self.layout_of(input), self._windows("errors", output)
+        layout = self.layout_of(input)
         if self.depthwise:
-            self._gradient = self.work.zeros("gradient", *self.ltp.trans.shape)
-            args = *self._taps(self._windows("windows", output)), *self._rows(self.ltp.trans)
-            self._filter_gradient(bp_err[0], *args, 0.0, out=self._taps(errors), add_to=self._rows(self._gradient))
+            self._back_through_filter(bp_err[0], next_bp_err[0], layout)
         elif self.needs_error[0]:
+            errors = self._windows("errors", output)
             cumat.mul(errors, bp_err[0], self.ltp.trans.T)
-        if self.needs_error[0]:
             self._zero_outside(errors, layout)
             next_bp_err[0].fill(0)
             cumat.add_to_rows(next_bp_err[0], errors, layout.neighbours(self.offsets, self.stride, self.device))
@@ -104,15 +107,49 @@ class Conv1DLayer(Layer):
     def _zero_outside(self, windows: Matrix, layout: Layout) -> None:
         layout.fill_outside(windows.reshape(-1, self.dim_in[0]), self.offsets, self.stride, self.device)
 
-    def _taps(self, windows: Matrix) -> tuple[Matrix, ...]:
-        width = self.dim_in[0]
-        return tuple(windows[:, k * width : (k + 1) * width] for k in range(len(self.offsets)))
+    def _shifted(self, name: str, x: Matrix, offsets: Sequence[int], layout: Layout) -> list[Matrix]:
+        """x[t + offset] for each offset. Rows are time-major, so these are views of one copy with zeros around it."""
+        margin = min(max(map(abs, offsets)), layout.steps)
+        padded = self.work.zeros(name, (layout.steps + 2 * margin) * layout.streams, x.shape[1])
 
-    def _rows(self, matrix: Matrix) -> tuple[Matrix, ...]:
-        return tuple(matrix[k : k + 1] for k in range(len(matrix)))
+        def view(offset: int) -> Matrix:
+            first = (margin + min(max(offset, -margin), margin)) * layout.streams
+            return padded[first : first + layout.rows]
+
+        view(0)[...] = x
+        layout.fill_padding(view(0), self.device)
+        return list(map(view, offsets))
+
+    def _filter(self, out: Matrix, taps: Sequence[Matrix], start: Matrix | float) -> None:
+        for group, weights in zip(_groups(taps), _groups(_rows(self.ltp.trans))):
+            _add_products(start, *group, *weights, out=out)
+            start = out
+
+    def _back_through_filter(self, error: Matrix, input_error: Matrix, layout: Layout) -> None:
+        every_step = self.work.zeros("every step", layout.rows, self.dim_in[0])
+        layout.by_step(every_step)[:: self.stride] = self.output_layouts([layout])[0].by_step(error)
+        self._gradient = self.work.zeros("gradient", *self.ltp.trans.shape)
+        for group, gradients in zip(_groups(self._taps), _groups(_rows(self._gradient))):
+            _times_each(every_step, *group, add_to=gradients)
+        if self.needs_error[0]:
+            mirrored = [-offset for offset in self.offsets]
+            self._filter(input_error, self._shifted("errors", every_step, mirrored, layout), 0.0)
+
+
+def _rows(matrix: Matrix) -> list[Matrix]:
+    return [matrix[k : k + 1] for k in range(len(matrix))]
+
+
+def _groups(matrices: Sequence[Matrix]) -> list[tuple[Matrix, ...]]:
+    return [tuple(matrices[k : k + TAPS_AT_ONCE]) for k in range(0, len(matrices), TAPS_AT_ONCE)]
 
 
 @cumat.rowwise
-def _filter(*taps_weights_bias: Value) -> Value:
-    count = len(taps_weights_bias) // 2
-    return sum((x * w for x, w in zip(taps_weights_bias[:count], taps_weights_bias[count:])), taps_weights_bias[-1])
+def _add_products(start: Value, *taps_then_weights: Value) -> Value:
+    count = len(taps_then_weights) // 2
+    return sum((x * w for x, w in zip(taps_then_weights[:count], taps_then_weights[count:])), start)
+
+
+@cumat.rowwise
+def _times_each(error: Value, *taps: Value) -> tuple[Value, ...]:
+    return tuple(error * tap for tap in taps)

@@ -13,6 +13,8 @@ from nervpy.layers.batch_norm import BatchNormLayer
 from nervpy.layers.conv1d import Conv1DLayer
 from nervpy.validation import Count, Positive
 
+WINDOW_BYTES = 1 << 24  # of the input frames that are laid side by side at once
+
 
 @register_layer("qlinear")
 class QLinearLayer(IntegerLayer):
@@ -57,21 +59,29 @@ class QLinearLayer(IntegerLayer):
         self.look_back, self.look_ahead, self.stride = -offsets[0], offsets[-1], stride
         self.dim_out, self.has_memory, self.depthwise = [self.ltp.shape[1]], len(offsets) > 1 or stride > 1, depthwise
 
-    def dense_weights(self) -> Matrix:
-        return np.concatenate([np.diag(row) for row in self.ltp]) if self.depthwise else self.ltp
-
     def operation(self) -> IntegerAffine:
-        return IntegerAffine(self.dense_weights(), self.bp, self.scale, self.x, self.y, self.offsets, int(self.stride))
+        is_filter = self.depthwise and self.has_memory
+        weights = np.diag(self.ltp[0]) if self.depthwise and not is_filter else self.ltp  # as LiteRT takes a batch norm
+        return IntegerAffine(weights, self.bp, self.scale, self.x, self.y, self.offsets, int(self.stride), is_filter)
 
     def compute(self, x: Matrix, layout: Layout) -> Matrix:
-        integers, window = self.x.integers(x), (self.offsets, int(self.stride), Device())
-        if self.has_memory:
-            integers = integers[layout.neighbours(*window)]
-            layout.fill_outside(integers.reshape(-1, x.shape[1]), *window, self.x.zero_point)
-        return self.y.values(self._affine.run(integers))
+        integers = self.x.integers(x)
+        if not self.has_memory or not len(x):
+            return self.y.values(self._affine.run(integers))
+        layout.fill_padding(integers, Device(), self.x.zero_point)
+        steps = np.pad(layout.by_step(integers), ((0, 1), (0, 0), (0, 0)), constant_values=self.x.zero_point)
+        times = np.arange(0, layout.steps, int(self.stride))
+        at_once = max(1, WINDOW_BYTES // (len(self.offsets) * steps[0].size))
+        parts = []
+        for first in range(0, len(times), at_once):
+            wanted = times[first : first + at_once, None] + np.asarray(self.offsets)
+            windows = steps[wanted.clip(-1, layout.steps)]  # beyond either end is the added step of zeros
+            parts.append(self._affine.run(windows.swapaxes(1, 2).reshape(len(wanted) * layout.streams, -1)))
+        return self.y.values(np.concatenate(parts))
 
     @cached_property
     def _affine(self) -> Any:
         from nervpy.cumat.integer.affine import QAffine  # it loads Numba, which listing the layers should not
 
-        return QAffine(self.dense_weights(), self.bp, self.scale, self.x, self.y)
+        found = self.operation()
+        return QAffine(found.weights, self.bp, self.scale, self.x, self.y, found.depthwise)

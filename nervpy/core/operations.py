@@ -69,6 +69,7 @@ class IntegerAffine(NamedTuple):
     y: Grid
     offsets: range = range(1)  # as in a Window, with zeros beyond the utterance
     stride: int = 1
+    depthwise: bool = False
 
 
 class IntegerTable(NamedTuple):

@@ -62,7 +62,10 @@ class Value:
     def __pow__(self, power: int) -> Value:
         if not isinstance(power, int) or power < 1:
             raise TypeError("a traced value takes whole powers from 1; use cumat.sqrt, or exp and log")
-        return self if power == 1 else self * self ** (power - 1)
+        result = self
+        for _ in range(power - 1):
+            result = self * result
+        return result
 
     def __neg__(self) -> Value:
         return 0.0 - self
@@ -124,15 +127,17 @@ def spread(x: Operand, width: int) -> Value:
 def in_order(values: Iterable[Value], stop: Callable[[Value], bool] = lambda _: False) -> list[Value]:
     """`values` and all that they need, each after its arguments, without looking behind those that `stop`."""
     seen: dict[Value, None] = {}
-
-    def visit(value: Value) -> None:
-        if value not in seen:
-            for arg in () if stop(value) else value.args:
-                visit(arg)
+    # A stack of its own, since a long sum is deeper than Python's. The flag says that the arguments are done.
+    pending = [(value, False) for value in reversed(list(values))]
+    while pending:
+        value, is_ready = pending.pop()
+        if value in seen:
+            continue
+        if is_ready or stop(value):
             seen[value] = None
-
-    for value in values:
-        visit(value)
+        else:
+            pending.append((value, True))
+            pending += [(arg, False) for arg in reversed(value.args)]
     return list(seen)
 
 
@@ -148,10 +153,15 @@ def split(x: Value, blocks: int) -> list[Value]:
     """The columns of `x` in equal blocks, such as a cell's gates."""
     if x.width % blocks:
         raise NervpyError(f"cannot split {x.width} values into {blocks} equal blocks")
-    if x.width == SCALAR:
-        return [x] * blocks
-    if x.op in ("load", "product"):
-        return [node(x.op, x.args, x.width // blocks, x.detail.part(k, blocks)) for k in range(blocks)]
-    if not x.args:
-        raise NervpyError("split a value before taking its columns or its mean")
-    return [node(x.op, args, x.width // blocks) for args in zip(*(split(arg, blocks) for arg in x.args))]
+    parts: dict[Value, list[Value]] = {}
+    for value in in_order([x], stop=lambda value: value.width == SCALAR or value.op == "product"):
+        width = value.width // blocks
+        if value.width == SCALAR:
+            parts[value] = [value] * blocks
+        elif value.op in ("load", "product"):
+            parts[value] = [node(value.op, value.args, width, value.detail.part(k, blocks)) for k in range(blocks)]
+        elif value.args:
+            parts[value] = [node(value.op, args, width) for args in zip(*(parts[arg] for arg in value.args))]
+        else:
+            raise NervpyError("split a value before taking its columns or its mean")
+    return parts[x]

@@ -14,6 +14,13 @@ def lookup(x: Matrix, y: Matrix, table: Matrix) -> Routine:
     return Routine(_lookup, x[0], y[0], table)
 
 
+def depthwise(x: Matrix, y: Matrix, weights: Matrix, bias: Matrix | None) -> Routine:
+    """x holds a frame for each row of `weights`."""
+    return Routine(
+        _depthwise, x.reshape(weights.shape), y[0], weights, np.zeros_like(y[0]) if bias is None else bias[0]
+    )
+
+
 def integer_lstm(x: Matrix, y: Matrix, grids: tuple[Grid, Grid], cell: Cell, state: tuple[Matrix, Matrix]) -> Routine:
     return Routine(_integer_lstm, *_ends(x, y, grids), cell, Scratch.of(cell), *state)
 
@@ -57,6 +64,15 @@ def _lookup(address: int) -> None:
     is_class = 0 <= x[0] < len(table)
     for j in range(len(y)):
         y[j] = table[int(x[0]), j] if is_class else np.nan
+
+
+def _depthwise(address: int) -> None:
+    x, y, weights, bias = ARGUMENTS(address)
+    for j in range(len(y)):
+        y[j] = bias[j]
+    for k in range(len(weights)):
+        for j in range(len(y)):
+            y[j] += x[k, j] * weights[k, j]
 
 
 def _integer_lstm(address: int) -> None:

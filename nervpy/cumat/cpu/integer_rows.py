@@ -16,6 +16,7 @@ from nervpy.cumat.integer.grid import symmetric
 
 class Affine(NamedTuple):
     packed: Matrix
+    taps: Matrix  # in place of `packed`, a row of weights for each frame of x, if each column has a filter of its own
     bias: Matrix
     z_x: int
     z_y: int
@@ -23,13 +24,27 @@ class Affine(NamedTuple):
     exponent: int
 
     def scratch(self, inputs: int) -> tuple[Matrix, Matrix]:
-        return np.zeros(len(self.packed) * PANEL, np.int32), np.zeros(inputs + GROUP, OPERAND)
+        return np.zeros(len(self.bias) + PANEL, np.int32), np.zeros(inputs + GROUP, OPERAND)
+
+
+@inlined
+def _filter(sums: Matrix, taps: Matrix, x: Matrix, z_x: int) -> None:
+    width = taps.shape[1]
+    for j in range(width):
+        sums[j] = 0
+    for k in range(len(taps)):
+        frame = x[k * width :]
+        for j in range(width):
+            sums[j] += (frame[j] - z_x) * taps[k, j]
 
 
 @inlined
 def affine_row(y: Matrix, x: Matrix, affine: Affine, sums: Matrix, operands: Matrix) -> None:
-    packed, bias, z_x, z_y, mantissa, exponent = affine
-    multiply(sums, packed, x, z_x, operands)
+    packed, taps, bias, z_x, z_y, mantissa, exponent = affine
+    if len(taps):
+        _filter(sums, taps, x, z_x)
+    else:
+        multiply(sums, packed, x, z_x, operands)
     for j in range(len(bias)):
         y[j] = saturate(rescale(np.int64(sums[j]) + bias[j], mantissa, exponent) + z_y, 8)
 

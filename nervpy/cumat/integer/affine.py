@@ -10,12 +10,17 @@ from nervpy.cumat.integer.tensors import multiplier
 
 
 class QAffine:
-    """int8 weights (inputs x outputs) on `scale`, and an int32 bias on that times the input's."""
+    """int8 weights (inputs x outputs) on `scale`, and an int32 bias on that times the input's.
 
-    def __init__(self, weights: Matrix, bias: Matrix, scale: float, x: Grid, y: Grid) -> None:
+    With `depthwise`, the inputs are as many frames as the weights have rows, and each column has a filter of its own.
+    """
+
+    def __init__(self, weights: Matrix, bias: Matrix, scale: float, x: Grid, y: Grid, depthwise: bool = False) -> None:
         numbers = x.zero_point, y.zero_point, *multiplier(scale * x.scale / y.scale)
-        self.prepared = Affine(pack(weights.T), np.array(bias, np.int32).reshape(weights.shape[1]), *numbers)
-        self._inputs, self._outputs = weights.shape
+        self._inputs, self._outputs = weights.size if depthwise else len(weights), weights.shape[1]
+        none = np.zeros((0, self._outputs), np.int8)
+        packed, taps = (none, np.array(weights)) if depthwise else (pack(weights.T), none)
+        self.prepared = Affine(packed, taps, np.array(bias, np.int32).reshape(self._outputs), *numbers)
 
     def run(self, x: Matrix) -> Matrix:
         y = np.empty((len(x), self._outputs), np.int8)

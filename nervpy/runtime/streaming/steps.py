@@ -11,7 +11,7 @@ import numpy as np
 from nervpy.core import Layer, Layout
 from nervpy.core import operations as ops
 from nervpy.core.description import Description
-from nervpy.cumat import Device, Matrix, Value, split
+from nervpy.cumat import Device, Matrix, Value
 from nervpy.cumat.cpu import frame_routines, integer_rows
 from nervpy.cumat.cpu.dataflow import Native
 from nervpy.cumat.cpu.driver import FrameRunner
@@ -39,6 +39,8 @@ def native_step(layer: Layer) -> Step | None:
     match found := layer.operation() if layer.declares("operation") else None:
         case ops.Join():
             return Step(None)
+        case ops.Window(offsets, stride, repeats_edges, weights, bias, depthwise=True) if weights is not None:
+            return Step(partial(frame_routines.depthwise, weights=weights, bias=bias), offsets, stride, repeats_edges)
         case ops.Window(offsets, stride, repeats_edges, weights):
             width = layer.dim_in[0] * len(offsets)
             start = None if weights is None else _Described(partial(_filter, found), [width], layer.dim_out[0])
@@ -49,8 +51,8 @@ def native_step(layer: Layer) -> Step | None:
             lstm = QLSTM(tensors.named)
             grids = (x_grid, y_grid)
             return Step(lambda x, y: frame_routines.integer_lstm(x, y, grids, lstm.cell, lstm.zero_state(1)))
-        case ops.IntegerAffine(weights, bias, scale, x_grid, y_grid, offsets, stride):
-            affine = QAffine(weights, bias, scale, x_grid, y_grid).prepared
+        case ops.IntegerAffine(weights, bias, scale, x_grid, y_grid, offsets, stride, depthwise):
+            affine = QAffine(weights, bias, scale, x_grid, y_grid, depthwise).prepared
             return Step(partial(frame_routines.integer_affine, grids=(x_grid, y_grid), affine=affine), offsets, stride)
         case ops.IntegerTable(table, x_grid, y_grid):
             return Step(partial(frame_routines.integer_table, grids=(x_grid, y_grid), table=table))
@@ -63,11 +65,7 @@ def native_step(layer: Layer) -> Step | None:
 
 def _filter(window: ops.Window, d: Description, x: Value) -> Value:
     assert window.weights is not None
-    if window.depthwise:
-        first, *rest = (tap * d.row(row[None]) for tap, row in zip(split(x, len(window.weights)), window.weights))
-        y = sum(rest, first)
-    else:
-        y = d.product(x, window.weights)
+    y = d.product(x, window.weights)
     return y if window.bias is None else y + d.row(window.bias)
 
 
