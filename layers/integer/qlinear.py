@@ -7,7 +7,7 @@ from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
 from nervpy.core.operations import IntegerAffine
 from nervpy.cumat import Device, Matrix
-from nervpy.cumat.integer.grid import Grid, bias_integers, symmetric
+from nervpy.cumat.integer.grid import Grid, weights_and_bias
 from nervpy.layers.affine import AffineLayer
 from nervpy.layers.batch_norm import BatchNormLayer
 from nervpy.layers.conv1d import Conv1DLayer
@@ -40,8 +40,8 @@ class QLinearLayer(IntegerLayer):
             options = {"offsets": list(layer.offsets), "stride": layer.stride, "depthwise": layer.depthwise}
         if seen.folded:
             weights, bias = weights * seen.folded[0], bias * seen.folded[0] + seen.folded[1]
-        (ltp, scale), grid = symmetric(weights), Grid.covering(seen.y)
-        tensors = {"ltp": ltp, "bp": bias_integers(bias, scale * seen.grid.scale)}
+        ltp, bp, scale = weights_and_bias(weights, bias, seen.grid.scale)
+        grid, tensors = Grid.covering(seen.y), {"ltp": ltp, "bp": bp}
         return IntegerForm({"x": seen.grid, "y": grid, "scale": scale, **options}, grid, tensors)
 
     def setup(

@@ -8,7 +8,7 @@ from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
 from nervpy.core.operations import IntegerLSTM
 from nervpy.cumat import Matrix
-from nervpy.cumat.integer.grid import SMALLEST_RANGE, Grid, bias_integers, symmetric
+from nervpy.cumat.integer.grid import SMALLEST_RANGE, Grid, bias_integers, symmetric, weights_and_bias
 from nervpy.cumat.integer.tensors import Tensors
 from nervpy.layers.recurrent.base import Direction
 from nervpy.layers.recurrent.lstm import LSTMLayer
@@ -115,20 +115,23 @@ def _convert_pass(
             name: floats[name][:, number * layer.size :][:, : layer.size]
             for name in floats.keys() & {"w", "r", "b", "ln"}
         }
-        for name in "wr":
-            arrays[f"{name}_{k}"], numbers[f"s_{name}_{k}"] = symmetric(part[name].T)
+        arrays[f"r_{k}"], numbers[f"s_r_{k}"] = symmetric(part["r"].T)
         if f"p_{k}" in floats:
             arrays[f"p_{k}"], numbers[f"s_p_{k}"] = symmetric(floats[f"p_{k}"], np.int16)
         if layer.layer_norm:
+            arrays[f"w_{k}"], numbers[f"s_w_{k}"] = symmetric(part["w"].T)
             arrays[f"ln_{k}"], numbers[f"s_ln_{k}"] = symmetric(part["ln"], np.int16)
             partial_sums = frames @ part["w"], probe[f"products_{k}"]  # each is saturated
             largest = max(SMALLEST_RANGE, *(float(np.abs(sums).max()) for sums in partial_sums))
             peephole = reach * float(np.abs(floats.get(f"p_{k}", 0)).max())
             numbers[f"s_a_{k}"] = (largest + peephole) / 32767
-        bias_scale = numbers[f"s_ln_{k}"] / 1024 if layer.layer_norm else numbers[f"s_w_{k}"] * seen.grid.scale
-        arrays[f"b_{k}"] = bias_integers(part["b"], bias_scale)
-    if layer.projection:
-        arrays["w_p"], numbers["s_w_p"] = symmetric(floats["w_p"].T)
+            arrays[f"b_{k}"] = bias_integers(part["b"], numbers[f"s_ln_{k}"] / 1024)
+        else:
+            arrays[f"w_{k}"], arrays[f"b_{k}"], numbers[f"s_w_{k}"] = weights_and_bias(
+                part["w"].T, part["b"], seen.grid.scale
+            )
     if layer.projection_bias:
-        arrays["b_p"] = bias_integers(floats["b_p"], numbers["s_w_p"] * m.scale)
+        arrays["w_p"], arrays["b_p"], numbers["s_w_p"] = weights_and_bias(floats["w_p"].T, floats["b_p"], m.scale)
+    elif layer.projection:
+        arrays["w_p"], numbers["s_w_p"] = symmetric(floats["w_p"].T)
     return numbers, arrays

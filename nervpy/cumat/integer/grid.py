@@ -7,6 +7,7 @@ import numpy as np
 from nervpy.cumat.device import Matrix
 
 SMALLEST_RANGE = 1e-6  # keeps the scale of an all-zero tensor positive
+LARGEST_BIAS = 2**30  # half of int32's range is left for the product that the bias is added to
 
 
 class Grid(NamedTuple):
@@ -36,6 +37,13 @@ def symmetric(values: Matrix, dtype: Any = np.int8) -> tuple[Matrix, float]:
     return np.rint(values / scale).astype(dtype), scale
 
 
+def weights_and_bias(weights: Matrix, bias: Matrix, x_scale: float) -> tuple[Matrix, Matrix, float]:
+    """int8 weights, the int32 bias of their product, and the weights' scale, which is never too fine for the bias."""
+    integers, scale = symmetric(weights)
+    if (needed := float(np.float32(np.abs(bias).max() / (x_scale * LARGEST_BIAS)))) > scale:
+        integers, scale = np.rint(weights / needed).astype(np.int8), needed
+    return integers, bias_integers(bias, scale * x_scale), scale
+
+
 def bias_integers(values: Matrix, scale: float) -> Matrix:
-    """Half of int32's range is left for the product that the bias is added to."""
-    return np.asarray(np.rint(values.astype(np.float64) / scale).clip(-(2**30), 2**30), np.int32)
+    return np.asarray(np.rint(values.astype(np.float64) / scale).clip(-LARGEST_BIAS, LARGEST_BIAS), np.int32)
