@@ -1,7 +1,8 @@
 from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
 from nervpy.core.operations import Lookup
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, to_host
+from nervpy.cumat.device import is_feeding
 from nervpy.errors import NervpyError
 from nervpy.validation import Count, Positive
 
@@ -17,6 +18,7 @@ class EmbeddingLayer(Layer):
         if self.dim_in != [1]:
             raise NervpyError(f"needs a column of class numbers, not a width of {self.dim_in[0]}")
         self.dim_out, self.ltp = [size], self.weights("ltp", (classes, size), "gaussian", init_scale)
+        self._bad_numbers = self.device.zeros(1, 1)
 
     def class_counts(self) -> dict[int, int]:
         return {0: len(self.ltp.trans)}
@@ -28,7 +30,16 @@ class EmbeddingLayer(Layer):
         return Lookup(self.ltp.trans)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
-        cumat.take_rows(output[0], self.ltp.trans, self._rows(input))
+        self._bad_numbers += ((rows := self._rows(input)) != input[0]).sum()
+        cumat.take_rows(output[0], self.ltp.trans, rows)
+        if not is_feeding():
+            self.raise_deferred()
+
+    def raise_deferred(self) -> None:
+        if count := int(to_host(self._bad_numbers)[0, 0]):
+            self._bad_numbers.fill(0)
+            wanted = f"whole numbers from 0 to {len(self.ltp.trans) - 1}"
+            raise NervpyError(f"layer {self.id} takes {wanted}, but is given {count} other value(s)")
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         """Class numbers have no gradient."""
@@ -39,6 +50,7 @@ class EmbeddingLayer(Layer):
         self.ltp.update(gradient)
 
     def _rows(self, input: Matrices) -> Matrix:
-        """A negative number would count from the end, so it is sent past the end to be refused."""
-        rows: Matrix = self.device.xp.where(input[0] < 0, len(self.ltp.trans), input[0]).astype("intp")
+        """Row 0 stands in for a number out of range, which a GPU would wrap round without a word."""
+        xp, x = self.device.xp, input[0]
+        rows: Matrix = xp.where((x >= 0) * (x < len(self.ltp.trans)), x, 0).astype("intp")
         return rows

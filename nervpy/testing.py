@@ -20,6 +20,7 @@ LENGTHS = (5, 11, 1, 11, 8, 2, 3)  # more streams than a tile of the product has
 STEPS = 12
 REFERENCE = Device("cpu", "float64")
 NUDGE = 1e-6
+REORDERED = 1e-5  # a GPU sums with atomic additions, whose order changes from one pass to the next
 
 Results = dict[str, Matrix]
 
@@ -38,7 +39,7 @@ def check_layer(
     for widths, settings in given:
         try:
             battery = _IntegerBattery if issubclass(layer_class, IntegerLayer) else _Battery
-            battery(layer_class, widths, settings, Device(device)).run()
+            battery(layer_class, widths, settings, Device.choose(device)).run()
         except AssertionError as error:
             raise AssertionError(f"{layer_class.__name__} on widths {widths} with {dict(settings)}: {error}") from None
 
@@ -138,10 +139,11 @@ class _Battery:
     def check_padding(self, device: Device) -> None:
         graph = self.copy(device)
         clean = self.both_passes(graph, padding=0)
+        tolerance = 0 if device.name == "cpu" else REORDERED
         for junk in (1e6, np.nan):
             for param in graph.get_params():  # `update` may move rolling statistics
                 param.trans[...] = device.from_host(self.repo[param.id].trans)
-            _compare(f"a further pass, with {junk} as padding", self.both_passes(graph, junk), clean, 0)
+            _compare(f"a further pass, with {junk} as padding", self.both_passes(graph, junk), clean, tolerance)
 
     def check_streams_alone(self, device: Device) -> None:
         graph = self.copy(device, training=False)

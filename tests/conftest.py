@@ -8,7 +8,7 @@ from hypothesis import settings
 from simulated_gpu import SimulatedGPU
 
 import nervpy
-from nervpy.cumat.cuda import probe
+from nervpy.cumat.cuda import probe, selection
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
@@ -28,6 +28,8 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def cupy(monkeypatch):
     """A GPU on which Triton cannot run."""
     monkeypatch.setitem(sys.modules, "cupy", fake_cupy)
+    monkeypatch.setattr(fake_cupy, "current", fake_cupy.CurrentDevice())
+    monkeypatch.setattr(selection, "_number", None)
     monkeypatch.setattr(probe, "_verdicts", ["there is no Triton"])
     return fake_cupy
 

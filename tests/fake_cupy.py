@@ -1,12 +1,14 @@
 """A stand-in for CuPy. Like the real one it refuses to mix with NumPy arrays, and it counts waits for the host.
 
 It also records graphs. A replay runs the latest work that its streams and events allow first, so that a missing
-dependency gives wrong numbers.
+dependency gives wrong numbers. Atomic additions come in a new order each time. There are two devices, and an array
+works only while its own is the thread's current one.
 """
 
 import heapq
 import itertools
 import operator
+import threading
 from contextlib import nullcontext
 from functools import partial
 from types import SimpleNamespace
@@ -16,6 +18,27 @@ import numpy as np
 transfers = 0
 is_dry = False  # whether kernels are left unrun, so that arrays hold junk
 IN_PLACE = {"setitem", "iadd", "isub", "imul", "fill", "at"}
+shuffler = np.random.default_rng(0)
+
+
+class CurrentDevice(threading.local):
+    number = 0
+
+
+current = CurrentDevice()
+
+
+class Device:
+    mem_info = (2**33, 2**33)
+
+    def __init__(self, number=None):
+        self.id = current.number if number is None else number
+
+    def use(self):
+        current.number = self.id
+
+    def synchronize(self):
+        pass
 
 
 class Work:
@@ -85,6 +108,7 @@ def enqueue(action):
 
 def _unwrap(value):
     if isinstance(value, ndarray):
+        assert value.device.id == current.number, "an array of another device"
         return value._array
     if isinstance(value, np.ndarray):
         raise TypeError("a NumPy array met a device array")
@@ -135,7 +159,7 @@ class ndarray:
     __float__, __bool__ = _to_host(float), _to_host(bool)
 
     def __init__(self, array):
-        self._array = array
+        self._array, self.device = array, Device()
 
     def __array__(self, *args, **keywords):
         raise TypeError("implicit conversion of a device array to NumPy")
@@ -167,21 +191,27 @@ for _name in ["add", "sub", "mul", "truediv", "matmul", "pow", "xor", "rshift"]:
     setattr(ndarray, f"__{_name}__", _function)
     setattr(ndarray, f"__r{_name}__", lambda a, b, function=_function: function(b, a))
 
-gpu = SimpleNamespace(mem_info=(2**33, 2**33), use=lambda: None, synchronize=lambda: None)
+
+def at(target, rows, parts):
+    """`add.at`, which CuPy does with atomic additions."""
+    order = shuffler.permutation(len(rows))
+    np.add.at(target, rows[order], parts[order])
+
+
 cuda = SimpleNamespace(
-    Device=lambda number=0: gpu,
+    Device=Device,
     Stream=Stream,
     Event=lambda disable_timing: None,
     MemoryPool=lambda allocator: SimpleNamespace(malloc=allocator),
     using_allocator=nullcontext,
     get_current_stream=lambda: _current[-1],
     alloc_pinned_memory=bytearray,
-    runtime=SimpleNamespace(getDeviceCount=lambda: 1),
+    runtime=SimpleNamespace(getDeviceCount=lambda: 2, getDevice=lambda: current.number),
 )
 get_default_memory_pool = partial(SimpleNamespace, malloc=None, free_bytes=lambda: 0, free_all_blocks=lambda: None)
 asnumpy = _to_host(np.array)
 add = _on_device(np.add)
-add.at = _on_device(np.add.at)
+add.at = _on_device(at)
 
 
 def asarray(values, dtype=None):

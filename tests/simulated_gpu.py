@@ -1,6 +1,6 @@
 """The GPU's kernels in Triton's interpreter, and cuBLAS as its manual describes it, on the stand-in for CuPy.
 
-The programs of a grid that waits for itself each get a thread. Other grids run backwards, one program at a time.
+The programs of a grid that waits for itself each get a thread. Other grids run shuffled, one program at a time.
 """
 
 import ctypes
@@ -85,7 +85,8 @@ class Interpreted:
                 function(*values)
 
         module.interpreter_builder.set_grid_dim(*grid, 1)
-        programs = list(itertools.product(*map(range, grid)))[::-1]
+        programs = list(itertools.product(*map(range, grid)))
+        fake_cupy.shuffler.shuffle(programs)
         with ThreadPoolExecutor(len(programs) if together else 1) as pool:
             for done in as_completed([pool.submit(run, index) for index in programs]):
                 done.result()

@@ -224,6 +224,9 @@ class Layer:
     def carry_on_from(self, state: Mapping[str, Matrix]) -> None:
         """The reverse of `carried_state`."""
 
+    def raise_deferred(self) -> None:
+        """Raise any error that a replayed step could only note. It is called before results are reported or saved."""
+
     def kept_width(self) -> int:
         """Values that training holds for each output frame, beside those at the ports, for estimates of memory."""
         return 0

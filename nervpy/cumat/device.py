@@ -1,8 +1,6 @@
 """Where matrices live: NumPy on the CPU, CuPy on a GPU."""
 
 import importlib
-import importlib.util
-import sys
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -12,6 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nervpy import terminal
 from nervpy.cumat import threads
 from nervpy.errors import NervpyError, unknown
 
@@ -46,22 +45,36 @@ class Device(NamedTuple):
 
     @staticmethod
     def choose(name: str, number: int = 0) -> "Device":
-        """The device for a `--device` value, checked to be usable. `number` picks one of several GPUs."""
+        """The device for a `--device` value, checked to be usable. `number` picks one of several GPUs, once."""
+        from nervpy.cumat.cuda import selection
+
         if name not in ("auto", "cpu", "cuda"):
             raise unknown("device", name, ("auto", "cpu", "cuda"))
-        if name == "cpu" or (name == "auto" and "cupy" not in sys.modules and not importlib.util.find_spec("cupy")):
+        if name == "cpu":
             return Device()
         try:
-            cuda = Device("cuda").xp.cuda
-            cuda.Device(number % cuda.runtime.getDeviceCount()).use()
-            Device("cuda").zeros(1, 1).sum()  # this needs the runtime's compiler too
+            selection.select(number)
+            selection.try_libraries()
         except Exception as error:  # CuPy has many kinds, for a missing driver, device or library
-            if name == "auto":
-                return Device()
-            if isinstance(error, ImportError):
+            has_cupy = not (isinstance(error, ModuleNotFoundError) and error.name == "cupy")
+            if name == "cuda" and has_cupy:
+                raise NervpyError(f"device cuda: no usable GPU ({error}); use --device cpu") from None
+            if name == "cuda":
                 raise NervpyError("device cuda needs CuPy: in nervpy's folder, run pip install '.[cuda]'") from None
-            raise NervpyError(f"device cuda: no usable GPU ({error}); use --device cpu") from None
+            if has_cupy:
+                terminal.say(f"using the CPU, as CuPy has no usable GPU: {' '.join(str(error).split())}")
+            return Device()
+        if name == "auto" and (reason := gpu_obstacle()):  # plain CuPy takes hundreds of launches a step
+            terminal.say(f"using the CPU, as the GPU's kernels cannot be used: {reason}")
+            return Device()
         return Device("cuda")
+
+    def use(self) -> None:
+        """Before a thread computes. CuPy starts every thread on GPU 0, whichever holds the matrices."""
+        if self.name != "cpu":
+            from nervpy.cumat.cuda import selection
+
+            selection.select()
 
     @property
     def xp(self) -> ModuleType:
@@ -170,6 +183,11 @@ def setting(variable: ContextVar[Setting], value: Setting) -> Iterator[None]:
 
 def feeding(feeder: Callable[[Feed], Matrix]) -> AbstractContextManager[None]:
     return setting(_feeder, feeder)
+
+
+def is_feeding() -> bool:
+    """Whether this step may be recorded, so that nothing can be read back within it."""
+    return _feeder.get() is not None
 
 
 @contextmanager

@@ -151,8 +151,12 @@ def add_up(total: Matrix) -> None:
 
 
 def _is_cuda_aware() -> bool:
-    """Open MPI can be asked. For another MPI, the variable says."""
+    """The variable decides, or else the library. Before version 5, Open MPI tells only how it was built."""
     if CUDA_AWARE_VARIABLE in os.environ:
         return os.environ[CUDA_AWARE_VARIABLE] == "1"
-    query = getattr(ctypes.CDLL(sys.modules["mpi4py.MPI"].__file__), "MPIX_Query_cuda_support", None)
+    mpi = sys.modules["mpi4py.MPI"]
+    vendor, version = mpi.get_vendor()
+    if vendor == "Open MPI" and version < (5,):
+        return False
+    query = getattr(ctypes.CDLL(mpi.__file__), "MPIX_Query_cuda_support", None)
     return bool(query and query())

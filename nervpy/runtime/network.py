@@ -76,6 +76,7 @@ class Network:
             dag.set_training(training)
             return Shard(dag, graph.inputs)
 
+        gconf.device.use()
         self._make_shard = make_shard
         self.shards = [make_shard()]
         self.active: list[Shard] = []  # those that took part in the last batch
@@ -96,6 +97,7 @@ class Network:
 
     def on_shards(self, batch: Batch, work: Callable[[Shard], Result]) -> list[Result]:
         """Propagate the batch, and call `work` on each shard that took part, in its own thread."""
+        self.dag.device.use()
         count = self._count_shards(batch)
         while len(self.shards) < count:
             self.shards.append(self._make_shard())
@@ -135,6 +137,9 @@ class Network:
 
     def totals(self) -> Totals:
         """Since `reset_statistics`, summed over the shards and ranks in a fixed order."""
+        for shard in self.active:
+            for layer in shard.dag.leaves():
+                layer.raise_deferred()
         own = [(criterion.id, criterion.statistics()) for criterion in self._criteria()]
         totals: Totals = {}
         for id, statistics in itertools.chain(*ranks.gathered(own), self._earlier_totals.items()):

@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nervpy import cumat
+from nervpy import cumat, terminal
 from nervpy.core import GConf, ParamRepo
 from nervpy.core.gradients import GradientSet
 from nervpy.core.graph import Graph
 from nervpy.core.guard import Guard
 from nervpy.core.optimizers import apply_gradients, count_step
 from nervpy.cumat import Value, ranks
+from nervpy.cumat.cuda import probe
+from nervpy.cumat.device import gpu_obstacle
 from nervpy.data.sequences import Batch
+from nervpy.errors import NervpyError
 from nervpy.runtime.network import Network, Shard
 from nervpy.runtime.targets import Targets
 from nervpy.training.replay import bucketed, replay_obstacle
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 
 class Learner:
     def __init__(self, graph: Graph, widths: Mapping[str, int], params: ParamRepo, gconf: GConf) -> None:
+        gconf.device.use()
         self.gconf, self.network = gconf, Network(graph, widths, params, gconf, training=True)
         self._targets = Targets(self.network.dag, graph.inputs)
         self.gradients: dict[Shard, GradientSet] = {}
@@ -32,6 +36,10 @@ class Learner:
         self._rolling = [param for layer in measuring for param in layer.get_params() if param.frozen]
         self._obstacle = None if gconf.device.name == "cpu" else replay_obstacle(self.network.dag)
         self.recorder: Recorder | None = None
+        self._has_told = False
+        self._tell_slowness()
+        if gconf.working_precision == "float16" and not gpu_obstacle() and (reason := probe.trial("float16")):
+            raise NervpyError(f"gconf.precision: this GPU cannot use float16, as {reason}; leave it at tf32")
         if gconf.device.name != "cpu" and not self._obstacle:
             from nervpy.cumat.cuda import recorder
 
@@ -62,11 +70,17 @@ class Learner:
             self._apply()
         count_step(self._total, self.gconf)
 
+    def _tell_slowness(self) -> None:
+        if not self._has_told and (reason := self.slowness):
+            terminal.say(reason)
+            self._has_told = True
+
     def _replay(self, recorder: "Recorder", batch: Batch) -> None:
         (shard,) = self.network.shards
         shard.load(batch, slice(None))  # where a graph's feeds find it
         shape = tuple((k.steps, k.streams, k.is_padded, k.resets is None, k.scored is None) for k in shard.given)
         recorder.run(shape, lambda: self._compute(batch))
+        self._tell_slowness()
 
     def _compute(self, batch: Batch) -> None:
         """All that can be done without the other ranks."""

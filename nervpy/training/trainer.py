@@ -81,7 +81,6 @@ class Trainer:
         self.settings = model.recipe.run
         require_room(model.network("train").dag, self.settings, datasets["train"])
         self.learner = Learner(model.graphs["train"], model.widths, model.params, model.gconf)
-        self._has_told = False
         self.state = RunState(model, self.learner, datasets)
         if differences := identity.changed_settings(ranks.gathered(self.state.settings)[0], self.state.settings):
             raise NervpyError(f"the ranks must run the same recipe, but against the first, {abridge(differences)}")
@@ -182,9 +181,6 @@ class Trainer:
             state.save_best(self.folder.best)
         self.folder.log(state.history[-1])
         self._report(state.history[-1], verdict)
-        if self.learner.slowness and not self._has_told:
-            terminal.say(self.learner.slowness)
-            self._has_told = True
 
     def _attend(self, is_saved: bool = False) -> None:
         """Save if it is time or a signal has come to any rank, and then leave if one has."""

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nervpy import terminal
 from nervpy.core import GConf, ParamRepo
 from nervpy.cumat import Device, ranks, threads, to_host
 from nervpy.cumat.device import Precision
@@ -68,6 +67,4 @@ def step_ms(workload: Workload, device: Device, precision: Precision = "tf32") -
                 learner.step(batch)
             to_host(learner.guard.loss_scale)  # waits for a GPU
             times.append((time.perf_counter() - started) / steps)
-    if learner.slowness:
-        terminal.say(learner.slowness)
     return 1e3 * statistics.median(times[2:])

@@ -99,7 +99,7 @@ def test_the_trial_passes_and_its_failure_leaves_the_plain_path(simulated_gpu, m
     assert probe.obstacle() is None and simulated_gpu.launches
     probe._verdicts.clear()
     monkeypatch.setattr(blas, "multiply", lambda *_: None)
-    assert nervpy.train(tones)["test"]["accuracy"] == 1
+    assert nervpy.train(tones, device="cuda")["test"]["accuracy"] == 1
     assert "plain CuPy operations, as the kernels cannot be used: a trial" in capsys.readouterr().err
 
 

@@ -148,7 +148,7 @@ def test_a_class_ruled_out_by_minus_infinity():
 
 
 def test_kernels_never_run_on_matrices_that_do_not_fit():
-    with pytest.raises(IndexError):
+    with pytest.raises(NervpyError, match="whole numbers"):
         forward(make_layer("embedding", [1], classes=3, size=2), [[-1]])
     with pytest.raises(ValueError, match="do not fit"):
         forward(

@@ -4,7 +4,7 @@ from contextvars import Context
 
 import numpy as np
 
-from nervpy.cumat.device import Device, to_host
+from nervpy.cumat.device import Conditions, Device, Precision, conditions, to_host
 from nervpy.cumat.functions import standardize, tanh
 from nervpy.cumat.plain import PlainRunner
 from nervpy.cumat.program import Runner, Store
@@ -12,6 +12,8 @@ from nervpy.cumat.trace import Slot, Weights, load
 
 LEAST_CAPABILITY = 80
 STEPS, STREAMS, WIDTH = 3, 5, 40
+USUAL_PRECISIONS: tuple[Precision, ...] = ("float32", "tf32")  # each has instructions of its own
+TOLERANCES = {"float32": 1e-3, "tf32": 2e-2, "float16": 2e-2}  # relative
 _verdicts: list[str | None] = []
 
 
@@ -19,11 +21,16 @@ def obstacle() -> str | None:
     """Why the kernels cannot be used, if they cannot."""
     if not _verdicts:
         _verdicts.append(None)  # the trial itself asks
-        _verdicts[0] = Context().run(_trial)  # free of any precision or recording that the caller has set
+        _verdicts[0] = trial(*USUAL_PRECISIONS)
     return _verdicts[0]
 
 
-def _trial() -> str | None:
+def trial(*precisions: Precision) -> str | None:
+    """Why the kernels cannot be used in these precisions, if they cannot."""
+    return Context().run(_trial, precisions)  # free of any precision or recording that the caller has set
+
+
+def _trial(precisions: tuple[Precision, ...]) -> str | None:
     try:
         import triton  # noqa: F401
 
@@ -31,13 +38,17 @@ def _trial() -> str | None:
 
         if chip().capability < LEAST_CAPABILITY:
             return f"its compute capability is below {LEAST_CAPABILITY / 10}"
-        return None if _agrees() else "a trial of the kernels gave wrong numbers"
+        for precision in precisions:
+            conditions.set(Conditions(precision))
+            if not _error() < TOLERANCES[precision]:
+                return f"a trial of the kernels gave wrong numbers in {precision}"
+        return None
     except Exception as error:  # a missing package, or a Triton, driver or library that does not fit
         return f"{type(error).__name__}: {error}"
 
 
-def _agrees() -> bool:
-    """A small time loop whose programs must meet, and a product."""
+def _error() -> float:
+    """Of a small time loop whose programs must meet, and a product."""
     from nervpy.cumat.cuda import blas
     from nervpy.cumat.cuda.driver import TritonRunner
 
@@ -54,4 +65,5 @@ def _agrees() -> bool:
 
     gpu = Device("cuda")
     blas.multiply(history(TritonRunner(program), gpu), gpu.from_host(w).T, False, found := gpu.zeros(*start.shape))
-    return bool(np.allclose(to_host(found), history(PlainRunner(program), Device()) @ w.T, atol=1e-2))
+    wanted = history(PlainRunner(program), Device()) @ w.T
+    return float(np.linalg.norm(to_host(found) - wanted) / np.linalg.norm(wanted))
