@@ -39,7 +39,7 @@ def read(path: Path) -> tuple[dict[str, Matrix], dict[str, Any]]:
     """The arrays and the metadata, which is empty for a file that another program wrote."""
     try:
         with accessing(path), safetensors.safe_open(path, "numpy") as file:
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            arrays = _arrays(path, file)
             text = (file.metadata() or {}).get(KEY)
         if text is None:
             return arrays, {}
@@ -54,6 +54,21 @@ def read(path: Path) -> tuple[dict[str, Matrix], dict[str, Any]]:
     if checksum != _checksum(arrays, content):
         raise NervpyError(f"{path}: damaged (its content does not match its checksum)")
     return arrays, content
+
+
+def _arrays(path: Path, file: Any) -> dict[str, Matrix]:
+    """NumPy has no bfloat16, which is the upper half of a float32, so such tensors are widened."""
+    types = {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118
+    for name, kind in types.items():
+        if kind.startswith(("F4", "F6_", "F8_", "C64")):
+            raise NervpyError(f"{path}: its {name} is of type {kind}; save it as float32, float16 or bfloat16")
+    widened = {}
+    if "BF16" in types.values():
+        for name, raw in safetensors.deserialize(path.read_bytes()):
+            if raw["dtype"] == "BF16":
+                bits = np.frombuffer(raw["data"], "<u2").astype(np.uint32) << 16
+                widened[name] = bits.view(np.float32).reshape(raw["shape"])
+    return {name: widened[name] if name in widened else file.get_tensor(name) for name in types}
 
 
 def _checksum(arrays: Mapping[str, Matrix], content: Mapping[str, Any]) -> int:
