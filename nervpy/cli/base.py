@@ -1,14 +1,17 @@
 """What all commands share: their group, their common options, and how results and mistakes are printed."""
 
 import atexit
+import errno
 import functools
 import gc
 import json
+import os
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import nullcontext
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any, TextIO
 
 import click
 
@@ -17,13 +20,53 @@ from nervpy.errors import NervpyError
 from nervpy.terminal import printable, showing_progress
 
 Command = Callable[..., None]
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class Mistake(click.ClickException):
     exit_code = 2
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        """Click ends quietly at a closed pipe. Any other fault of the system, such as a full disk, gets a message."""
+        try:
+            with _tidying_when_terminated():
+                return super().main(*arguments, **options)
+        except OSError as error:
+            _drop_unwritable(sys.stdout)
+            # Files are written through `Outputs`, which names them, so a nameless full disk is standard output's.
+            place = error.filename or ("standard output" if error.errno in NO_ROOM else None)
+            with suppress(OSError):
+                Mistake(printable(f"{place}: {error.strerror}" if place else error)).show()
+            _drop_unwritable(sys.stderr)
+            sys.exit(Mistake.exit_code)
+
+
+def _drop_unwritable(stream: TextIO | None) -> None:
+    """Text that could not be written, which Python would try again, and complain of, at exit."""
+    if stream is None:
+        return
+    try:
+        stream.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+@contextmanager
+def _tidying_when_terminated() -> Iterator[None]:
+    """SIGTERM unwinds the stack as Ctrl-C does, so that no partial file is left."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="nervpy", prog_name="nervpy")
 def main() -> None:
     """Train small recurrent speech models from a recipe.
