@@ -36,20 +36,30 @@ def start(out, minutes):
     )
 
 
-with tempfile.TemporaryDirectory() as folder:
-    whole, broken, kills, in_saves = Path(folder, "whole"), Path(folder, "broken"), 0, 0
-    start(whole, 10).communicate()
-    rng = random.Random(0)
-    for _ in range(int(sys.argv[1]) if sys.argv[1:] else 50):
-        process = start(broken, 0.0002)
-        next(line for line in process.stderr if b"parameters" in line)
-        time.sleep(rng.uniform(0, 0.9))
-        process.kill()
-        kills, in_saves = kills + (process.wait() == -9), in_saves + any(broken.glob(".*.partial"))
-    epochs = len((broken / "metrics.jsonl").read_text().splitlines())
-    start(broken, 10).communicate()
-    repos = [
-        [nervpy.ParamRepo.load(run / f"{name}.safetensors") for run in (whole, broken)] for name in ("best", "latest")
-    ]
-    same = all(np.array_equal(a.trans, b.trans) for pair in repos for a, b in zip(*pair, strict=True))
-    print(json.dumps({"kills": kills, "during_a_save": in_saves, "epochs_by_the_last_kill": epochs, "identical": same}))
+def main(tries):
+    with tempfile.TemporaryDirectory() as folder:
+        whole, broken, kills, in_saves = Path(folder, "whole"), Path(folder, "broken"), 0, 0
+        start(whole, 10).communicate()
+        rng = random.Random(0)
+        for _ in range(tries):
+            process = start(broken, 0.0002)
+            next(line for line in process.stderr if b"parameters" in line)
+            time.sleep(rng.uniform(0, 0.9))
+            process.kill()
+            kills, in_saves = kills + (process.wait() == -9), in_saves + any(broken.glob(".*.partial"))
+        epochs = len((broken / "metrics.jsonl").read_text().splitlines())
+        start(broken, 10).communicate()
+        repos = [
+            [nervpy.ParamRepo.load(run / f"{name}.safetensors") for run in (whole, broken)]
+            for name in ("best", "latest")
+        ]
+        same = all(np.array_equal(a.trans, b.trans) for pair in repos for a, b in zip(*pair, strict=True))
+        print(
+            json.dumps(
+                {"kills": kills, "during_a_save": in_saves, "epochs_by_the_last_kill": epochs, "identical": same}
+            )
+        )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 50)

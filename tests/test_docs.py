@@ -91,5 +91,6 @@ def test_links_lead_somewhere():
 
 @pytest.mark.parametrize("name", [k.name for k in (ROOT / "benchmarks").glob("*.py") if "torch" not in k.name])
 def test_the_benchmarks_find_what_they_import(name, monkeypatch):
+    assert '\nif __name__ == "__main__":\n' in (ROOT / "benchmarks" / name).read_text(), "importing it would run it"
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     runpy.run_path(ROOT / "benchmarks" / name)
