@@ -6,7 +6,7 @@ import click
 
 import nervpy
 from nervpy.cli import reports
-from nervpy.cli.base import Mistake, command, device_option, emit, set_option
+from nervpy.cli.base import Mistake, command, device_option, emit, overwrite_option, set_option
 
 
 @command
@@ -27,9 +27,12 @@ def train(recipe: str, as_json: bool, **options: Any) -> None:
 @click.argument("name")
 @click.option("--from", "template", metavar="RECIPE|MODEL", help="A recipe to copy, or a model to fine-tune.")
 @click.option("--data", metavar="PATH", help="The corpus to write the recipe for.")
-def new(name: str, template: str | None, data: str | None, as_json: bool) -> None:
+@click.option("--task", metavar="TASK", help="classify or transcribe, where the corpus leaves a doubt.")
+@overwrite_option
+def new(name: str, as_json: bool, **options: Any) -> None:
     """Write NAME.toml, a commented recipe to edit."""
-    recipe, plugins = nervpy.new(name, template, data=data), click.get_current_context().params["plugins"]
+    recipe = nervpy.new(name, **options)
+    plugins = click.get_current_context().params["plugins"]
     emit({"recipe": str(recipe)}, as_json, lambda result: reports.new_recipe(result, plugins))
 
 

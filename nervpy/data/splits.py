@@ -60,7 +60,7 @@ def divide(
 
 def with_short_keys(utterances: Sequence[Utterance]) -> list[Utterance]:
     """For keys that are paths. The shortest end that no other key has stays the same when the corpus moves."""
-    short_keys = {}
+    short_keys: dict[str, str] = {}
     pending = [utterance.key for utterance in utterances]
     depth = 0
     while pending:

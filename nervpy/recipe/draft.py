@@ -1,18 +1,14 @@
 """Writes a commented recipe for a corpus that has been surveyed."""
 
 import json
-import os
-from collections.abc import Mapping
 from pathlib import Path
 from string import Template
-from typing import Any
 
 from nervpy.recipe.survey import Survey
-from nervpy.recipe.variables import escaped
+from nervpy.recipe.toml_text import inline, under_root
 
 STEPS_WANTED = 3000
 BATCH_SIZE = 32
-WORD_CLASSES = 200
 RECIPE = Template("""\
 # $purpose
 include = $presets   # presets: see conf/ in nervpy
@@ -30,7 +26,8 @@ wcost = 0.1
 
 [data]
 $data
-# A split that is not named above takes a tenth of the utterances. To learn how new voices will fare, hold out speakers:
+# A split that is not named above takes a tenth of the utterances, in the voices of training. Held-out speakers show
+# how new voices will fare:
 #   test = { fraction = 0.1, by = "speaker" }
 #   name = "{speaker}_{}.wav"       # in a folder of audio, the files' names must show the speaker
 # skip_bad = true                   # leave out what `nervpy check` lists, rather than stop
@@ -72,7 +69,7 @@ def draft(found: Survey, root: Path, root_text: str) -> str:
         epochs=min(max(round(STEPS_WANTED * BATCH_SIZE / len(found.utterances)), 10), 40),
         batch_size=BATCH_SIZE,
         data="\n".join(
-            f"{key} = {_toml(under_root(value, root))}{NOTES.get(key, '')}" for key, value in found.data.items()
+            f"{key} = {inline(under_root(value, root))}{NOTES.get(key, '')}" for key, value in found.data.items()
         ),
         inputs="\n".join([*inputs, task["input"]]),
         feed="(feats, ivector) >> concat()" if "ivector" in found.sources else "feats",
@@ -101,8 +98,8 @@ def _task(found: Survey) -> dict[str, str]:
             "target": "label",
             "criterion": "softmax_ce(smoothing=0.02)",
         }
-    words = {word for utterance in found.utterances for word in str(utterance.fields["text"]).split()}
-    units, stride = ("words", 3) if len(words) <= WORD_CLASSES else ("characters", 2)
+    units = found.units
+    stride = 3 if units == "words" else 2
     return {
         "purpose": f"Transcribes speech into {units}, with CTC.",
         "input": f'text = {{ source = "transcript", units = "{units}" }}',
@@ -110,19 +107,3 @@ def _task(found: Survey) -> dict[str, str]:
         "target": "text",
         "criterion": "ctc()",
     }
-
-
-def under_root(value: Any, root: Path) -> Any:
-    """With each path written from the variable root."""
-    if isinstance(value, Mapping):
-        return {key: under_root(item, root) for key, item in value.items()}
-    if not isinstance(value, Path):
-        return value
-    steps = Path(os.path.relpath(value, root)).parts
-    return "/".join(["${root}", *map(escaped, steps)])
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return f"{{ {', '.join(f'{key} = {_toml(item)}' for key, item in value.items())} }}"
-    return json.dumps(value, ensure_ascii=False)

@@ -1,22 +1,23 @@
 """`nervpy new`: a recipe to edit."""
 
 import os
-import re
 import tomllib
 from pathlib import Path
 
 import tomli_w
 
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
-from nervpy.data.readers import COMPANIONS
-from nervpy.data.utterance import SPLITS
-from nervpy.errors import NervpyError
-from nervpy.files import PathLike, accessing, read_text
+from nervpy.errors import NervpyError, unknown
+from nervpy.files import PathLike, read_text
+from nervpy.outputs import Outputs
 from nervpy.recipe import stored
+from nervpy.recipe.adapting import changes_for, fits_as_it_is, is_corpus_of
 from nervpy.recipe.document import bundled_folder, find_recipe
-from nervpy.recipe.draft import draft, under_root
+from nervpy.recipe.draft import draft
+from nervpy.recipe.labelling import TASKS
 from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.survey import survey
+from nervpy.recipe.toml_text import Changes, changed_table, changed_text, inline
 from nervpy.recipe.variables import escaped
 
 FINE_TUNING = """\
@@ -24,51 +25,78 @@ FINE_TUNING = """\
 # With little data, lower gconf.lrate and gconf.epochs, or keep layers as they are: freeze = ["lstm0"] under [gconf].
 
 """
-KEYS_OF_ONE_CORPUS = ("name", "base", "columns", *COMPANIONS, *SPLITS)
+MERGED = "# Made from another recipe, with its includes merged and its paths made absolute.\n\n"
 
 
-def new(name: PathLike, template: PathLike | None = None, *, data: PathLike | None = None) -> Path:
-    """Write NAME.toml, and replace no file.
+def new(
+    name: PathLike,
+    template: PathLike | None = None,
+    *,
+    data: PathLike | None = None,
+    task: str | None = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write NAME.toml.
 
-    With `data` alone, it is a recipe for that corpus as it stands. With a `template` it is a copy of that recipe,
-    with `data` as its root; from a model, it is a recipe that fine-tunes it.
+    With `data` alone, it is a recipe for that corpus as it stands. The `task`, "classify" or "transcribe", is worked
+    out where the corpus leaves no doubt. With a `template` it is a copy of that recipe, changed to fit `data`; from a
+    model, it is a recipe that fine-tunes it.
     """
-    target = Path(name if str(name).endswith(".toml") else f"{name}.toml")
-    if target.exists():
-        raise NervpyError(f"{target}: exists already; choose another name")
+    target = Path(name if str(name).lower().endswith(".toml") else f"{name}.toml")
     root = None if data is None else Path(data).expanduser()
     if root and not root.exists():
         raise NervpyError(f"{root}: no such file or folder")
-    text = _drafted(root, target) if root and template is None else _copied(template or "words", root, target)
-    with accessing(target):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("x", encoding="utf-8", errors="backslashreplace") as file:
-            file.write(text)
+    if task is not None and task not in TASKS:
+        raise unknown("task", task, TASKS)
+    if task and (template or not root):
+        raise NervpyError("--task goes with --data, and without --from, whose recipe has its own task")
+    inputs = [path for path in (root, template and _source(template)) if path]
+    with Outputs([target], inputs=inputs, overwrite=overwrite, make_folders=True) as outputs:
+        text = _drafted(root, target, task) if root and template is None else _copied(template or "words", root, target)
+        outputs.write(target, text.encode(errors="backslashreplace"))
     return target
 
 
-def _drafted(root: Path, target: Path) -> str:
-    found = survey(root)
+def _drafted(root: Path, target: Path, task: str | None) -> str:
+    found = survey(root, [TASKS[task]] if task else None)
     if "text" in found.sources:
+        if task:
+            raise NervpyError(f"{root}: holds text and no audio; for a language model, leave out --task")
         return _copied("charlm", root, target)
     if "array" in found.sources:
         raise NervpyError(f"{root}: holds arrays, whose roles cannot be told; docs/python.md has a recipe for arrays")
-    return draft(found, root, _as_toml(root, target))
+    return draft(found, root, inline(_place(root, target)))
+
+
+def _is_model(template: PathLike) -> bool:
+    return Path(template).suffix.lower() == ".safetensors" or Path(template, "metrics.jsonl").is_file()
+
+
+def _source(template: PathLike) -> Path:
+    return checkpoint_file(template) if _is_model(template) else find_recipe(template)
 
 
 def _copied(template: PathLike, root: Path | None, target: Path) -> str:
-    if Path(template).suffix == ".safetensors" or Path(template, "metrics.jsonl").is_file():
-        return _fine_tuning(checkpoint_file(template), root, target)
-    source = find_recipe(template)
+    """With its comments, if its relative paths and includes mean the same from the new place."""
+    source = _source(template)
+    if _is_model(template):
+        return _fine_tuning(source, root, target)
     recipe = Recipe.load(source)
-    is_near = source.resolve().parent in (bundled_folder(), target.resolve().parent)
-    heading = "# Made from another recipe, with its includes merged and its paths made absolute."
-    text = read_text(source) if is_near else f"{heading}\n\n{recipe.toml()}"
+    changes: Changes = {}
     if root:
-        text, count = re.subn(r'(?m)^root\s*=\s*"[^"]*"', lambda _: f"root = {_as_toml(root, target)}", text, count=1)
-        if not count:
+        if not isinstance(recipe.document.get(("vars", "root")), str):
             raise NervpyError("--data sets the variable root, and this recipe has none")
-    return text
+        recipe = Recipe.load(source, {"root": escaped(root.resolve().as_posix())})
+        changes = {
+            ("vars", "root"): _place(root, target),
+            **({} if fits_as_it_is(recipe) else changes_for(recipe, root)),
+        }
+    is_near = source.resolve().parent in (bundled_folder(), target.resolve().parent)
+    own = tomllib.loads(read_text(source))
+    is_included = any(value is None and key not in own.get(section, {}) for (section, key), value in changes.items())
+    if is_near and not is_included and (text := changed_text(read_text(source), changes)):
+        return text
+    return MERGED + tomli_w.dumps(changed_table(recipe.resolved(), changes))
 
 
 def _fine_tuning(file: Path, root: Path | None, target: Path) -> str:
@@ -78,22 +106,12 @@ def _fine_tuning(file: Path, root: Path | None, target: Path) -> str:
     if params.is_int8:
         raise NervpyError(f"{file}: is int8; fine-tune the float model that it was made from, and quantize again")
     recipe = stored.restore(saved, file, {"gconf.start_from": escaped(file.resolve().as_posix())})
-    table = tomllib.loads(recipe.toml())
-    if root:
-        try:
-            found = survey(root).data
-        except NervpyError:  # such as the unlabelled audio of an enhancer
-            found = {"format": recipe.data.format, "path": root}
-        kept = {key: value for key, value in table.get("data", {}).items() if key not in KEYS_OF_ONE_CORPUS}
-        table["data"] = kept | under_root(found, root)
-        table.setdefault("vars", {})["root"] = _place(root, target)
-    elif not recipe.data.path:
-        raise NervpyError(f"{file}: names no corpus; give the one to fine-tune on with --data")
-    return FINE_TUNING + tomli_w.dumps(table)
-
-
-def _as_toml(root: Path, target: Path) -> str:
-    return tomli_w.dumps({"root": _place(root, target)}).strip().removeprefix("root = ")
+    changes: Changes = {}
+    if root and not is_corpus_of(recipe, root):  # on its own corpus it keeps its sets
+        changes = {("vars", "root"): _place(root, target), **changes_for(recipe, root)}
+    elif not recipe.data.path or stored.is_lost(recipe.data.path):
+        raise NervpyError(f"{file}: names no corpus that is here; give the one to fine-tune on with --data")
+    return FINE_TUNING + tomli_w.dumps(changed_table(recipe.resolved(), changes))
 
 
 def _place(root: Path, target: Path) -> str:

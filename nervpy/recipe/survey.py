@@ -2,22 +2,27 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nervpy import terminal
 from nervpy.data import readers
 from nervpy.data.audio import AudioFormat
-from nervpy.data.clips import find_files, holds_files
+from nervpy.data.clips import find_files
 from nervpy.data.settings import DataSettings
 from nervpy.data.sounds import native_formats
+from nervpy.data.splits import SplitTable, divide
 from nervpy.data.utterance import Utterance, spread_over
-from nervpy.errors import NervpyError, abridge
-from nervpy.files import accessing
+from nervpy.errors import NervpyError, located
+from nervpy.recipe import audio_folders, labelling
+from nervpy.recipe.corpus_sets import SPLIT_WORDS, find_sets, listed
+from nervpy.recipe.speaker_splits import speaker_splits
 
-SPLIT_WORDS = {"train": "train|training", "valid": "valid|validation|val|dev|cv", "test": "test|testing|eval"}
+TARGETS = {"alignment": "alignments", "transcript": "transcripts", "label": "labels"}  # the richest first
 SPLIT_LISTS = {"valid": "validation_list.txt", "test": "testing_list.txt"}  # Speech Commands'
-NAME_PATTERNS = {r"[^_/]+_[^_/]+_\d+\.\w+": "{label}_{speaker}_{take:d}.wav", r"[^_/]+_[^/]+": "{label}_{}.wav"}
 SPLIT_FIELDS = ("split", "set", "subset", "partition")
 PROBED_FILES = 1000
 
@@ -27,33 +32,94 @@ class Survey(NamedTuple):
     sources: set[str]  # that the recipe should use
     utterances: list[Utterance]
     classes: int | None = None  # of Kaldi's alignments
+    units: str | None = None  # of transcripts
 
 
-def survey(root: Path) -> Survey:
-    places = _places(root)
-    path, kind = places.pop("train")
-    data: dict[str, Any] = {"format": kind, "path": path} | {name: {"path": k} for name, (k, _) in places.items()}
+def survey(root: Path, wanted: Sequence[str] | None = None) -> Survey:
+    """The target is the first source of `wanted` that the corpus has, if any are named. By default it is worked out."""
+    sets = find_sets(root)
+    path, kind = sets.pop("train")
+    data: dict[str, Any] = {"format": kind, "path": path} | {name: {"path": k.path} for name, k in sets.items()}
     offered = readers.reader(kind).offers(path)
     if kind in ("arrays", "text"):
         return Survey(data, offered, [])
     if kind == "folder":
-        data |= {name: {"list": path / file} for name, file in SPLIT_LISTS.items() if (path / file).is_file()}
-        data |= _name_pattern(path) if "label" in offered else {}
-    data |= _clips_folder(path)
-    target = next((source for source in ("alignment", "transcript", "label") if source in offered), None)
-    if not target:
-        raise NervpyError(f"{path}: reads as {kind}, but has no labels, transcripts or alignments to train towards")
-    settings = DataSettings(format=kind, path=path, name=data.get("name", ""), base=data.get("base"))
-    sources = {_sound_source(settings, offered)} | (offered & {"ivector"})
-    listed = _listed(settings, {*sources, target})
-    if not (utterances := [utterance for utterance in listed if not utterance.problem]):
-        raise NervpyError(f"{listed[0].key}: {listed[0].problem}")
-    target, classes = _target(utterances, target)
+        data |= _folder_keys(path, offered, wanted)
+    target = _first_offered(path, offered, wanted)
+    settings = DataSettings(format=kind, path=path, name=data.get("name", ""))
+    sounds = {_sound_source(settings, offered)} | (offered & {"ivector"})
+    sources = sounds | {target} if target else sounds
+    everything = listed(settings, sources)
+    if not (utterances := [utterance for utterance in everything if not utterance.problem]):
+        raise NervpyError(f"{everything[0].key}: {everything[0].problem}")
+    held_out = [k for each in sets.values() for k in listed(replace(settings, path=each.path), sounds) if not k.problem]
+    is_aligned, classes = labelling.frame_classes(utterances) if target == "alignment" else (False, None)
+    with located(path):
+        if wanted is None and target != "label" and not is_aligned:
+            target = labelling.label_or_transcript(utterances, are_folders=kind == "folder")
+        units = _checked_units(target, utterances, held_out)
     formats = native_formats(spread_over(utterances, PROBED_FILES))
     data |= {"resample": True} if len({rate for rate, _ in formats}) > 1 else {}
     data |= {"channel": _live_channel(utterances)} if any(channels > 1 for _, channels in formats) else {}
     data |= {split: rule for split, rule in _split_rules(utterances).items() if split not in data}
-    return Survey(data, {*sources, target}, utterances, classes)
+    data |= _by_speaker(data, everything, has_classes=target == "label")
+    return Survey(data, sounds | {target} if target else sounds, utterances, classes, units)
+
+
+def _folder_keys(path: Path, offered: set[str], wanted: Sequence[str] | None) -> dict[str, Any]:
+    """The keys of [data] that a folder of audio needs."""
+    keys = find_files(path)
+    data: dict[str, Any] = {
+        name: {"list": path / file} for name, file in SPLIT_LISTS.items() if (path / file).is_file()
+    }
+    if wanted is None or "transcript" in wanted:
+        audio_folders.refuse_unread_labels(path, keys)
+        if "transcript" in offered:
+            return data
+    if wanted is None:
+        audio_folders.refuse_doubtful_classes(path, keys)
+    pattern = audio_folders.name_pattern(keys)
+    has_labels = "{label}" in pattern or len(audio_folders.class_folders(keys)) > 1
+    if not has_labels and (wanted is None or "label" in wanted):
+        raise NervpyError(f"{path}: shows no labels; put each class in a folder, or name the files LABEL_ANYTHING")
+    return data | ({"name": pattern} if pattern else {})
+
+
+def _first_offered(path: Path, offered: set[str], wanted: Sequence[str] | None) -> str | None:
+    choices = list(TARGETS) if wanted is None else wanted
+    target = next((source for source in choices if source in offered), None)
+    if choices and not target:
+        advice = f"; give {audio_folders.OWN_FORMS}" if "transcript" in choices else ""
+        raise NervpyError(f"{path}: has no {' or '.join(TARGETS[k] for k in choices)} to train towards{advice}")
+    return target
+
+
+def _checked_units(target: str | None, utterances: list[Utterance], held_out: list[Utterance]) -> str | None:
+    """Those of a transcript, after a look at whatever will be the classes."""
+    if target == "label":
+        labelling.require_classes(labelling.values(utterances, "label"))
+        labelling.refuse_spellings(str(k.fields.get("label", "")) for k in utterances + held_out)
+    if target != "transcript":
+        return None
+    units = labelling.units_of(labelling.values(utterances, "text"))
+    if units == "words":
+        labelling.refuse_spellings(" ".join(labelling.values(utterances + held_out, "text")).split())
+    return units
+
+
+def _by_speaker(data: dict[str, Any], utterances: list[Utterance], has_classes: bool) -> dict[str, Any]:
+    """For the sets that the corpus does not choose itself."""
+    missing = [split for split in ("test", "valid") if split not in data]
+    if not missing or len(set(labelling.values(utterances, "speaker")) - {""}) < 2:
+        return {}
+    own: dict[str, Any] = {"valid": False, "test": False}
+    for split, rule in ((split, data[split]) for split in own if split in data):
+        if isinstance(rule, str) or "list" in rule:
+            own[split] = rule if isinstance(rule, str) else SplitTable(**rule)
+    rules = speaker_splits(divide(utterances, None, **own)["train"], missing, has_classes)
+    for split in (split for split in missing if split not in rules):
+        terminal.say(f"no speakers can be spared for the {split} set, so it will have the voices of training")
+    return rules
 
 
 def _live_channel(utterances: list[Utterance]) -> int:
@@ -67,16 +133,11 @@ def _live_channel(utterances: list[Utterance]) -> int:
     return next((k for k in sorted(levels) if 10 * levels[k] >= max(levels.values())), 0)
 
 
-def _clips_folder(path: Path) -> dict[str, Path]:
-    """Common Voice's tables name files in the folder clips."""
-    return {"base": clips} if path.suffix == ".tsv" and (clips := path.with_name("clips")).is_dir() else {}
-
-
 def _sound_source(settings: DataSettings, offered: set[str]) -> str:
     """Ready features come first, unless they are gone, as when a Kaldi directory was copied without its archives."""
     if not {"features", "audio"} <= offered:
         return "features" if "features" in offered else "audio"
-    for utterance in spread_over(_listed(settings, {"features"})):
+    for utterance in spread_over(listed(settings, {"features"})):
         with suppress(NervpyError):
             utterance.stored["features"].read()
             return "features"
@@ -95,89 +156,3 @@ def _split_rules(utterances: list[Utterance]) -> dict[str, str]:
                 if found and split != "train"
             }
     return {}
-
-
-def _listed(settings: DataSettings, sources: set[str]) -> list[Utterance]:
-    return readers.read(readers.Request(settings, {k: k for k in sources}, 1, all_as_test=True))["test"]
-
-
-def _places(root: Path) -> dict[str, tuple[Path, str]]:
-    """The path and format of the training corpus, and of any other split that has its own."""
-    with accessing(root):
-        children = sorted(k for k in root.iterdir() if not k.name.startswith(".")) if root.is_dir() else []
-    if kind := readers.detect(root, loose_files=False):
-        return {"train": (root, kind)}
-    named = {
-        split: [
-            (k, kind)
-            for k in children
-            if re.search(rf"(^|[-_.])({words})([-_.\d]|$)", k.name.lower()) and (kind := _format(k))
-        ]
-        for split, words in SPLIT_WORDS.items()
-    }
-    splits = {k for found in named.values() for k, _ in found}
-    if (
-        any(kind == "folder" and _is_flat(k) for k, kind in named["train"])
-        and any(k not in splits and k.is_dir() and not k.name.startswith("_") and holds_files(k) for k in children)
-        and not any(readers.reader("folder").offers(k) & {"transcript"} for k in splits)
-    ):
-        return {"train": (root, "folder")}  # a class that is called train
-    listed = [(k, kind) for k in children if k.is_file() and (kind := _format(k))]
-    if len(candidates := named["train"] or listed) > 1:
-        raise NervpyError(
-            f"{root}: holds {abridge(k.name for k, _ in candidates)}; point --data at the one to train on"
-        )
-    if candidates:
-        others = {
-            split: [k for k in found if k[1] == candidates[0][1] and k not in candidates]
-            for split, found in named.items()
-        }
-        return {"train": candidates[0]} | {split: found[0] for split, found in others.items() if found}
-    if not (kind := readers.detect(root)):
-        raise NervpyError(f"{root}: is no Kaldi directory, HTK list, manifest, or folder of audio or text")
-    return {"train": (root, kind)}
-
-
-def _is_flat(folder: Path) -> bool:
-    return not any("/" in name for name in find_files(folder))
-
-
-def _format(path: Path) -> str | None:
-    with suppress(NervpyError):  # a folder may hold a table that is about something else
-        if kind := readers.detect(path, loose_files=path.is_dir()):
-            if path.is_dir():
-                return kind
-            sounds = readers.reader(kind).offers(path) & {"audio", "features"}
-            return kind if _listed(DataSettings(format=kind, path=path), sounds) else None
-    return None
-
-
-def _name_pattern(folder: Path) -> dict[str, str]:
-    """For files that are not sorted into a folder for each class."""
-    names = find_files(folder)
-    if len({name.partition("/")[0] for name in names if "/" in name}) > 1:
-        return {}
-    for expression, pattern in NAME_PATTERNS.items():
-        if all(re.fullmatch(expression, name.rpartition("/")[2]) for name in names):
-            return {"name": pattern}
-    raise NervpyError(f"{folder}: shows no labels; put each class in a folder, or name the files LABEL_ANYTHING")
-
-
-def _target(utterances: list[Utterance], offered: str) -> tuple[str, int | None]:
-    """The kind of target, and the number of classes where only the alignments show it."""
-    if offered == "alignment":
-        largest = -1
-        has_changes = False
-        for utterance in utterances:
-            with suppress(NervpyError):
-                if len(labels := utterance.stored["alignment"].read()):
-                    largest = largest if labels.dtype == object else max(largest, int(labels.max()))
-                    has_changes |= bool((labels != labels[0]).any())
-        if largest >= 0 or has_changes:
-            return "alignment", max(largest + 1, 2) if largest >= 0 else None
-    labels_seen = Counter(str(utterance.fields.get("label")) for utterance in utterances)
-    has_labels = "label" in utterances[0].fields
-    is_own_column = has_labels and any(u.fields.get("label") != u.fields.get("text") for u in utterances)
-    are_words = has_labels and all(len(label.split()) == 1 for label in labels_seen)
-    are_classes = offered == "label" or is_own_column or (are_words and 2 * len(labels_seen) <= len(utterances))
-    return "label" if are_classes else "transcript", None

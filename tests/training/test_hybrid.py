@@ -115,7 +115,9 @@ def test_ivectors_go_with_every_frame():
     Path("hybrid.toml").unlink()
     nervpy.new("hybrid", data="kaldi")
     assert first_batch()["ivector"].tolist() == [[1, 7]] * len(features["s0-000"])
-    assert nervpy.train("hybrid.toml", set={"hidden": 32})["test"]["accuracy"] > 0.9
+    assert (
+        nervpy.train("hybrid.toml", set={"hidden": 32, "data.valid": 0.1, "data.test": 0.1})["test"]["accuracy"] > 0.9
+    )
     Path("kaldi/ivectors.ark").write_bytes(b"".join(ark.record(key, x[::10]) for key, x in features.items()))
     close(first_batch()["ivector"][:20], features["s0-000"][[0, 10]].repeat(10, 0), 0)
 

@@ -73,7 +73,7 @@ def _pattern(request: Request, keys: list[str]) -> str:
     fits = list(map(bool, _matches(keys, pattern)))
     if all(fits):
         return pattern
-    if not re.search(r"\{(label|text)\b", pattern):
+    if not (request.wants("label", "transcript") and re.search(r"\{(label|text)\b", pattern)):
         return ""
     has_own_labels = all("/" in key for key in keys) or text_files(request.path, keys)
     return "" if request.is_another and has_own_labels and not any(fits) else pattern

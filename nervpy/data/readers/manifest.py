@@ -4,14 +4,15 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from nervpy.data import audio
 from nervpy.data.paths import Resolver
 from nervpy.data.readers import Request, Splits, lhotse
 from nervpy.data.row_times import RowTimes
-from nervpy.data.rows import Row, cell_text, folded, read_rows
+from nervpy.data.rows import DELIMITERS, Row, cell_text, folded, read_rows
 from nervpy.data.settings import ColumnSettings
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, located, unknown
-from nervpy.files import first_line
+from nervpy.files import first_line, open_binary
 
 SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv"}
 SECONDS = ("time", "s", "sec", "secs", "seconds", "time_s")
@@ -48,6 +49,16 @@ def _has_audio_header(path: Path) -> bool:
     """A spreadsheet saves a tab-separated table as .txt, which prose has too."""
     cells = first_line(path).split("\t")
     return len(cells) > 1 and not set(map(folded, cells)).isdisjoint(USUAL["audio"].split())
+
+
+def names_audio(path: Path) -> bool:
+    """Whether a table, even one that cannot be read, begins with an audio column and audio files."""
+    with open_binary(path) as file:
+        head = file.read(1 << 16).decode(errors="replace").lower()
+    is_json = head.lstrip("\ufeff \t\r\n").startswith(("{", "["))
+    names = re.findall(r'"([^"]*)"\s*:', head) if is_json else re.split(f"[{DELIMITERS}\n]", head)
+    has_column = not set(map(folded, names)).isdisjoint(USUAL["audio"].split())
+    return has_column and any(suffix in head for suffix in audio.SUFFIXES)
 
 
 def read(request: Request) -> Splits:
