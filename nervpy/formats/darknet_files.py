@@ -75,9 +75,18 @@ class Weights:
         with accessing(path):
             self._path = path
             self._content = path.read_bytes()
-        major, minor, _ = struct.unpack("<3i", self._content[:12].ljust(12))
+        major, minor, revision = struct.unpack("<3i", self._content[:12].ljust(12))
         self._offset = 20 if major * 10 + minor >= 2 else 16
         self._is_transposed = max(major, minor) > 1000
+        self._is_of_the_original = (major, minor, revision) == (0, 2, 0)
+
+    def require_known_gate_order(self, section: Section) -> None:
+        """A file in the other order has the same size, so only its header gives it away."""
+        if self._is_of_the_original:
+            raise NervpyError(
+                f"{self._path}: its version, 0.2.0, is the original Darknet's, which orders the gates of "
+                f"{section.place} differently; only the AlexeyAB fork's lstm and gru can be imported"
+            )
 
     def block(self, section: Section, inputs: int, outputs: int) -> Block:
         bias, weights = self._take(section, outputs), self._take(section, inputs * outputs)

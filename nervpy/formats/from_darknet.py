@@ -109,6 +109,7 @@ class _Network:
         self._connected(section, f"{id}_output")
 
     def _gru(self, section: Section, id: str) -> None:
+        self.file.require_known_gate_order(section)
         size = section.whole("output", 1, least=1)
         fed, own = ({k: self.file.block(section, width, size).folded() for k in "zrn"} for width in (self.width, size))
         values = {"w": _joined(fed, "rzn", "weights"), "r": _joined(own, "rz", "weights"), "r_n": own["n"].weights}
@@ -116,6 +117,7 @@ class _Network:
         self._layer(f"gru({size}, reset='before', activation='sigmoid'", id, size, b=bias, **values)
 
     def _lstm(self, section: Section, id: str) -> None:
+        self.file.require_known_gate_order(section)
         size = section.whole("output", 1, least=1)
         sides = {
             side: {k: self.file.block(section, width, size) for k in "figo"}

@@ -211,3 +211,13 @@ def test_modules_of_one_shape_are_told_apart_by_id_and_pickles_are_refused():
     Path("a.pt").touch()
     with pytest.raises(NervpyError, match="a pickle can run code"):
         imported("r.toml", "a.pt")
+
+
+@pytest.mark.parametrize(("kind", "gates"), [("lstm", 4), ("gru", 3)])
+def test_the_original_darknets_gates_are_refused_rather_than_misread(kind, gates):
+    Path("n.cfg").write_text(f"[net]\ninputs=1\n[{kind}]\noutput=1\n")
+    Path("n.weights").write_bytes(struct.pack("<3iq", 0, 2, 0, 0) + bytes(16 * gates))
+    with pytest.raises(NervpyError, match="the original Darknet's, which orders the gates"):
+        imported("n.cfg", "n.weights")
+    Path("n.weights").write_bytes(struct.pack("<3iq", 0, 2, 5, 0) + bytes(16 * gates))
+    assert imported("n.cfg", "n.weights").run(np.ones((2, 1))).shape == (2, 1)
