@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from helpers import chain, forward
+from helpers import chain, close, forward
+from random_models import random_model
 
 from nervpy import GConf, NervpyError, ParamRepo
 from nervpy.cumat import Device
@@ -21,6 +22,15 @@ def test_a_bad_number_is_refused_at_once(cupy, device, number):
     with pytest.raises(NervpyError, match=MESSAGE):
         forward(layer, [[0], [number], [3]])
     forward(layer, [[0], [3]])
+
+
+@pytest.mark.parametrize("number", [4, 1.5])
+def test_a_stream_refuses_one_too(number):
+    model = random_model("embedding(4, 2) >> max_pool()", widths=(1,))
+    stream = model.stream()
+    close(stream.push(np.float32([[3]])), model.run([[3]]))
+    with pytest.raises(NervpyError, match="layer embedding0 is given a number that is none of its classes"):
+        stream.push(np.float32([[number]]))
 
 
 def test_one_in_a_replayed_step_is_refused_before_any_result(simulated_gpu, cupy):

@@ -10,8 +10,12 @@ from nervpy.cumat.device import Matrix
 from nervpy.cumat.integer.grid import Grid
 
 
-def lookup(x: Matrix, y: Matrix, table: Matrix) -> Routine:
-    return Routine(_lookup, x[0], y[0], table)
+class Lookup(Routine):
+    """Native code cannot raise, so it counts the numbers that name no row."""
+
+    def __init__(self, x: Matrix, y: Matrix, table: Matrix) -> None:
+        self.bad_numbers = np.zeros(1, np.int64)
+        super().__init__(_lookup, x[0], y[0], table, self.bad_numbers)
 
 
 def depthwise(x: Matrix, y: Matrix, weights: Matrix, bias: Matrix | None) -> Routine:
@@ -60,8 +64,9 @@ def _to_values(end: End) -> None:
 
 
 def _lookup(address: int) -> None:
-    x, y, table = ARGUMENTS(address)
-    is_class = 0 <= x[0] < len(table)
+    x, y, table, bad_numbers = ARGUMENTS(address)
+    is_class = 0 <= x[0] < len(table) and x[0] == int(x[0])
+    bad_numbers[0] += not is_class
     for j in range(len(y)):
         y[j] = table[int(x[0]), j] if is_class else np.nan
 

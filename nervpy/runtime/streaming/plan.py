@@ -10,6 +10,7 @@ from nervpy.core import DAGLayer, Layer
 from nervpy.core.connections import INPUT, Port
 from nervpy.cumat import Device, Matrix
 from nervpy.cumat.cpu.dataflow import NOT_FINITE, Dataflow, Stage, Tap
+from nervpy.cumat.cpu.frame_routines import Lookup
 from nervpy.cumat.device import FLOAT32
 from nervpy.errors import NervpyError
 from nervpy.runtime.streaming.steps import Propagated, native_step
@@ -50,6 +51,7 @@ class Pipeline:
         dag = plan.dag if plan.is_native else plan.build()  # `propagate` needs layers that are this stream's own
         self._stages: list[Stage] = []
         self._propagated: list[Propagated] = []
+        self._lookups: dict[str, Lookup] = {}
         self.width = dag.dim_out[0]
         self._taps = dict(zip((Port(INPUT, k + 1) for k in range(len(dag.dim_in))), _side_by_side(0, dag.dim_in)))
         reach = 1
@@ -69,13 +71,15 @@ class Pipeline:
             x = Device().zeros(1, sum(tap.width for tap in taps))
             y = x if native and not native.start else Device().zeros(1, sum(widths))
             routine = native.start and native.start(x, y) if native else self._propagate(layer, x, y, taps)
+            if isinstance(routine, Lookup):
+                self._lookups[layer.id] = routine
             self._stages.append(Stage(taps, x, y, routine, step.stride, math.isinf(rate) and len(sources) > 1))
             self._taps |= zip(outputs, itertools.cycle(_side_by_side(len(self._stages), widths)))
         self._stages.append(Stage([self._taps[dag.output_sources[0]]], row := Device().zeros(1, self.width), row))
         if 8 * reach * sum(stage.y.size for stage in self._stages) > RING_BYTES:
             raise NervpyError(f"cannot stream: {reach:,} frames of context would need over {RING_BYTES >> 30} GiB")
         self._flow = Dataflow(sum(dag.dim_in), self._stages, reach)
-        self.run = self._flow.push if plan.is_native else self._run_and_raise
+        self.run = self._flow.push if plan.is_native and not self._lookups else self._run_and_raise
 
     def push(self, inputs: Sequence[Matrix], is_last: bool) -> Matrix:
         """From equally many float32 frames at each input, the output frames that are ready."""
@@ -97,6 +101,9 @@ class Pipeline:
         frames = self._flow.push(x, y, is_last)
         for error in filter(None, (each.error for each in self._propagated)):
             raise error
+        for id, lookup in self._lookups.items():
+            if lookup.bad_numbers[0]:
+                raise NervpyError(f"layer {id} is given a number that is none of its classes; call reset() to go on")
         return frames
 
 

@@ -46,7 +46,7 @@ def native_step(layer: Layer) -> Step | None:
             start = None if weights is None else _Described(partial(_filter, found), [width], layer.dim_out[0])
             return Step(start, offsets, stride, repeats_edges)
         case ops.Lookup(table):
-            return Step(partial(frame_routines.lookup, table=table))
+            return Step(partial(frame_routines.Lookup, table=table))
         case ops.IntegerLSTM(tensors, x_grid, y_grid):
             lstm = QLSTM(tensors.named)
             grids = (x_grid, y_grid)
