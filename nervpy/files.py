@@ -17,12 +17,12 @@ MAX_UNPACKED_BYTES = 1 << 30
 
 
 @contextmanager
-def accessing(path: PathLike) -> Iterator[None]:
+def accessing(path: PathLike, kind: type[NervpyError] = NervpyError) -> Iterator[None]:
     """Report a missing file, a full disk and the like as a NervpyError."""
     try:
         yield
     except OSError as error:
-        raise NervpyError(f"{path}: {error.strerror or error}") from None
+        raise kind(f"{path}: {error.strerror or error}") from None
 
 
 def read_text(path: Path) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from nervpy.errors import NervpyError
-from nervpy.files import PathLike, is_special
+from nervpy.files import PathLike, accessing, is_special
 
 PARTIAL = ".*.partial"  # the names of files that are being written; only a killed process leaves any
 Recognizer = Callable[[Path], bool]
@@ -55,7 +55,7 @@ class Outputs:
         self._new_folders: list[Path] = []
         claimed = set()
         for path in map(Path, paths):
-            with _writing(path):
+            with accessing(path, OutputError):
                 place = Path(os.path.realpath(path.parent), path.name)
                 if place in claimed:
                     raise OutputError(f"{path}: two results would have this name; choose another place")
@@ -196,14 +196,6 @@ def write_file(path: PathLike, content: bytes, *, overwrite: bool = False, is_ow
     """A set of one."""
     with Outputs([path], overwrite=overwrite, is_own=is_own) as outputs:
         outputs.write(path, content)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise OutputError(f"{path}: {error.strerror or error}") from None
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -125,7 +125,7 @@ def _confusions(axes: Any, split: str, labels: Sequence[str], counts: Sequence[S
 
 def _image(axes: Any, frames: Matrix, end: float, title: str) -> None:
     extent = 0, end, -0.5, frames.shape[1] - 0.5
-    axes.imshow(frames.T, origin="lower", aspect="auto", extent=extent, cmap="magma", interpolation="auto")
+    axes.imshow(frames.T, origin="lower", aspect="auto", extent=extent, cmap="magma")
     axes.set_ylabel(title)
 
 

@@ -31,6 +31,7 @@ def test_a_model_goes_from_a_recipe_to_both_runtimes(tones):
     assert nervpy.export("int8.safetensors", "m.tflite")["largest_error"] <= 1
     for picture in ("run.png", "run.svg", "run.pdf") * 2:
         run("show", "run", "--plot", picture)
+    run("predict", "run", "tones/mid/a_0.wav", "--plot", "file.png")
     assert b"accuracy/valid" in next(Path("run/tensorboard").iterdir()).read_bytes()
 
 

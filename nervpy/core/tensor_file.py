@@ -64,7 +64,7 @@ def _arrays(path: Path, file: Any) -> dict[str, Matrix]:
             raise NervpyError(f"{path}: its {name} is of type {kind}; save it as float32, float16 or bfloat16")
     widened = {}
     if "BF16" in types.values():
-        for name, raw in safetensors.deserialize(path.read_bytes()):
+        for name, raw in safetensors.deserialize(path.read_bytes()):  # type: ignore[no-untyped-call]
             if raw["dtype"] == "BF16":
                 bits = np.frombuffer(raw["data"], "<u2").astype(np.uint32) << 16
                 widened[name] = bits.view(np.float32).reshape(raw["shape"])

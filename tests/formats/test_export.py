@@ -88,7 +88,7 @@ def test_a_mismatch_is_an_error_and_leaves_no_file(monkeypatch):
 
 def test_the_docs_programs_turn_a_wav_into_the_right_label(trained):
     changes = {"inputs.feats.deltas": 1, "inputs.feats.normalize": "running", "gconf.epochs": 12}
-    changes["layers.main"] = "splice(0, 1, stride=2) >> lstm(16) >> dropout(0.1) >> mean_pool() >> affine(3)"
+    changes["layers.main"] = "splice(0, 1, stride=2) >> lstm(16) >> dropout(0.1) >> affine(3) >> max_pool()"
     path = nervpy.train(trained / "tones.toml", set=changes)["model"]
     nervpy.quantize(path, "int8.safetensors")
     for model, out, program in ((path, "m.onnx", "run_onnx.py"), ("int8.safetensors", "m.tflite", "run_litert.py")):
