@@ -78,7 +78,7 @@ class Outputs:
     def check(self) -> None:
         """Refuse what is in the way now."""
         for path in self._places:
-            with _writing(path):
+            with accessing(path, OutputError):
                 self._check_file(path)
 
     @contextmanager
@@ -86,7 +86,7 @@ class Outputs:
         """A file to write in pieces, seekable unless it is a pipe. An error inside drops this file alone."""
         path = Path(path)
         place = self._places[path]
-        with _writing(path):
+        with accessing(path, OutputError):
             if is_special(path):
                 with path.open("wb") as stream:
                     yield stream
@@ -161,7 +161,7 @@ class Outputs:
         try:
             for path, partial in self._partials.items():
                 place = self._places[path]
-                with _writing(path):
+                with accessing(path, OutputError):
                     with suppress(OSError):  # a private file stays private, where there is one and the disk has modes
                         shutil.copymode(place, partial)
                     if len(self._partials) > 1:
