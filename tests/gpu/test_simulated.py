@@ -267,9 +267,10 @@ def test_every_kernel_compiles_for_sm_80_and_sm_90(simulated_gpu, cupy, monkeypa
         for precision in ("tf32", "float16"):
             with monkeypatch.context() as patch:
                 recorded_workload(cupy, patch, name, precision)
+    for name, widths, options in (example.values for example in EXAMPLES):
+        monkeypatch.setattr(cupy, "is_dry", name != "embedding")  # it would refuse the junk that unrun kernels leave
+        both_passes(name, widths, options, GPU)
     monkeypatch.setattr(cupy, "is_dry", True)
-    for example in EXAMPLES:
-        both_passes(*example.values, GPU)
     simulated_gpu.chip = H100._replace(processors=1)
     both_passes("lstm", [3], RICH | {"size": 100}, GPU)
     for optimizer in nervpy.core.optimizers.RULES:
