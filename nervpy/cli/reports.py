@@ -150,7 +150,7 @@ def _training_overlap(result: Result) -> list[str]:
         return []
     if result["trained_on"] is None:
         return ["  This checkpoint does not say what it was trained on, so these utterances may be among that."]
-    lines = [f"  The model was trained on {result['trained_on']:,} of these, so new recordings will score worse."]
+    lines = [f"  The model was trained on {result['trained_on']:,} of these, which flatters the score."]
     if unseen := result.get("unseen"):
         lines.append(f"  The other {unseen['utterances']:,}: {summary(unseen)}")
     return lines

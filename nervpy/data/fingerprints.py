@@ -36,10 +36,10 @@ class Fingerprints:
         planes = np.frombuffer(zlib.decompress(base64.b85decode(self.packed)), np.uint8).reshape(4, -1)
         return np.cumsum(np.ascontiguousarray(planes.T).view("<u4").ravel(), dtype=np.int64)
 
-    def matches(self, data: Dataset) -> list[int]:
-        """The indices of the utterances that are among them, wholly or in part."""
+    def matches(self, utterances: Sequence[Sequence[int]]) -> list[int]:
+        """The indices of those that are among them, wholly or in part. Each is given by its digests."""
         known = set(self.digests.tolist())
-        return [k for k, digests in enumerate(digests_of(data)) if not known.isdisjoint(digests)]
+        return [k for k, digests in enumerate(utterances) if not known.isdisjoint(digests)]
 
 
 def fingerprints_of(data: Dataset, earlier: Fingerprints | None = None) -> Fingerprints:

@@ -68,7 +68,8 @@ class RowTimes:
         omits_offset = self._is_nemos and roles.get("start") == "offset" and "offset" not in self._row
         if "start" in roles and not (self._given["start"] or omits_offset):
             raise NervpyError(f"{place} has no {roles['start']}, as other rows do; for the beginning, write 0")
-        ends = [role for role in ENDS if role in roles and (role != "duration" or self._given.get("start"))]
+        duration_cuts = self._is_nemos or self._given.get("start")
+        ends = [role for role in ENDS if role in roles and (role != "duration" or duration_cuts)]
         omits_duration = self._is_nemos and ends == ["duration"] and self._row.get(roles["duration"]) is None
         if ends and not (any(map(self._given.get, ends)) or omits_duration):
             raise NervpyError(f"{place} has no {roles[ends[0]]}, as other rows do")

@@ -9,7 +9,8 @@ from nervpy import terminal
 from nervpy.cumat import threads
 from nervpy.data import readers
 from nervpy.data.clips import find_files
-from nervpy.data.fingerprints import samples_digest
+from nervpy.data.dataset import Dataset
+from nervpy.data.fingerprints import Fingerprints, digests_of, samples_digest
 from nervpy.data.recordings import AudioFile
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
@@ -47,14 +48,20 @@ def eval(
         if model.trained_on is None:
             is_moved = any(model.recipe.document.is_overridden(key) for key in model.recipe.stated_paths())
             return scores | ({"trained_on": None} if data is not None or is_moved else {})
-        if not (trained := model.trained_on.matches(dataset)):
-            return scores
-        scores["trained_on"] = len(trained)
-        if len(trained) < len(dataset):
-            dataset.drop(dict.fromkeys(trained, "was trained on"))
-            scores["unseen"] = score(model, dataset, in_detail=True)
-            del scores["unseen"]["skipped_utterances"]
-        return scores
+        return scores | _trained_part(model, model.trained_on, dataset)
+
+
+def _trained_part(model: Model, trained_on: Fingerprints, data: Dataset) -> dict[str, Any]:
+    """Leaves `data` with the utterances that were not trained on."""
+    digests = digests_of(data)
+    if not (trained := trained_on.matches(digests)):
+        return {}
+    if len(trained) == sum(map(bool, digests)):  # any others are generated silence
+        return {"trained_on": len(trained)}
+    data.drop(dict.fromkeys(trained, "was trained on"))
+    unseen = score(model, data, in_detail=True)
+    del unseen["skipped_utterances"]
+    return {"trained_on": len(trained), "unseen": unseen}
 
 
 def _files_trained_on(model: Model, path: Path) -> dict[str, int | None]:

@@ -13,7 +13,7 @@ from nervpy.core import Criterion, DAGLayer, ParamRepo, tensor_file
 from nervpy.cumat import Device, ranks
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
-from nervpy.data.fingerprints import fingerprints_of
+from nervpy.data.fingerprints import digests_of, fingerprints_of
 from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
 from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.sounds import corpus_sample_rate
@@ -100,7 +100,7 @@ class Experiment:
             self.model.trained_on = trained_on(tensor_file.read(resumed)[1])
         elif earlier := self.model.trained_on:
             for split, data in datasets.items():
-                if split != "train" and (count := len(earlier.matches(data))):
+                if split != "train" and (count := len(earlier.matches(digests_of(data)))):
                     terminal.say(f"gconf.start_from was trained on {count:,} of the {len(data):,} in the {split} set")
         self.model.trained_on = fingerprints_of(datasets["train"], self.model.trained_on)
 

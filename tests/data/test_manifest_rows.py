@@ -79,6 +79,11 @@ def test_a_blank_time_names_its_row(header, good, bad, column):
     assert heard(first) == (2000, 2000) and f"m.csv, line 3 has no {column}" in second.problem
 
 
+def test_a_blank_duration_that_would_cut_names_its_row():
+    Path("m.csv").write_text("audio_filepath,duration,text\na.wav,0.25,x\na.wav,,y\n")
+    assert "m.csv, line 3 has no duration" in read("m.csv")["test"][1].problem
+
+
 def test_repeated_rows_count_again_in_training_alone():
     rows = [{"audio_filepath": "a.wav", "offset": k / 20, "duration": 0.05, "text": "x"} for k in range(20)]
     once = read(lines("once.json", *rows), all_as_test=False)

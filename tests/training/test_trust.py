@@ -147,6 +147,7 @@ def test_models_of_strings_and_keywords_take_any_format(tones, recipe, changes):
     result = nervpy.eval(model, data=kaldi)
     assert result["trained_on"] == 2 and result.get("keywords", 2) == 2
     assert nervpy.eval(model, data=write_manifest("tones"))["trained_on"] == 24
+    assert "unseen" not in nervpy.eval(model, split="train")
     report = nervpy.check(recipe, set=SMALL | changes | AS_MANIFEST | {"root": "tones/all.json"})
     assert report["ok"] and "low" in report["labels"]
 

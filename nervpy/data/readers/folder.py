@@ -56,7 +56,8 @@ def read(request: Request) -> Splits:
                 problems[key] = str(error)
     if "clean" in wanted and not (settings.clean or settings.mix):
         raise NervpyError("an input with the source clean needs a folder data.clean, or noise from [data.mix]")
-    if "label" in wanted and {str(found.get("label")).lower() for found in fields} <= SPLIT_FOLDERS:
+    needs_labels = "label" in wanted and not (settings.join and "text" in fields[0])
+    if needs_labels and {str(found.get("label")).lower() for found in fields} <= SPLIT_FOLDERS:
         advice = 'set data.name = "{set}/{label}/{}", and split by rules on set'
         raise NervpyError(f"{root}: its top folders are splits, not classes; {advice}")
     twins = _twins(keys, settings.clean) if settings.clean else [None] * len(keys)
