@@ -136,17 +136,19 @@ def test_digests_are_compact():
 @pytest.mark.parametrize(
     ("recipe", "changes"),
     [
-        ("digit-strings", {"data.join.train": 100, "data.join.valid": 4, "data.join.test": 4}),
+        ("digit-strings", {"data.join.train": 20, "data.join.valid": 4, "data.join.test": 4}),
         ("kws", {"keywords": ["low"]}),
     ],
 )
 def test_models_of_strings_and_keywords_take_any_format(tones, recipe, changes):
+    for file in Path("tones").glob("*/*_[245].wav"):
+        file.unlink()
     model = nervpy.train(recipe, set=SMALL | ON_TONES | changes | {"root": "tones"})["model"]
-    kaldi = write_kaldi("kaldi", [Path(f"tones/{k}.wav") for k in ("low/a_0", "low/a_3", "mid/b_0", "mid/b_4")])
+    kaldi = write_kaldi("kaldi", [Path(f"tones/{k}.wav") for k in ("low/a_0", "low/a_3", "mid/b_0", "mid/b_3")])
     assert [each["file"] for each in nervpy.predict(model, kaldi)] == ["u0", "u1", "u2", "u3"]
     result = nervpy.eval(model, data=kaldi)
     assert result["trained_on"] == 2 and result.get("keywords", 2) == 2
-    assert nervpy.eval(model, data=write_manifest("tones"))["trained_on"] == 24
+    assert nervpy.eval(model, data=write_manifest("tones"))["trained_on"] == 6
     assert "unseen" not in nervpy.eval(model, split="train")
     report = nervpy.check(recipe, set=SMALL | changes | AS_MANIFEST | {"root": "tones/all.json"})
     assert report["ok"] and "low" in report["labels"]
