@@ -1,0 +1,36 @@
+"""What goes with a scene's frames, from where its takes were put."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nervpy.cumat import Matrix
+
+
+class Timing(NamedTuple):
+    """In samples."""
+
+    spans: Matrix  # each take's start and end
+    frames: int
+    shift: int
+    first_centre: float
+
+
+def follow_takes(items: Sequence[Matrix], timing: Timing, pause: Matrix | None = None) -> Matrix:
+    """A row for each frame. Each utterance's rows are spread evenly over its span.
+
+    A frame in a pause gets the row `pause`, or else the nearest utterance's row at that edge.
+    """
+    centres = timing.first_centre + timing.shift * np.arange(timing.frames)
+    starts, ends = timing.spans.T
+    if len(items) == 1:  # it may have been joined from several takes
+        starts, ends = starts[:1], ends[-1:]
+    takes = np.searchsorted((ends[:-1] + starts[1:]) / 2, centres)
+    counts = np.array(list(map(len, items)))
+    progress = (centres - starts[takes]) / (ends - starts)[takes]
+    within = np.clip((progress * counts[takes]).astype(np.intp), 0, counts[takes] - 1)
+    rows: Matrix = np.concatenate(items)[(np.cumsum(counts) - counts)[takes] + within]
+    if pause is not None:
+        rows[(progress < 0) | (progress >= 1)] = pause
+    return rows
