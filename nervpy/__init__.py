@@ -16,7 +16,7 @@ _HOMES = {
     "nervpy.data.recordings": ("allow_pipes",),
     "nervpy.formats.importing": ("import_model",),
     "nervpy.plots": ("plot_prediction", "plot_run"),
-    "nervpy.errors": ("NervpyError",),
+    "nervpy.errors": ("NervpyError", "NervpyWarning"),
     "nervpy.formats.exporting": ("export",),
     "nervpy.quant.quantizer": ("quantize",),
     "nervpy.recipe.starter": ("new",),
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from nervpy.core import *  # noqa: F403
     from nervpy.data.recordings import allow_pipes as allow_pipes
     from nervpy.errors import NervpyError as NervpyError
+    from nervpy.errors import NervpyWarning as NervpyWarning
     from nervpy.formats.exporting import export as export
     from nervpy.formats.importing import import_model as import_model
     from nervpy.plots import plot_prediction as plot_prediction

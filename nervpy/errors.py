@@ -24,6 +24,10 @@ class NervpyError(Exception):
     is_located = False
 
 
+class NervpyWarning(UserWarning):
+    """The result may be worse than the user expects. The command line prints it as one line."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> NervpyError:
     """The error for a name that does not exist, with the nearest one that does."""
     choices = sorted(set(known))

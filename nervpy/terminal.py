@@ -2,10 +2,13 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+
+from nervpy.errors import NervpyWarning
 
 _shown: ContextVar[bool] = ContextVar("progress", default=False)
 
@@ -28,6 +31,24 @@ def showing_progress(shown: bool) -> Iterator[None]:
 def say(message: str) -> None:
     if _shown.get():
         print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def warnings_as_lines() -> Iterator[None]:
+    """nervpy's own are printed once each, with no word of the code that raised them."""
+    told = set()
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **options: Any) -> None:
+        if not issubclass(category, NervpyWarning):
+            usual(message, category, *place, **options)
+        elif str(message) not in told:
+            told.add(str(message))
+            print(printable(message), file=sys.stderr, flush=True)
+
+    with warnings.catch_warnings(action="always", category=NervpyWarning):
+        warnings.showwarning = show
+        yield
 
 
 @contextmanager

@@ -17,7 +17,7 @@ import click
 
 import nervpy
 from nervpy.errors import NervpyError
-from nervpy.terminal import printable, showing_progress
+from nervpy.terminal import printable, showing_progress, warnings_as_lines
 
 Command = Callable[..., None]
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -86,7 +86,7 @@ def command(function: Command) -> click.Command:
         try:
             for plugin in plugins:
                 nervpy.load_plugin(plugin)
-            with nervpy.allow_pipes() if allow_pipes else nullcontext(), showing_progress(True):
+            with nervpy.allow_pipes() if allow_pipes else nullcontext(), showing_progress(True), warnings_as_lines():
                 function(**arguments)
         except KeyboardInterrupt:
             sys.exit(128 + signal.SIGINT)
