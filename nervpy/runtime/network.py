@@ -189,6 +189,7 @@ class Network:
         scores = {"loss": sum(weights[id] * loss for id, loss in losses.items())}
         if "correct" in (first := next(iter(totals.values()))):
             scores["accuracy"] = first["correct"] / max(first["frames"], 1)
+            scores["errors"] = round(first["frames"] - first["correct"])
         if skipped := sum(total.get("skipped", 0) for total in totals.values()):
             scores["skipped"] = round(skipped)
         return scores | ({f"{id}_loss": loss for id, loss in losses.items()} if len(losses) > 1 else {})

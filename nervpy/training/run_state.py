@@ -95,8 +95,7 @@ class RunState:
         for name, each in model.inputs.items():
             each.restore(metadata["model"]["inputs"][name])
         Snapshot(tensors, training["param_steps"]).restore(model.params)
-        self.progress = Progress(**{field.name: training[field.name] for field in dataclasses.fields(Progress)})
-        self.progress.best = tuple(self.progress.best)
+        self.progress = Progress.restored(training)
         self.batch = run["batch"]
         self.seconds = run["seconds"]
         self.history = run["history"]

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
 from nervpy.recipe.schema import RunSettings
 
 ONE_CYCLE_RISE, ONE_CYCLE_START = 0.3, 1 / 25
+ANNEALED = ("one_cycle", "cosine", "steps")
+FEW_ERRORS = 100
 
 
 class Verdict(NamedTuple):
@@ -25,6 +27,13 @@ class Progress:
     best: tuple[float, ...] = (-math.inf,)
     halvings: int = 0
     stopped: str | None = None  # why
+    improved_epoch: int = 0  # that scored `best`; a later one that is as good but for chance may be kept instead
+    fewest_errors: float | None = None
+
+    @staticmethod
+    def restored(saved: Mapping[str, Any]) -> "Progress":
+        known = {"improved_epoch": saved["best_epoch"], **saved, "best": tuple(saved["best"])}
+        return Progress(**{field.name: known[field.name] for field in fields(Progress) if field.name in known})
 
 
 def points(scores: Mapping[str, float]) -> float:
@@ -61,18 +70,32 @@ class Schedule:
         progress.epoch += 1
         by_score = run.keep_best == "score" or run.schedule == "halving"
         merit = (points(scores), -scores["loss"]) if by_score else (-scores["loss"],)
-        gain, is_best, stop = merit[0] - progress.best[0], merit > progress.best, None
+        gain = merit[0] - progress.best[0]
+        has_improved = merit > progress.best
+        if has_improved:
+            progress.best, progress.improved_epoch = merit, progress.epoch
+        is_best = self._is_level_with_the_best(scores) or has_improved
         if is_best:
-            progress.best, progress.best_epoch = merit, progress.epoch
+            progress.best_epoch = progress.epoch
+        stop = None
         if run.schedule == "halving":
             if progress.halvings and gain < run.end_halving_inc and progress.epoch > run.min_iter:
                 stop = f"halving gained less than {run.end_halving_inc}"
             elif progress.halvings or (gain < run.start_halving_inc and progress.epoch >= run.min_halving):
                 progress.halvings += 1
-        if run.patience and progress.epoch - progress.best_epoch >= run.patience:
+        if run.patience and progress.epoch - progress.improved_epoch >= run.patience:
             stop = f"no new best in {run.patience} epoch(s)"
         progress.stopped = stop
         return Verdict(is_best, run.schedule == "halving" and not is_best, stop)
+
+    def _is_level_with_the_best(self, scores: Mapping[str, float]) -> bool:
+        """A few errors cannot rank two epochs. While the rate falls, the later one is then the better guess."""
+        if "errors" not in scores:
+            return False
+        errors, before = scores["errors"], self.progress.fewest_errors
+        fewest = self.progress.fewest_errors = errors if before is None else min(errors, before)
+        by_chance = 1 + math.sqrt(errors + fewest)  # about a standard deviation of their difference
+        return self.settings.schedule in ANNEALED and errors < FEW_ERRORS and errors - fewest <= by_chance
 
 
 def _ease(start: float, end: float, fraction: float) -> float:

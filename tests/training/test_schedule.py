@@ -32,3 +32,26 @@ def test_early_stop():
     schedule = Schedule(RunSettings(patience=2))
     assert [bool(schedule.judge({"loss": loss}).stop) for loss in (3, 4, 2, 2, 5)] == [0, 0, 0, 0, 1]
     assert schedule.progress.best_epoch == 3
+
+
+def kept_epoch(errors, **settings):
+    """The loss is least at the second epoch."""
+    schedule = Schedule(RunSettings(**settings))
+    for epoch, count in enumerate(errors, 1):
+        verdict = schedule.judge({"loss": 0.1 if epoch == 2 else 0.2, "errors": count})
+    return schedule.progress.best_epoch, verdict.stop
+
+
+def test_a_lucky_epoch_on_a_small_validation_set_is_not_kept():
+    assert kept_epoch([9, 0, 3, 1], schedule="one_cycle") == (4, None)
+
+
+@pytest.mark.parametrize(
+    ("errors", "schedule"), [([9, 0, 7, 8], "one_cycle"), ([900, 500, 510], "one_cycle"), ([9, 0, 1], "constant")]
+)
+def test_an_earlier_epoch_is_kept_if_it_is_clearly_better_or_the_rate_does_not_fall(errors, schedule):
+    assert kept_epoch(errors, schedule=schedule) == (2, None)
+
+
+def test_patience_counts_from_the_last_true_gain():
+    assert kept_epoch([9, 0, 0, 0], schedule="cosine", patience=2) == (4, "no new best in 2 epoch(s)")
