@@ -26,6 +26,8 @@ def features(path, notes):
     frames = frames - settings["preemphasis"] * np.hstack([frames[:, :1], frames[:, :-1]])
     power = np.abs(np.fft.rfft(frames * settings["window_values"], settings["fft_size"])) ** 2
     x = np.log(np.maximum(power @ settings["mel_matrix"], np.finfo(np.float32).eps))
+    if "log_floor" in settings:  # its last number is for the frame's energy
+        x = np.maximum(x, settings["log_floor"][:-1])
     if settings["deltas"]:
         padded = np.pad(x, ((2, 2), (0, 0)), "edge")
         x = np.hstack([x, sum(k * padded[2 + k :][: len(x)] for k in (-2, -1, 1, 2)) / 10])

@@ -64,30 +64,6 @@ def is_special(path: Path) -> bool:
 
 
 @contextmanager
-def writing_atomically(path: Path) -> Iterator[BinaryIO]:
-    """Whatever happens, `path` holds either all of its old content or all of the new."""
-    if is_special(path):
-        with accessing(path), path.open("wb") as file:
-            yield file
-        return
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    with accessing(path):
-        try:
-            with partial.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    with writing_atomically(path) as file:
-        file.write(content)
-
-
-@contextmanager
 def _decoding(path: Path) -> Iterator[None]:
     try:
         yield

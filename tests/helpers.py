@@ -1,7 +1,10 @@
+import io
 import itertools
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -58,6 +61,35 @@ def shared(relative):
 def tone(hertz, seconds=0.2, rate=RATE, seed=0):
     noise = np.random.default_rng(seed).standard_normal(int(seconds * rate))
     return (0.3 * np.sin(2 * np.pi * hertz * np.arange(len(noise)) / rate) + 0.01 * noise).astype(np.float32)
+
+
+class Unseekable(io.RawIOBase):
+    """A pipe that gives a few hundred bytes at a time, and keeps what is written."""
+
+    def __init__(self, content=b""):
+        self.content = io.BytesIO(content)
+
+    def read(self, size):
+        return self.content.read(min(size, 700))
+
+    def write(self, content):
+        return self.content.write(content)
+
+
+def encode(path, codec, samples, rate, *, piped=False, form=None, **options):
+    """With `piped`, the encoder cannot go back to fill in its header."""
+    columns = np.float32(samples).reshape(len(samples), -1)
+    layout = ["mono", "stereo"][columns.shape[1] - 1]
+    pipe = Unseekable()
+    target = SimpleNamespace(write=pipe.write, name=path) if piped else path
+    with av.open(target, "w", form, options) as container:
+        stream = container.add_stream(codec, rate, layout=layout)
+        frame = av.AudioFrame.from_ndarray(columns.reshape(1, -1), "flt", layout)
+        frame.sample_rate, frame.pts = rate, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    if piped:
+        Path(path).write_bytes(pipe.content.getvalue())
+    return Path(path)
 
 
 def make_tones(folder):

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 import soundfile
 from click.testing import CliRunner
-from helpers import tone
+from helpers import encode, tone
 
 import nervpy
 from nervpy import NervpyError, terminal
 from nervpy.cli import main
 from nervpy.cumat import Device, memory
-from nervpy.data.cache import cache_folder
+from nervpy.data.disk_cache import cache_folder
 from nervpy.runtime.metrics import error_rate
 
 
@@ -39,7 +39,9 @@ def test_audio_is_decoded_and_resampled(trained):
     """soundfile, av and soxr."""
     for name in ("a.flac", "a.mp3", "a.ogg"):
         soundfile.write(name, tone(900, 0.3, rate=16000), 16000)
-        assert nervpy.load(trained / "run", set={"data.resample": True}).predict(name)["label"] == "mid"
+        assert nervpy.load(trained / "run").predict(name)["label"] == "mid"
+    encode("a.m4a", "aac", tone(900, 0.3, rate=16000), 16000)
+    assert nervpy.load(trained / "run").predict("a.m4a")["label"] == "mid"
 
 
 def test_settings_are_checked(tones):

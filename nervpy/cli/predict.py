@@ -31,8 +31,8 @@ from nervpy.terminal import printable
 @click.option("--plot", metavar="FILE", help="Draw one file's features and outputs over time: .png, .svg or .pdf.")
 @click.option("--overwrite", is_flag=True, help="Replace output files that exist.")
 @click.option("--rate", type=click.IntRange(1), help="The sample rate of raw PCM.  [default: the model's]")
-@click.option("--resample", is_flag=True, help="Convert audio to the model's sample rate.")
-@click.option("--channel", type=click.IntRange(0), help="The channel to use, from 0.")
+@click.option("--resample/--no-resample", default=None, help="Convert other rates (the default), or refuse them.")
+@click.option("--channel", type=click.IntRange(0), help="The channel to use, from 0.  [default: all, mixed]")
 @set_option
 @device_option
 def predict(
@@ -40,8 +40,8 @@ def predict(
 ) -> None:
     """Label, transcribe or enhance each FILE, or all in a folder or a corpus.
 
-    The FILE - is a stream on standard input: WAV, or raw 16-bit mono PCM. Results are printed as they change, and an
-    enhancer writes raw 16-bit PCM.
+    The FILE - is a stream on standard input: a file in any format, or raw 16-bit mono PCM. Results are printed as they
+    change, and an enhancer writes raw 16-bit PCM at the input's rate and in its channels.
     """
     from nervpy.runtime.predicting import predictions
     from nervpy.runtime.tasks import Enhancement
@@ -49,7 +49,7 @@ def predict(
 
     if not (files := (*files, data) if data else files):
         raise click.UsageError("name at least one FILE")
-    reading = {"data.resample": options["resample"] or None, "data.channel": options["channel"]}
+    reading = {"data.resample": options["resample"], "data.channel": options["channel"]}
     changes = options["set"] | {key: value for key, value in reading.items() if value is not None}
     loaded = nervpy.load(model, device=options["device"], set=changes)
     if "-" in files:
@@ -74,14 +74,15 @@ def predict(
 
 
 def _follow(model: Any, rate: int | None, as_json: bool) -> None:
+    from nervpy.data.audio.writing import as_pcm
     from nervpy.runtime.streaming.pipe import follow_pipe
 
     if sys.stdin is None or sys.stdin.isatty():
         raise click.UsageError("pipe audio in, as in: arecord -f S16_LE | nervpy predict MODEL -")
-    for result in follow_pipe(model, sys.stdin.buffer, rate):  # type: ignore[arg-type]
+    for result in follow_pipe(model, sys.stdin.buffer, rate):
         if "audio" not in result or as_json:
             emit(result, as_json, lambda result: reports.prediction(result | {"file": f"{result['seconds']:.2f} s"}))
         elif sys.stdout.isatty():
             raise click.UsageError("an enhancer writes raw PCM; pipe it to a player, or redirect it to a file")
         else:
-            click.echo((result["audio"] * 32768).round().clip(-32768, 32767).astype("<i2").tobytes(), nl=False)
+            click.echo(as_pcm(result["audio"]), nl=False)

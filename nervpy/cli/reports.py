@@ -11,7 +11,11 @@ Result = Mapping[str, Any]
 
 
 def scores(result: Result) -> str:
-    lines = [f"{summary(result)}  ({result['utterances']:,} utterances)", *_training_overlap(result)]
+    lines = [
+        f"{summary(result)}  ({result['utterances']:,} utterances)",
+        *_in_scenes(result),
+        *_training_overlap(result),
+    ]
     lines += _confusions(result)
     if points := result.get("curve"):
         rows = [(f"{k['threshold']:.2f}", str(k["misses"]), f"{k['false_alarms_per_hour']:.1f}") for k in points]
@@ -29,6 +33,7 @@ def training(result: Result, plugins: Sequence[str]) -> str:
     ]
     lines += [f"  {split:5}  {summary(result[split])}" for split in ("valid", "test") if split in result]
     lines += [f"  {result[k]:,} {k.replace('_', ' ')}" for k in ("skipped_utterances", "skipped_steps") if result[k]]
+    lines += _in_scenes(result.get("test", result["valid"]))
     lines += _confusions(result.get("test", result["valid"]))
     run = _with_plugins(Path(result["model"]).parent, plugins)
     model = nervpy.load(result["model"])
@@ -136,6 +141,8 @@ def prediction(result: Result) -> str:
         found = result["keyword"]
     elif "labels" in result:
         found = " ".join(result["labels"])
+    elif result.get("from"):
+        found = f"... {result['text']}"
     elif "label" in result:
         found = f"{result['label']}\t{result['probability']:.3f}"
     elif "frames" in result:
@@ -143,6 +150,10 @@ def prediction(result: Result) -> str:
     else:
         found = result.get("text", result.get("output"))
     return f"{result['file']}\t{found}"
+
+
+def _in_scenes(result: Result) -> list[str]:
+    return [f"  among pauses and noise floors: {summary(result['in_scenes'])}"] if "in_scenes" in result else []
 
 
 def _training_overlap(result: Result) -> list[str]:

@@ -11,7 +11,7 @@ from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat, resample
 from nervpy.data.clips import Clips
 from nervpy.data.fourier import scaled_rfft
-from nervpy.data.noise import Noise, NoiseSettings, Probability
+from nervpy.data.noise import NoiseSettings, Probability
 from nervpy.data.sequences import Sequences
 from nervpy.validation import Milliseconds, NotNegative, Whole, check_range
 
@@ -55,12 +55,11 @@ class AugmentSettings:
 
 
 class WaveformAugmenter:
-    """Speed and shift move the clean signal along with the audio. Reverberation and noise touch the audio alone."""
+    """Speed and shift move the clean signal along with the audio. Reverberation touches the audio alone."""
 
-    def __init__(self, settings: AugmentSettings, form: AudioFormat, rng: np.random.Generator) -> None:
+    def __init__(self, settings: AugmentSettings, form: AudioFormat) -> None:
         self.settings, self.rate = settings, form.sample_rate
         self.rooms = Clips(settings.reverb.path, form) if settings.reverb else None
-        self.noise = Noise(settings.noise, form, rng) if settings.noise else None
 
     def __call__(self, audio: Matrix, clean: Matrix, rng: np.random.Generator) -> tuple[Matrix, Matrix]:
         speed = rng.uniform(*self.settings.speed) if self.settings.speed else 1.0
@@ -70,7 +69,7 @@ class WaveformAugmenter:
         audio = moved
         if self.rooms and self.settings.reverb and rng.random() < self.settings.reverb.probability:
             audio = reverberate(audio, self.rooms.draw(rng))
-        return self.noise.added_to(audio, rng) if self.noise else audio, clean
+        return audio, clean
 
     def _moved(self, samples: Matrix, speed: float, shift: int) -> Matrix:
         if speed != 1:

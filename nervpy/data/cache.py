@@ -1,37 +1,21 @@
 """What is computed from each recording or utterance: in memory while there is room, and on disk from run to run."""
 
-import hashlib
 import itertools
-import os
-import sqlite3
-import threading
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 from nervpy import terminal
 from nervpy.cumat import Matrix, ranks, threads
+from nervpy.data.disk_cache import Computed, DiskCache
 from nervpy.errors import NervpyError
+
+__all__ = ["Computed", "Store", "attempt"]
 
 MEMORY_BYTES = 256 << 20
 GROUP = 64  # recordings that a thread computes at once
 BYTES_AT_ONCE = 32 << 20
-SCHEMA = "CREATE TABLE IF NOT EXISTS frames (name BLOB PRIMARY KEY, stamp BLOB, width INT, digest INT, content BLOB)"
 
 Item = TypeVar("Item")
-
-
-class Computed(NamedTuple):
-    values: Matrix
-    digest: int  # of what the values were made from
-
-    @staticmethod
-    def of(values: Matrix) -> "Computed":
-        return Computed(values, zlib.crc32(np.ascontiguousarray(values).data))
 
 
 def attempt(make: Callable[[], Computed]) -> Computed | str:
@@ -39,54 +23,6 @@ def attempt(make: Callable[[], Computed]) -> Computed | str:
         return make()
     except NervpyError as error:
         return str(error)
-
-
-def cache_folder() -> Path:
-    import platformdirs
-
-    return Path(os.environ.get("NERVPY_CACHE") or platformdirs.user_cache_path("nervpy"))
-
-
-class DiskCache:
-    """One SQLite file for each set of feature settings. A row is replaced when its file's size or time changes."""
-
-    def __init__(self, settings: str) -> None:
-        self.path = cache_folder() / f"features-{hashlib.sha256(settings.encode()).hexdigest()[:24]}.sqlite"
-        self._lock = threading.Lock()
-        self._database: sqlite3.Connection | None = None
-
-    def get(self, name: str, stamp: str) -> Computed | None:
-        with self._open() as database:
-            query = "SELECT width, content, digest FROM frames WHERE name = ? AND stamp = ?"
-            row = database.execute(query, (os.fsencode(name), os.fsencode(stamp))).fetchone()
-        return row and Computed(np.frombuffer(row[1], "<f4").reshape(-1, row[0]), row[2])
-
-    def put(self, entries: Sequence[tuple[str, str, Computed]]) -> None:
-        rows = [
-            (os.fsencode(name), os.fsencode(stamp), values.shape[1], digest, values.astype("<f4").tobytes())
-            for name, stamp, (values, digest) in entries
-        ]
-        with self._open() as database, database:
-            database.executemany("REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", rows)
-
-    def close(self) -> None:
-        if self._database:
-            self._database.close()
-
-    __del__ = close
-
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._lock:
-                if self._database is None:
-                    self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                    self._database = sqlite3.connect(self.path, timeout=120, check_same_thread=False)
-                    self._database.execute(SCHEMA)
-                yield self._database
-        except (sqlite3.Error, OSError) as error:
-            advice = "delete it, or set NERVPY_CACHE to another folder"
-            raise NervpyError(f"{self.path}: the feature cache cannot be used ({error}); {advice}") from None
 
 
 class Store(Generic[Item]):
@@ -107,6 +43,7 @@ class Store(Generic[Item]):
         self._room = MEMORY_BYTES
         self.lengths: dict[Item, int] = {}
         self.digests: dict[Item, int] = {}
+        self.own_rates: dict[Item, int] = {}
 
     @property
     def is_in_memory(self) -> bool:
@@ -115,13 +52,15 @@ class Store(Generic[Item]):
     def prepare(self, items: Sequence[Item]) -> dict[Item, str]:
         """Compute whatever is not cached, shared among ranks and threads. Returns what went wrong."""
         pending = [item for item in dict.fromkeys(items) if item not in self.lengths]
+        if self._disk:
+            pending.sort(key=_name)  # a file's segments are then read together
         failures = {}
         for item, found in zip(pending, ranks.shared_map(self._prepare, pending)):
             if isinstance(found, str):
                 failures[item] = found
             else:
-                self.lengths[item], self.digests[item] = found
-        return failures
+                self.lengths[item], self.digests[item], self.own_rates[item] = found
+        return {item: failures[item] for item in items if item in failures}
 
     def __getitem__(self, item: Item) -> Matrix:
         if (held := self._memory.get(item)) is not None:
@@ -133,16 +72,17 @@ class Store(Generic[Item]):
             raise NervpyError(f"{_name(item)}: has changed since the run began")
         return self._hold(item, found.values)
 
-    def _prepare(self, items: Sequence[Item]) -> list[tuple[int, int] | str]:
-        results: list[tuple[int, int] | str] = []
+    def _prepare(self, items: Sequence[Item]) -> list[tuple[int, int, int] | str]:
+        results: list[tuple[int, int, int] | str] = []
         size = 1
         with terminal.progress_bar("reading the data") as advance:
             while part := items[len(results) : len(results) + size]:
                 fetched = self._fetch(part)
                 for item, found in zip(part, fetched):
-                    results.append(
-                        found if isinstance(found, str) else (len(self._hold(item, found.values)), found.digest)
-                    )
+                    if isinstance(found, str):
+                        results.append(found)
+                    else:
+                        results.append((len(self._hold(item, found.values)), found.digest, found.own_rate))
                 largest = max((found.values.nbytes for found in fetched if not isinstance(found, str)), default=0)
                 size = max(1, min(8 * size, 8 * GROUP * threads.available(), BYTES_AT_ONCE // (1 + largest)))
                 advance(len(results) / len(items))

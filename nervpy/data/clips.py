@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from nervpy.core.randomness import digest
 from nervpy.cumat import Matrix
 from nervpy.data.audio import SUFFIXES, AudioFormat
 from nervpy.data.cache import Computed, Store, attempt
+from nervpy.data.disk_cache import DiskCache
 from nervpy.data.recordings import AudioFile, Recording
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import accessing
@@ -52,28 +52,33 @@ def holds_files(folder: Path, suffixes: Sequence[str] = SUFFIXES) -> bool:
 
 def read_all(recordings: Sequence[Recording], form: AudioFormat) -> list[Computed | str]:
     def read(recording: Recording) -> Computed:
-        if not len(samples := recording.read(form)):
+        samples, own_rate = recording.load(form)
+        if not len(samples):
             raise NervpyError(f"{recording.name}: has no samples")
-        return Computed.of(samples)
+        return Computed.of(samples)._replace(own_rate=own_rate)
 
     return [attempt(partial(read, recording)) for recording in recordings]
 
 
+def waveform_store(form: AudioFormat, corpus: Path | None) -> Store[Recording]:
+    return Store(partial(read_all, form=form), DiskCache(f"samples {form} {corpus}"))
+
+
 class Clips:
-    """Such collections come at any rate and in any number of channels, so they are resampled and the first is used.
+    """Such collections come at any rate and in any number of channels, so they are always converted.
 
     With `split`, only that split's share is drawn from: of the files, or of each file if there are under ten.
     """
 
     def __init__(self, folder: Path, form: AudioFormat, split: str | None = None) -> None:
-        form = replace(form, resample=True, channel=0)
+        form = AudioFormat(form.sample_rate)
         names = sorted(find_files(folder), key=digest)
         self.share = HELD_OUT.get(split or "", (0.0, 1.0))
         if len(names) >= 10:
             names = names[self._part(len(names))]
             self.share = (0.0, 1.0)
         self.files = [AudioFile(folder / name) for name in names]
-        self.store = Store[Recording](partial(read_all, form=form))
+        self.store = waveform_store(form, folder)
         for error in self.store.prepare(self.files).values():
             raise NervpyError(error)
 

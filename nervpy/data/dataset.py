@@ -1,5 +1,6 @@
 """A corpus with its inputs: checked, with features ready, and able to give any batch."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
@@ -13,17 +14,21 @@ from nervpy.data.cache import Computed, Store, attempt
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.data.inputs.base import FrameInput
+from nervpy.data.scenes.mixer import Mixer, Scene
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.data.settings import DataSettings
-from nervpy.data.sounds import Sounds
+from nervpy.data.sounds import Keys, Sounds
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
 
-Keys = tuple[int | str, ...]  # of a batch's random changes
+__all__ = ["Dataset", "Keys"]
 
 
 class Dataset:
-    """One split. Making it reads every utterance; `problems` then has the bad ones by key, and the rest remain."""
+    """One split. Making it reads every utterance; `problems` then has the bad ones by key, and the rest remain.
+
+    Its items are the utterances as they were recorded. `in_scenes` gives the same split as a microphone might hear it.
+    """
 
     def __init__(
         self,
@@ -39,6 +44,7 @@ class Dataset:
         self.settings = settings
         self.problems: dict[str, str] = {}
         self.lengths: dict[str, Matrix] = {}  # each input's frames in each utterance, before augmentation
+        self.is_in_scenes = False
         self.trimmed = 0  # utterances whose inputs differed in length by a few frames
         self.drop({k: u.problem for k, u in enumerate(utterances) if u.problem})
         audio = {name: each for name, each in inputs.items() if isinstance(each, AudioInput)}
@@ -73,6 +79,31 @@ class Dataset:
         self.utterances = [self.utterances[k] for k in kept]
         self.lengths = {name: lengths[kept] for name, lengths in self.lengths.items()}
         self.frames: Matrix = np.max([np.zeros(len(kept), np.intp), *self.lengths.values()], 0)
+        self._mixer: Mixer | None = None
+
+    def in_scenes(self, *keys: int | str) -> "Dataset":
+        """Itself, if the recipe has no scenes. Without `keys` they are the fixed ones, for scoring."""
+        if not self.sounds.scenes:
+            return self
+        keys = keys or (self.split, self.sounds.scenes.seed)
+        may_chain = all(each.can_be_chained for each in self.inputs.values())
+        view = copy.copy(self)
+        view.is_in_scenes = True
+        view._mixer = self.sounds.mixer(self.utterances, keys, may_chain)
+        analyzer = next(iter(self.sounds.inputs.values())).analyzer
+        view.frames = np.array(list(map(analyzer.count, view._mixer.plan.samples.tolist())), np.intp)
+        return view
+
+    def members(self, index: int) -> list[int]:
+        """The utterances that are heard in an item."""
+        return self._mixer.members(index) if self._mixer and self.is_in_scenes else [index]
+
+    def scenes(
+        self, indices: Sequence[int], keys: Sequence[Keys] | None = None, with_clean: bool = False
+    ) -> list[Scene]:
+        """The items' audio. `keys` has those of each, to augment it."""
+        self._mixer = self._mixer or self.sounds.mixer(self.utterances)
+        return self.sounds.mix(self._mixer, indices, [self.utterances[k].stable_key for k in indices], keys, with_clean)
 
     def digest(self, name: str, index: int) -> int:
         """Of an input's content."""
@@ -83,10 +114,10 @@ class Dataset:
         return self.items(name, [index])[0]
 
     def items(self, name: str, indices: Sequence[int]) -> list[Matrix]:
-        """Utterances' frames at an input, before augmentation and normalisation."""
-        find = self._stores[name].__getitem__ if name in self._stores else partial(self.sounds.features, name)
-        found = map(find, map(self.utterances.__getitem__, indices))
-        return list(map(self.inputs[name].fitted, found, self.lengths[name][list(indices)].tolist()))
+        """Frames at an input, before augmentation and normalisation."""
+        if self.is_in_scenes or (self.sounds.is_live and name not in self._stores):
+            return self._mixed(indices, [name], None)[name]
+        return self._stored(name, indices)
 
     def batch(self, indices: Sequence[int], keys: Keys | None = None, share: slice = slice(None)) -> Batch:
         """With `keys` the batch is augmented. Only the streams in `share` are made, as they are in the whole batch."""
@@ -107,12 +138,32 @@ class Dataset:
         """The named inputs before `Input.finish`. `keys` has those of each utterance."""
         utterances = [self.utterances[k] for k in indices]
         names = list(names)
-        items = self.sounds.changed_features(utterances, names, keys) if self.sounds.is_live else {}
-        items |= {name: self.items(name, indices) for name in names if name not in items}
+        items = (
+            self._mixed(indices, names, keys) if self.sounds.is_live else {k: self._stored(k, indices) for k in names}
+        )
         for name in self._speakers.keys() & names:
             rows = (self._speakers[name][_speaker(utterance)] for utterance in utterances)
             items[name] = [(item - mean) * scale for item, (mean, scale) in zip(items[name], rows)]
         return {name: Sequences.pad(items[name]) for name in names}
+
+    def _stored(self, name: str, indices: Sequence[int]) -> list[Matrix]:
+        find = self._stores[name].__getitem__ if name in self._stores else partial(self.sounds.cached_features, name)
+        found = map(find, map(self.utterances.__getitem__, indices))
+        return list(map(self.inputs[name].fitted, found, self.lengths[name][list(indices)].tolist()))
+
+    def _mixed(
+        self, indices: Sequence[int], names: Sequence[str], keys: Sequence[Keys] | None
+    ) -> dict[str, list[Matrix]]:
+        scenes = self.scenes(indices, keys, with_clean=any(self.inputs[name].source == "clean" for name in names))
+        items = self.sounds.features(scenes, names)
+        for name in (name for name in names if name not in items):
+            each = self.inputs[name]
+            if self.is_in_scenes and (each.can_be_chained or each.follows_frames):
+                parts = (self._stored(name, self.members(k)) for k in indices)
+                items[name] = [each.in_scene(own, self.sounds.timing(scene)) for own, scene in zip(parts, scenes)]
+            else:
+                items[name] = self._stored(name, indices)
+        return items
 
     def _read(self) -> dict[int, str]:
         self.lengths, causes = self.sounds.prepare(self.utterances)

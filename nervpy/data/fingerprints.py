@@ -3,17 +3,21 @@
 import base64
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
-from nervpy.cumat import Matrix, threads
+from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat
+from nervpy.data.audio.conversion import Converter
+from nervpy.data.audio.reading import open_audio
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.data.inputs.base import FrameInput
 from nervpy.data.inputs.symbols import TextInput
 from nervpy.data.recordings import Recording
+from nervpy.errors import located
 
 PASSAGE = 64  # characters
 PASSAGE_EVERY = 251  # characters, on average
@@ -57,8 +61,7 @@ def digests_of(data: Dataset) -> list[Sequence[int]]:
     words: dict[int, list[Recording]] = {}
     if isinstance(data.inputs[name], AudioInput):
         words = {k: list(_words(u.audio)) for k, u in enumerate(data.utterances) if u.audio and _is_made(u.audio)}
-    distinct = list({word for each in words.values() for word in each})
-    found = dict(zip(distinct, threads.parallel_map(partial(samples_digest, data.sounds.form), distinct)))
+    found = data.sounds.digests_of([word for each in words.values() for word in each])
     return [[found[word] for word in words[k]] if k in words else [data.digest(name, k)] for k in range(len(data))]
 
 
@@ -73,8 +76,13 @@ def _words(recording: Recording) -> Iterator[Recording]:
         yield from _words(part)
 
 
-def samples_digest(form: AudioFormat, recording: Recording) -> int:
-    return zlib.crc32(np.ascontiguousarray(recording.read(form), np.float32).data)
+def samples_digest(form: AudioFormat, file: Path) -> int:
+    """A block at a time, since the file may hold hours."""
+    digest = 0
+    with located(file), open_audio(file) as sound:
+        for block in Converter(form, sound.rate, sound.channels).all_of(sound.blocks):
+            digest = zlib.crc32(np.ascontiguousarray(block).tobytes(), digest)
+    return digest
 
 
 def _passages(text: str) -> list[int]:

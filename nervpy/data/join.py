@@ -10,7 +10,7 @@ from annotated_types import Gt, Le
 from nervpy.core import randomness
 from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat
-from nervpy.data.recordings import Recording
+from nervpy.data.recordings import Conformed, Recording
 from nervpy.data.splits import field_of
 from nervpy.data.utterance import Utterance
 from nervpy.errors import located
@@ -39,7 +39,7 @@ class JoinSettings:
 
 
 @dataclass(frozen=True, eq=False)
-class JoinedRecording:
+class JoinedRecording(Recording):
     parts: tuple[Recording, ...]
     gaps_ms: tuple[int, ...]  # after each part
     lead_ms: int = 0  # of gap before the first
@@ -50,22 +50,23 @@ class JoinedRecording:
         parts = " ".join(f"{part.name} +{gap}ms" for part, gap in zip(self.parts, self.gaps_ms))
         return f"{self.lead_ms}ms at {self.gap_level} {parts}"
 
-    def native(self) -> tuple[int, int] | None:
-        return self.parts[0].native() if self.parts else None
+    def native_rate(self) -> int | None:
+        return self.parts[0].native_rate() if self.parts else None
 
     def stamp(self) -> str:
         return " ".join(part.stamp() for part in self.parts)
 
-    def read(self, form: AudioFormat) -> Matrix:
+    def load(self, form: AudioFormat) -> Conformed:
         rng = randomness.generator(*self.gaps_ms)
 
         def gap(ms: int) -> Matrix:
             return rng.standard_normal(ms * form.sample_rate // 1000, np.float32) * np.float32(self.gap_level)
 
         pieces = [gap(self.lead_ms)]
-        for part, ms in zip(self.parts, self.gaps_ms):
-            pieces += [part.read(form), gap(ms)]
-        return np.concatenate(pieces)
+        parts = [part.load(form) for part in self.parts]
+        for part, ms in zip(parts, self.gaps_ms):
+            pieces += [part.samples, gap(ms)]
+        return Conformed(np.concatenate(pieces), min((part.own_rate for part in parts), default=form.sample_rate))
 
 
 def join(utterances: Sequence[Utterance], settings: JoinSettings, split: str, count: int) -> list[Utterance]:
@@ -84,5 +85,6 @@ def join(utterances: Sequence[Utterance], settings: JoinSettings, split: str, co
         gaps = tuple(round(gap) for gap in rng.uniform(*settings.gap_ms, size))
         audio = JoinedRecording(tuple(part.audio for part in parts if part.audio), gaps)
         text = " ".join(field_of(part, "text" if "text" in part.fields else "label") for part in parts)
-        strings.append(Utterance("+".join(part.key for part in parts), {settings.by: name, "text": text}, audio))
+        key, stable_key = "+".join(part.key for part in parts), "+".join(part.stable_key for part in parts)
+        strings.append(Utterance(key, {settings.by: name, "text": text}, audio, short_key=stable_key))
     return strings

@@ -4,8 +4,9 @@ They are computed here, for many files in one pass, because that is several time
 and leaves the interpreter to other threads. The tests compare the two.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -71,18 +72,38 @@ class MelAnalyzer:
         if len(samples) < self.size:
             raise NervpyError(f"has {len(samples)} samples, fewer than one window of {self.size}")
 
-    def __call__(self, signals: Sequence[Matrix]) -> list[Matrix]:
-        counts = [self.count(len(samples)) for samples in signals]
-        firsts = np.cumsum([0, *map(len, signals)])
-        starts = np.concatenate([first + self.shift * np.arange(count) for first, count in zip(firsts, counts)])
-        windows = np.lib.stride_tricks.sliding_window_view(np.concatenate(signals) * np.float32(INT16_SCALE), self.size)
+    def __call__(self, signals: Sequence[Matrix], in_bulk: bool = False) -> list[Matrix]:
+        """`in_bulk` takes a kernel, which is slow to load and gives the same but for rounding."""
+        counts = np.array([self.count(len(samples)) for samples in signals])
+        ends = np.cumsum(counts)
+        firsts = np.cumsum([0, *map(len, signals)])[:-1]
+        starts = np.repeat(firsts - self.shift * (ends - counts), counts) + self.shift * np.arange(ends[-1])
+        samples = np.concatenate(signals, dtype=np.float32)
+        samples *= INT16_SCALE
         energies = np.empty((len(starts), self.settings.bins + 1), np.float32)
+        (self._kernel if in_bulk else self._in_parts)(samples, starts, energies)
+        np.log(np.maximum(energies, FLOOR, out=energies), out=energies)
+        return [energies[end - count : end] for end, count in zip(ends.tolist(), counts.tolist())]
+
+    def of_white_noise(self, decibels: float) -> Matrix:
+        """The frame that white noise at this RMS level, in dBFS, gives on average."""
+        angles = 2 * np.pi * np.arange(len(self.mel_matrix)) / self.fft_size
+        emphasis = np.abs(1 - self.settings.preemphasis * np.exp(1j * angles)) ** 2
+        energies = np.append(emphasis @ self.mel_matrix * (self.window @ self.window), self.size)
+        return np.asarray(np.log(energies * INT16_SCALE**2 * 10 ** (decibels / 10)), np.float32)
+
+    @cached_property
+    def _kernel(self) -> Callable[[Matrix, Matrix, Matrix], None]:
+        from nervpy.cumat.cpu.filterbank import Filterbank
+
+        return Filterbank(self.window, self.settings.preemphasis, self.settings.remove_dc, self.mel_matrix)
+
+    def _in_parts(self, samples: Matrix, starts: Matrix, out: Matrix) -> None:
+        windows = np.lib.stride_tricks.sliding_window_view(samples, self.size)
         padded = np.zeros((min(FRAMES_AT_ONCE, len(starts)), self.fft_size), np.float32)
         for first in range(0, len(starts), FRAMES_AT_ONCE):
             part = slice(first, first + FRAMES_AT_ONCE)
-            self._energies(windows[starts[part]], padded, energies[part])
-        np.log(np.maximum(energies, FLOOR, out=energies), out=energies)
-        return np.split(energies, np.cumsum(counts)[:-1])
+            self._energies(windows[starts[part]], padded, out[part])
 
     def _energies(self, frames: Matrix, padded: Matrix, out: Matrix) -> None:
         if self.settings.remove_dc:

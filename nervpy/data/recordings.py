@@ -9,11 +9,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from nervpy.cumat import Matrix
 from nervpy.cumat.device import setting
-from nervpy.data.audio import AudioFormat, Span, decode_audio, read_audio
+from nervpy.data.audio import AudioFormat, Span, read_audio
+from nervpy.data.audio.decoding import Decoded
+from nervpy.data.audio.reading import open_audio, stamp_of
 from nervpy.errors import NervpyError, located
 from nervpy.files import accessing
 
@@ -27,22 +29,30 @@ def allow_pipes(allowed: bool = True) -> Iterator[None]:
         yield
 
 
+class Conformed(NamedTuple):
+    samples: Matrix
+    own_rate: int  # before it was converted
+
+
 class Recording(Protocol):
     @property
     def name(self) -> str:
         """Tells it from every other recording on this machine."""
 
-    def native(self) -> tuple[int, int] | None:
-        """Its own sample rate and the channels to choose from, unless it is generated."""
+    def native_rate(self) -> int | None:
+        """Its own sample rate, unless it is generated."""
 
     def stamp(self) -> str:
         """Changes when the audio does."""
 
-    def read(self, form: AudioFormat) -> Matrix: ...
+    def load(self, form: AudioFormat) -> Conformed: ...
+
+    def read(self, form: AudioFormat) -> Matrix:
+        return self.load(form).samples
 
 
 @dataclass(frozen=True, eq=False)
-class AudioFile:
+class AudioFile(Recording):
     path: Path
     span: Span | None = None
     channel: int | None = None  # as the corpus says, in place of the recipe's
@@ -55,30 +65,43 @@ class AudioFile:
         channel = "" if self.channel is None else f" channel {self.channel}"
         return self._source() + offset + span + channel
 
-    def native(self) -> tuple[int, int]:
-        samples, rate = self._load()
-        return rate, samples.shape[1] if self.channel is None else 1
+    def native_rate(self) -> int:
+        with located(self._source()), open_audio(self._encoded()) as decoded:
+            return decoded.rate
 
     def stamp(self) -> str:
-        return _stamp(self.path)
+        return stamp_of(self.path)
 
-    def read(self, form: AudioFormat) -> Matrix:
-        samples, rate = self._load()
+    def load(self, form: AudioFormat) -> Conformed:
         with located(self._source()):
-            return (form if self.channel is None else replace(form, channel=self.channel)).conform(samples, rate)
+            samples, rate = self._samples()
+            chosen = form if self.channel is None else replace(form, channel=self.channel)
+            return Conformed(chosen.conform(samples, rate), rate)
+
+    @contextmanager
+    def open(self) -> Iterator[Decoded]:
+        """At its own rate, with the channels that the corpus leaves it."""
+        with located(self._source()):
+            samples, rate = self._samples()
+            if self.channel is not None:
+                samples = AudioFormat(rate, channel=self.channel).conform(samples, rate)[:, None]
+            yield Decoded(rate, samples.shape[1], iter([samples]))
+
+    def _samples(self) -> tuple[Matrix, int]:
+        return read_audio(self._encoded(), self.span)
 
     def _source(self) -> str:
         return str(self.path)
 
-    def _load(self) -> tuple[Matrix, int]:
+    def _encoded(self) -> Path | bytes:
         if self.offset is None:
-            return read_audio(self.path, self.span)
-        with accessing(self.path), self.path.open("rb") as file, located(f"{self.path}, byte {self.offset}"):
+            return self.path
+        with accessing(f"byte {self.offset}"), self.path.open("rb") as file:
             left = file.seek(0, io.SEEK_END) - file.seek(self.offset)
             head = file.read(8)
             if head[:4] != b"RIFF":
-                raise NervpyError("no WAV file begins there")
-            return decode_audio(io.BytesIO(head + file.read(min(int.from_bytes(head[4:], "little"), left))), self.span)
+                raise NervpyError(f"byte {self.offset}: no WAV file begins there")
+            return head + file.read(min(int.from_bytes(head[4:], "little"), left))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,15 +113,18 @@ class PipedAudio(AudioFile):
 
     def stamp(self) -> str:
         self._require_consent()  # so that features in the cache do not hide the refusal
-        files = (self.path / word.strip("'\"") for word in self.command.split())
-        return " ".join([str(self.path), *(_stamp(file) for file in files if os.path.isfile(file))])  # noqa: PTH113
+        return " ".join([str(self.path), *map(stamp_of, self.files())])
+
+    def files(self) -> list[Path]:
+        """Those that the command names."""
+        named = (self.path / word.strip("'\"") for word in self.command.split())
+        return list(filter(os.path.isfile, named))
 
     def _source(self) -> str:
         return f"the command `{self.command}`"
 
-    def _load(self) -> tuple[Matrix, int]:
-        with located(self._source()):
-            return decode_audio(io.BytesIO(_output(self.command, self.path, self.stamp())), self.span)
+    def _encoded(self) -> bytes:
+        return _output(self.command, self.path, self.stamp())
 
     def _require_consent(self) -> None:
         if not self.is_allowed:
@@ -113,9 +139,3 @@ def _output(command: str, folder: Path, stamp: str) -> bytes:
     if done.returncode:
         raise NervpyError(f"exited with {done.returncode}: {done.stderr.decode(errors='replace').strip()[-200:]}")
     return done.stdout
-
-
-def _stamp(path: Path) -> str:
-    with accessing(path):
-        status = path.stat()
-    return f"{status.st_size} {status.st_mtime_ns}"

@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 from nervpy.cumat import Matrix
-from nervpy.data.audio import AudioFormat, Span
+from nervpy.data.audio import Span
 from nervpy.data.recordings import AudioFile
 from nervpy.data.rows import Row, cell_text
 from nervpy.errors import NervpyError
@@ -29,10 +29,10 @@ class Beginning(AudioFile):
     def name(self) -> str:
         return f"{super().name} up to {self.seconds:.10g} s"
 
-    def read(self, form: AudioFormat) -> Matrix:
-        samples = super().read(form)
-        is_whole = len(samples) <= (self.seconds + self.rounding) * form.sample_rate
-        return samples if is_whole else samples[: round(self.seconds * form.sample_rate)]
+    def _samples(self) -> tuple[Matrix, int]:
+        samples, rate = super()._samples()
+        is_whole = len(samples) <= (self.seconds + self.rounding) * rate
+        return samples if is_whole else samples[: round(self.seconds * rate)], rate
 
 
 class RowTimes:

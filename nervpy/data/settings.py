@@ -9,6 +9,7 @@ from annotated_types import Gt, Le
 from nervpy.data.join import JoinSettings
 from nervpy.data.keywords import KeywordSettings
 from nervpy.data.noise import NoiseSettings
+from nervpy.data.scenes.settings import SceneSettings
 from nervpy.data.splits import Split
 from nervpy.validation import Whole
 
@@ -46,8 +47,9 @@ class DataSettings:
     valid: Split = 0.1
     test: Split = 0.1
     sample_rate: Annotated[int, Gt(0), Le(768_000)] | None = None  # by default, that of the corpus
-    resample: bool = False
-    channel: Whole | None = None
+    resample: bool = True
+    channel: Whole | None = None  # by default, all are mixed
+    scenes: SceneSettings | None = None
     join: JoinSettings | None = None
     keywords: KeywordSettings | None = None
     mix: NoiseSettings | None = None  # noise for every split; the file itself is then the clean signal

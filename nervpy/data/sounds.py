@@ -1,5 +1,6 @@
-"""A split's audio: its features, from the cache or, where the waveform changes, made anew."""
+"""A split's audio: its features, from the cache or, where it is mixed into scenes, made anew."""
 
+import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,31 +12,32 @@ from nervpy.core import randomness
 from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat
 from nervpy.data.augment import AugmentSettings, WaveformAugmenter
-from nervpy.data.cache import Computed, DiskCache, Store, attempt
-from nervpy.data.clips import read_all
+from nervpy.data.cache import Computed, Store, attempt
+from nervpy.data.clips import read_all, waveform_store
+from nervpy.data.disk_cache import DiskCache
 from nervpy.data.inputs.audio import Analyzer, AudioInput
 from nervpy.data.noise import Noise
 from nervpy.data.recordings import Recording
+from nervpy.data.scenes.labels import Timing
+from nervpy.data.scenes.mixer import Effects, Mixer, Scene
+from nervpy.data.scenes.takes import Take, takes_of
 from nervpy.data.settings import DataSettings
 from nervpy.data.utterance import Utterance, spread_over
-from nervpy.errors import NervpyError, located
+from nervpy.errors import NervpyError, abridge, located
 
-
-def native_formats(utterances: Sequence[Utterance]) -> Counter[tuple[int, int]]:
-    """How many of the utterances have each sample rate and number of channels. Bad ones are left out."""
-    found = Counter[tuple[int, int]]()
-    for audio in (utterance.audio for utterance in utterances if utterance.audio):
-        with suppress(NervpyError):
-            found.update(filter(None, [audio.native()]))
-    return found
+Keys = tuple[int | str, ...]  # of something's random changes
 
 
 def corpus_sample_rate(utterances: Sequence[Utterance]) -> int:
-    """The commonest rate among a spread of files, so that one odd file is the one reported."""
-    if not (votes := native_formats(spread_over(utterances))):
+    """The commonest rate among a spread of files."""
+    votes = Counter[int]()
+    for utterance in spread_over(utterances):
+        with suppress(NervpyError):
+            votes.update(filter(None, [_recording(utterance, "audio").native_rate()]))
+    if not votes:
         with located(utterances[0].key):
-            _recording(utterances[0], "audio").native()  # none can be read, and this says why
-    return Counter(rate for rate, _ in votes.elements()).most_common(1)[0][0]
+            _recording(utterances[0], "audio").native_rate()  # none can be read, and this says why
+    return votes.most_common(1)[0][0]
 
 
 class Sounds:
@@ -45,16 +47,22 @@ class Sounds:
         rate = next((each.sample_rate for each in inputs.values()), 0)
         self.inputs = inputs
         self.form = AudioFormat(rate, settings.resample, settings.channel)
-        self._waveforms = Store(partial(read_all, form=self.form))
-        self._mix = self._augment = None
-        if inputs and settings.mix:
-            self._mix = Noise(settings.mix, self.form, randomness.generator("mix", split, settings.mix.seed), split)
+        self.scenes = settings.scenes if inputs else None
+        self._waveforms = waveform_store(self.form, settings.path)
+        mix = settings.mix if inputs and (split == "train" or not settings.clean) else None  # pairs are scored as such
+        self._mix_seed = mix.seed if mix else 0
+        self._fixed = Effects()
+        if mix:
+            self._fixed = Effects(noises=[Noise(mix, self.form, randomness.generator("mix", split, mix.seed), split)])
+        self._random = self._fixed
         if augment and augment.changes_waveform:
-            self._augment = WaveformAugmenter(augment, self.form, randomness.generator("augment"))
-        self.is_live = bool(self._mix or self._augment)  # features cannot be cached if the waveform changes
+            noises = [Noise(augment.noise, self.form, randomness.generator("augment"))] if augment.noise else []
+            self._random = Effects(WaveformAugmenter(augment, self.form), [*noises, *self._fixed.noises])
+        self.has_effects = any(self._random)
+        self.is_live = bool(self.scenes or self.has_effects)  # features cannot be cached if the waveform changes
         by_analysis = {
             each.analysis: Store(
-                partial(_analyzed, self.form, each.analyzer), DiskCache(f"{each.analysis} {self.form}")
+                partial(_analyzed, self.form, each.analyzer), DiskCache(f"{each.analysis} {self.form} {settings.path}")
             )
             for each in inputs.values()
         }
@@ -69,53 +77,80 @@ class Sounds:
         causes: dict[int, str] = {}
         for name, each in self.inputs.items():
             store = self._stores[name]
-            recordings = [_recording(utterance, each.source) for utterance in utterances]
-            failures = store.prepare(recordings)
-            sizes = [store.lengths.get(recording, 0) for recording in recordings]
-            if self.is_live:
-                sizes = [each.analyzer.count(size) * bool(size) for size in sizes]
-            lengths[name] = np.array(sizes, np.intp)
+            takes = [self._takes(utterance, each.source) for utterance in utterances]
+            failures = store.prepare([take.audio for own in takes for take in own])
+            for k, own in enumerate(takes):
+                if cause := next((failures[take.audio] for take in own if take.audio in failures), None):
+                    causes.setdefault(k, cause)
+            sizes = [sum(k.before + store.lengths.get(k.audio, 0) + k.after for k in own) for own in takes]
+            lengths[name] = np.array(list(map(each.analyzer.count, sizes)) if self.is_live else sizes, np.intp)
             for k in np.flatnonzero(lengths[name] == 0).tolist():
-                short = f"{recordings[k].name}: is shorter than one window of {each.analyzer.size} samples"
-                causes.setdefault(k, failures.get(recordings[k], short))
-        twins = {k: (u.audio, u.clean) for k, u in enumerate(utterances) if self.inputs and u.audio and u.clean}
-        self._waveforms.prepare([recording for pair in twins.values() for recording in pair])
-        for k, pair in twins.items():
-            if len(sizes := sorted({self._waveforms.lengths.get(recording, 0) for recording in pair})) > 1:
-                causes.setdefault(k, f"it and its clean twin have {sizes} samples")
-        return lengths, causes
+                causes.setdefault(
+                    k, f"{takes[k][0].audio.name}: is shorter than one window of {each.analyzer.size} samples"
+                )
+        self._warn_of_low_rates()
+        return lengths, self._check_twins(utterances) | causes
 
     def digest(self, name: str, utterance: Utterance) -> int:
-        return self._stores[name].digests[_recording(utterance, self.inputs[name].source)]
+        digests = [self._stores[name].digests[take.audio] for take in self._takes(utterance, self.inputs[name].source)]
+        return digests[0] if len(digests) == 1 else zlib.crc32(str(digests).encode())
 
-    def features(self, name: str, utterance: Utterance) -> Matrix:
-        """With no augmentation."""
-        if self.is_live:
-            return self.changed_features([utterance], [name], None)[name][0]
+    def digests_of(self, recordings: Sequence[Recording]) -> Mapping[Recording, int]:
+        """Of their samples."""
+        for failure in self._waveforms.prepare(recordings).values():
+            raise NervpyError(failure)
+        return self._waveforms.digests
+
+    def cached_features(self, name: str, utterance: Utterance) -> Matrix:
         return self._stores[name][_recording(utterance, self.inputs[name].source)]
 
-    def changed_features(
-        self, utterances: Sequence[Utterance], names: Sequence[str], keys: Sequence[tuple[int | str, ...]] | None
-    ) -> dict[str, list[Matrix]]:
-        generators = [randomness.generator("waveform", *each) for each in keys] if keys else [None] * len(utterances)
-        signals = list(map(self.signals, utterances, generators))
+    def mixer(self, utterances: Sequence[Utterance], keys: Keys | None = None, may_chain: bool = False) -> Mixer:
+        """Without `keys`, each utterance is as it was recorded."""
+        takes = [self._takes(utterance, "audio") for utterance in utterances]
+        return Mixer(
+            takes, self._waveforms, self.form.sample_rate, self.scenes if keys else None, may_chain, keys or ()
+        )
+
+    def mix(
+        self, mixer: Mixer, indices: Sequence[int], names: Sequence[str], keys: Sequence[Keys] | None, with_clean: bool
+    ) -> list[Scene]:
+        """With `keys` the scenes are augmented. Without, each has the noise that goes with its name."""
+        effects = self._random if keys else self._fixed
+        seeds = [("waveform", *each) for each in keys] if keys else [(name, self._mix_seed) for name in names]
+        generators = [randomness.generator(*each) for each in seeds] if any(effects) else []
+        return mixer.mix(indices, effects, generators, with_clean)
+
+    def features(self, scenes: Sequence[Scene], names: Sequence[str]) -> dict[str, list[Matrix]]:
         analyzed: dict[tuple[str, str], list[Matrix]] = {}
         inputs = {name: self.inputs[name] for name in names if name in self.inputs}
         for each in inputs.values():
             if (each.source, each.analysis) not in analyzed:
-                chosen = [_with_a_frame(pair[each.source == "clean"], each.analyzer) for pair in signals]
-                analyzed[each.source, each.analysis] = each.analyzer(chosen)
+                signals = [scene.clean if each.source == "clean" else scene.audio for scene in scenes]
+                signals = [_with_a_frame(samples, each.analyzer) for samples in signals]
+                analyzed[each.source, each.analysis] = each.analyzer(signals, in_bulk=True)
         return {name: analyzed[each.source, each.analysis] for name, each in inputs.items()}
 
-    def signals(self, utterance: Utterance, rng: np.random.Generator | None = None) -> tuple[Matrix, Matrix]:
-        """An utterance's audio and its clean signal."""
-        audio = self._waveforms[_recording(utterance, "audio")]
-        clean = self._waveforms[utterance.clean] if utterance.clean else audio
-        if rng and self._augment:
-            audio, clean = self._augment(audio, clean, rng)
-        if self._mix:
-            audio = self._mix.added_to(audio, rng or randomness.generator(utterance.key, self._mix.settings.seed))
-        return audio, clean
+    def timing(self, scene: Scene) -> Timing:
+        analyzer = next(iter(self.inputs.values())).analyzer
+        frames = max(1, analyzer.count(len(scene.audio)))
+        return Timing(scene.spans, frames, analyzer.shift, analyzer.size / 2 - analyzer.lead)
+
+    def _takes(self, utterance: Utterance, source: str) -> list[Take]:
+        recording = _recording(utterance, source)
+        if self.scenes:
+            return takes_of(recording, utterance.clean, self.form.sample_rate)
+        return [Take(recording, utterance.clean)]
+
+    def _check_twins(self, utterances: Sequence[Utterance]) -> dict[int, str]:
+        twins = {k: (u.audio, u.clean) for k, u in enumerate(utterances) if self.inputs and u.audio and u.clean}
+        self._waveforms.prepare([recording for pair in twins.values() for recording in pair])
+        sizes = {k: sorted({self._waveforms.lengths.get(each, 0) for each in pair}) for k, pair in twins.items()}
+        return {k: f"it and its clean twin have {both} samples" for k, both in sizes.items() if len(both) > 1}
+
+    def _warn_of_low_rates(self) -> None:
+        rates = {each: rate for store in self.stores for each, rate in store.own_rates.items()}
+        if low := [each for each, rate in rates.items() if rate < self.form.sample_rate]:
+            self.form.warn_if_below(min(map(rates.__getitem__, low)), abridge([each.name for each in low], 1))
 
 
 def _analyzed(form: AudioFormat, analyzer: Analyzer, recordings: Sequence[Recording]) -> list[Computed | str]:

@@ -63,6 +63,6 @@ class STFT:
     def unpadded(self, samples: Matrix) -> Matrix:
         return np.asarray(np.abs(self.spectra(samples)))
 
-    def __call__(self, signals: Sequence[Matrix]) -> list[Matrix]:
+    def __call__(self, signals: Sequence[Matrix], in_bulk: bool = False) -> list[Matrix]:
         """Each signal's magnitudes."""
         return [np.abs(self.forward(samples)) for samples in signals]

@@ -6,7 +6,7 @@ import numpy as np
 
 from nervpy.cumat import Matrix
 from nervpy.data.inputs import Input
-from nervpy.data.inputs.audio import AudioInput, MFCCInput
+from nervpy.data.inputs.audio import AudioInput, MelInput, MFCCInput
 from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.runtime.model import Model
 
@@ -34,6 +34,8 @@ def _settings(each: Input) -> dict[str, Any]:
         names = {"window_samples": "size", "shift_samples": "shift", "window_values": "window"}
         names |= {"fft_size": "fft_size", "mel_matrix": "mel_matrix"}
         settings |= {key: getattr(each.analyzer, name) for key, name in names.items() if hasattr(each.analyzer, name)}
+    if isinstance(each, MelInput) and each.floor is not None:
+        settings["log_floor"] = each.floor
     return settings | ({"cepstrum_matrix": each.matrix} if isinstance(each, MFCCInput) else {})
 
 

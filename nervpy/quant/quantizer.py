@@ -20,7 +20,7 @@ from nervpy.outputs import Outputs
 from nervpy.quant.conversion import convert, frames_at, observed
 from nervpy.runtime.corpus import Data, list_corpus
 from nervpy.runtime.model import Model, load
-from nervpy.runtime.scoring import open_split, score
+from nervpy.runtime.scoring import open_split, report
 
 CALIBRATION_UTTERANCES, CALIBRATION_ROWS = 500, 100_000
 TIMED_FRAMES = 2000
@@ -50,11 +50,11 @@ def quantize(
         training = splits.get("train", [])
         chosen = randomness.generator().permutation(len(training))[:CALIBRATION_UTTERANCES]
         splits["train"] = [training[k] for k in chosen]
-        integers = convert(floats, _one_batch(open_split(floats, splits, "train")))
+        integers = convert(floats, _one_batch(open_split(floats, splits, "train").in_scenes()))
         held_out = open_split(floats, splits, "test" if "test" in splits else "valid")
         batch = _one_batch(held_out)
         sides = {
-            name: score(each, held_out, True) | _costs(each, batch)
+            name: report(each, held_out) | _costs(each, batch)
             for name, each in {"float": floats, "int8": integers}.items()
         }
         layers = _errors(floats, integers, batch)

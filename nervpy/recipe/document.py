@@ -59,12 +59,15 @@ class Document:
         self.table: dict[str, Any] = {section: {} for section in SECTIONS}
         self._origins: dict[Key, Origin] = {(): origin}
         self._files_read = 0
+        self._in_place_of_bundled: Mapping[str, Any] | None = None
         self._text_read = ""
         self._merge(self.table, table, (), origin)
 
     @staticmethod
-    def read(path: Path) -> "Document":
+    def read(path: Path, in_place_of_bundled: Mapping[str, Any] | None = None) -> "Document":
+        """The table, if given, stands for any bundled recipe that the file is or includes."""
         document = Document({}, Origin(str(path), path.absolute().parent))
+        document._in_place_of_bundled = in_place_of_bundled
         document._include(path, ())
         document._refuse_stray_variables()
         return document
@@ -127,6 +130,8 @@ class Document:
             table = tomllib.loads(read_text(path))
         except (tomllib.TOMLDecodeError, RecursionError) as error:
             raise NervpyError(f"{path}: not valid TOML: {error}") from None
+        if self._in_place_of_bundled and path.resolve().parent == bundled_folder():
+            table = dict(self._in_place_of_bundled)
         if _depth(table) > MAX_DEPTH:
             raise NervpyError(f"{path}: tables and lists may nest {MAX_DEPTH} deep")
         included = table.pop("include", [])

@@ -42,11 +42,15 @@ class Recipe:
             readers.check_format(self.data.format)
 
     @staticmethod
-    def load(recipe: PathLike, overrides: Mapping[str, Any] | None = None) -> "Recipe":
+    def load(
+        recipe: PathLike,
+        overrides: Mapping[str, Any] | None = None,
+        in_place_of_bundled: Mapping[str, Any] | None = None,
+    ) -> "Recipe":
         path = find_recipe(recipe)
         # A run folder's recipe goes by the folder's name.
         name = path.resolve().parent.name if path.name.lower() == "recipe.toml" else path.stem
-        return Recipe(name, Document.read(path), overrides)
+        return Recipe(name, Document.read(path, in_place_of_bundled), overrides)
 
     @staticmethod
     def restore(

@@ -1,7 +1,6 @@
 """Looks at a corpus, to find the [data] table that reads it and the task that its labels set."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,10 +9,9 @@ from typing import Any, NamedTuple
 
 from nervpy import terminal
 from nervpy.data import readers
-from nervpy.data.audio import AudioFormat
 from nervpy.data.clips import find_files
 from nervpy.data.settings import DataSettings
-from nervpy.data.sounds import native_formats
+from nervpy.data.sounds import corpus_sample_rate
 from nervpy.data.splits import SplitTable, divide
 from nervpy.data.utterance import Utterance, spread_over
 from nervpy.errors import NervpyError, located
@@ -24,7 +22,8 @@ from nervpy.recipe.speaker_splits import speaker_splits
 TARGETS = {"alignment": "alignments", "transcript": "transcripts", "label": "labels"}  # the richest first
 SPLIT_LISTS = {"valid": "validation_list.txt", "test": "testing_list.txt"}  # Speech Commands'
 SPLIT_FIELDS = ("split", "set", "subset", "partition")
-PROBED_FILES = 1000
+SPEECH_RATE = 16_000  # filters spread over more would leave few for speech
+MANY_SPEAKERS = 10
 
 
 class Survey(NamedTuple):
@@ -58,9 +57,8 @@ def survey(root: Path, wanted: Sequence[str] | None = None) -> Survey:
         if wanted is None and target != "label" and not is_aligned:
             target = labelling.label_or_transcript(utterances, are_folders=kind == "folder")
         units = _checked_units(target, utterances, held_out)
-    formats = native_formats(spread_over(utterances, PROBED_FILES))
-    data |= {"resample": True} if len({rate for rate, _ in formats}) > 1 else {}
-    data |= {"channel": _live_channel(utterances)} if any(channels > 1 for _, channels in formats) else {}
+    if "audio" in sounds and target and corpus_sample_rate(utterances) > SPEECH_RATE:
+        data["sample_rate"] = SPEECH_RATE
     data |= {split: rule for split, rule in _split_rules(utterances).items() if split not in data}
     data |= _by_speaker(data, everything, has_classes=target == "label")
     return Survey(data, sounds | {target} if target else sounds, utterances, classes, units)
@@ -110,7 +108,12 @@ def _checked_units(target: str | None, utterances: list[Utterance], held_out: li
 def _by_speaker(data: dict[str, Any], utterances: list[Utterance], has_classes: bool) -> dict[str, Any]:
     """For the sets that the corpus does not choose itself."""
     missing = [split for split in ("test", "valid") if split not in data]
-    if not missing or len(set(labelling.values(utterances, "speaker")) - {""}) < 2:
+    speakers = set(labelling.values(utterances, "speaker")) - {""}
+    if not missing or len(speakers) < 2:
+        return {}
+    if data.get("name", "").endswith("_{speaker}_{take:d}.wav") and len(speakers) < MANY_SPEAKERS:
+        # That the names' middle part is a speaker is a guess, too weak to give up a third of the voices for.
+        terminal.say(f"the names show {len(speakers)} speakers at most, so every set will have the voices of training")
         return {}
     own: dict[str, Any] = {"valid": False, "test": False}
     for split, rule in ((split, data[split]) for split in own if split in data):
@@ -120,17 +123,6 @@ def _by_speaker(data: dict[str, Any], utterances: list[Utterance], has_classes: 
     for split in (split for split in missing if split not in rules):
         terminal.say(f"no speakers can be spared for the {split} set, so it will have the voices of training")
     return rules
-
-
-def _live_channel(utterances: list[Utterance]) -> int:
-    """The first, unless it is far quieter than another, as with one microphone on a stereo input."""
-    levels = Counter[int]()
-    for audio in (utterance.audio for utterance in spread_over(utterances, PROBED_FILES // 10) if utterance.audio):
-        with suppress(NervpyError):
-            rate, channels = audio.native() or (0, 0)
-            for channel in range(channels if channels > 1 else 0):
-                levels[channel] += int(32768 * abs(audio.read(AudioFormat(rate, channel=channel))).max(initial=0))
-    return next((k for k in sorted(levels) if 10 * levels[k] >= max(levels.values())), 0)
 
 
 def _sound_source(settings: DataSettings, offered: set[str]) -> str:

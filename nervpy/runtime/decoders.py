@@ -24,8 +24,8 @@ class Greedy:
         self._classes += best[1:][(best[1:] != BLANK) & (best[1:] != best[:-1])].tolist()
         self._last = best[-1]
 
-    def best(self) -> list[int]:
-        return list(self._classes)
+    def best(self, first: int = 0) -> list[int]:
+        return self._classes[first:]
 
 
 class _Prefix:
@@ -33,6 +33,7 @@ class _Prefix:
 
     def __init__(self, parent: "_Prefix | None", last: int) -> None:
         self.parent, self.last = parent, last
+        self.length: int = parent.length + 1 if parent else 0
 
 
 class BeamSearch:
@@ -50,10 +51,10 @@ class BeamSearch:
             tried = likely[np.argsort(-row[likely], kind="stable")[: self._beam + 1]].tolist()
             self._advance(row.tolist(), [k for k in tried if k != BLANK])
 
-    def best(self) -> list[int]:
+    def best(self, first: int = 0) -> list[int]:
         prefix = next(iter(self._alive))
         classes = []
-        while prefix.parent:
+        while prefix.parent and prefix.length > first:
             classes.append(prefix.last)
             prefix = prefix.parent
         return classes[::-1]

@@ -26,6 +26,8 @@ class Detector(Reading):
     It then stays quiet for the refractory time, and until that keyword has fallen below the threshold again.
     """
 
+    has_result = True
+
     def __init__(self, settings: DetectorSettings) -> None:
         self._settings = settings
         self._columns = [settings.classes.index(word) for word in settings.keywords]
@@ -34,6 +36,7 @@ class Detector(Reading):
         self._was_above = np.zeros((1, len(self._columns)), bool)
         self._frames = 0
         self._quiet_until = 0.0
+        self._told = 0
         self.events: list[dict[str, Any]] = []
 
     def push(self, output: Matrix) -> None:
@@ -53,3 +56,7 @@ class Detector(Reading):
 
     def result(self) -> dict[str, Any]:
         return {"events": list(self.events)}
+
+    def news(self) -> list[dict[str, Any]]:
+        told, self._told = self._told, len(self.events)
+        return self.events[told:]

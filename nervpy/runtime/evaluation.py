@@ -11,12 +11,11 @@ from nervpy.data import readers
 from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.fingerprints import Fingerprints, digests_of, samples_digest
-from nervpy.data.recordings import AudioFile
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.runtime.corpus import Data, list_corpus
 from nervpy.runtime.model import Model, load
-from nervpy.runtime.scoring import open_split, score
+from nervpy.runtime.scoring import open_split, report
 
 
 def eval(
@@ -44,7 +43,7 @@ def eval(
             return scores | _files_trained_on(model, path)
         splits = list_corpus(model.recipe, model.inputs, data, all_as_test=data is not None)
         dataset = open_split(model, splits, split)
-        scores = score(model, dataset, in_detail=True)
+        scores = report(model, dataset)
         if model.trained_on is None:
             is_moved = any(model.recipe.document.is_overridden(key) for key in model.recipe.stated_paths())
             return scores | ({"trained_on": None} if data is not None or is_moved else {})
@@ -59,7 +58,7 @@ def _trained_part(model: Model, trained_on: Fingerprints, data: Dataset) -> dict
     if len(trained) == sum(map(bool, digests)):  # any others are generated silence
         return {"trained_on": len(trained)}
     data.drop(dict.fromkeys(trained, "was trained on"))
-    unseen = score(model, data, in_detail=True)
+    unseen = report(model, data)
     del unseen["skipped_utterances"]
     return {"trained_on": len(trained), "unseen": unseen}
 
@@ -69,5 +68,5 @@ def _files_trained_on(model: Model, path: Path) -> dict[str, int | None]:
     if model.trained_on is None:
         return {"trained_on": None}
     files = [path / name for name in find_files(path)] if path.is_dir() else [path]
-    count = sum(samples_digest(model.frontend.form, AudioFile(file)) in model.trained_on.digests for file in files)
+    count = sum(samples_digest(model.frontend.form, file) in model.trained_on.digests for file in files)
     return {"trained_on": count} if count else {}

@@ -1,14 +1,18 @@
 """From what a user hands to `predict` to the decode graph's inputs."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat
+from nervpy.data.audio.arrays import ArrayLayout, as_floats, checked_rate
+from nervpy.data.audio.decoding import BLOCK_VALUES, Decoded
+from nervpy.data.audio.reading import joined, open_audio
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.data.inputs.base import FrameInput
@@ -21,9 +25,11 @@ from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
 
-LOUDEST = 16  # mixing may pass 1, but this is a 16-bit sample held as a float
+Source = PathLike | bytes | BinaryIO | Matrix | Mapping[str, Any]
 
-Source = PathLike | Matrix | Mapping[str, Any]
+
+def name_of(source: Source) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "the audio"
 
 
 class Item(NamedTuple):
@@ -35,23 +41,33 @@ class Item(NamedTuple):
         """About how many frames it makes."""
         return max(map(len, self.encoded.values())) if self.samples is None else 1 + len(self.samples) // 100
 
+    @property
+    def nbytes(self) -> int:
+        return sum(each.nbytes for each in self.encoded.values()) if self.samples is None else self.samples.nbytes
+
 
 class Frontend:
     def __init__(self, inputs: Mapping[str, Input], settings: DataSettings) -> None:
         self.inputs, self.settings = inputs, settings
         self.audio = {name: each for name, each in inputs.items() if isinstance(each, AudioInput)}
+        self._rates_seen: set[int] = set()  # so that the user is told of each once
 
-    def read(self, source: Source, sample_rate: int | None = None) -> Item:
-        """A file, samples or an array; for several arrays, an .npz file or a mapping by input name."""
+    def takes_audio(self) -> bool:
+        """Or else arrays. A model that takes neither is refused."""
         if any(isinstance(each, TextInput) for each in self.inputs.values()):
             raise NervpyError("this is a language model; use `nervpy sample` to generate text, or `eval` to score it")
         if self.audio and len(self.audio) < len(self.inputs):
             raise NervpyError(
                 f"the decode graph needs {', '.join(self.inputs)}, and audio alone does not give them; name a corpus"
             )
+        return bool(self.audio)
+
+    def read(self, source: Source, sample_rate: int | None = None) -> Item:
+        """All of a file, samples or an array; for several arrays, an .npz file or a mapping by input name."""
+        if self.takes_audio():
+            with located(name_of(source)), self.open(source, sample_rate) as sound:
+                return self.item(self.form.conform(joined(sound.blocks), sound.rate))
         path = Path(source) if isinstance(source, str | os.PathLike) else None
-        if self.audio:
-            return Item(self._samples(path, source, sample_rate), {})
         loaded = self._load(path) if path else source
         given: Mapping[str, Any] = loaded if isinstance(loaded, Mapping) else {"": loaded}
         if len(given) == len(self.inputs) == 1:
@@ -88,20 +104,33 @@ class Frontend:
     def form(self) -> AudioFormat:
         return AudioFormat(next(iter(self.audio.values())).sample_rate, self.settings.resample, self.settings.channel)
 
-    def conformed(self, samples: Any, rate: int | None = None) -> Matrix:
-        """Samples from Python, as a file's would be read."""
-        given = np.asarray(samples)
-        if given.ndim not in (1, 2) or not (given.dtype.kind == "f" or given.dtype == np.int16):
-            raise NervpyError(f"samples are floats in [-1, 1] or int16, not {given.dtype} of shape {given.shape}")
-        scaled = given / np.float32(32768) if given.dtype == np.int16 else given
-        with located("the audio"):
-            if (peak := np.abs(scaled).max(initial=0)) > LOUDEST:
-                raise NervpyError(f"reaches {peak:g}; floats must be within [-1, 1], so divide them by 32768")
-            return self.form.conform(scaled[:, None] if given.ndim == 1 else scaled, rate or self.form.sample_rate)
+    @contextmanager
+    def open(self, source: Any, sample_rate: int | None = None) -> Iterator[Decoded]:
+        """A file, its content, or samples, which are at the model's rate unless another is given."""
+        with ExitStack() as stack:
+            if isinstance(source, str | os.PathLike):
+                sound = stack.enter_context(open_audio(Path(source)))
+            elif isinstance(source, bytes | bytearray | memoryview):
+                sound = stack.enter_context(open_audio(bytes(source)))
+            elif hasattr(source, "read"):
+                sound = stack.enter_context(open_audio(source))
+            else:
+                sound = _in_blocks(as_floats(source), checked_rate(sample_rate) or self.form.sample_rate)
+            self.note_rate(sound.rate, name_of(source))
+            yield sound
 
-    def _samples(self, path: Path | None, source: Source, rate: int | None) -> Matrix:
-        samples = self.form.read(path) if path else self.conformed(source, rate)
-        with located(path or "the audio"):
-            for each in self.audio.values():
-                each.analyzer.check(samples)
-        return samples
+    def note_rate(self, rate: int, what: str) -> None:
+        if rate not in self._rates_seen and self.form.resample:
+            self._rates_seen.add(rate)
+            self.form.warn_if_below(rate, what)
+
+    def item(self, samples: Matrix) -> Item:
+        """From mono samples at the model's rate."""
+        for each in self.audio.values():
+            each.analyzer.check(samples)
+        return Item(samples, {})
+
+
+def _in_blocks(samples: Matrix, rate: int) -> Decoded:
+    columns = ArrayLayout.of(samples).read(samples)
+    return Decoded(rate, columns.shape[1], iter(np.array_split(columns, 1 + columns.size // BLOCK_VALUES)))

@@ -25,6 +25,7 @@ from nervpy.files import PathLike
 from nervpy.recipe import stored
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.frontend import Frontend, Item, Source
+from nervpy.runtime.hearing import Listener
 from nervpy.runtime.network import Network
 from nervpy.runtime.spotting import Spotting
 from nervpy.runtime.tasks import Classification, Task, Transcription, task_for
@@ -118,6 +119,14 @@ class Model:
         self._plan = self._plan or plan_for(self)
         return Stream(self, self._plan)
 
+    @cached_property
+    def streams_audio(self) -> bool:
+        try:
+            self.stream().require_audio()
+        except NervpyError:
+            return False
+        return True
+
     def checked_frames(self, inputs: Sequence[ArrayLike]) -> list[Matrix]:
         wanted = self.frontend.inputs
         checked = []
@@ -142,9 +151,8 @@ class Model:
 
     def predict(self, source: Source, sample_rate: int | None = None) -> dict[str, Any]:
         """A `label` with its `probability`, a `text`, `events`, enhanced `audio`, or `frames`; features included."""
-        item = self.frontend.read(source, sample_rate)
         named = {"file": os.fspath(source)} if isinstance(source, str | os.PathLike) else {}
-        return named | self.task.interpret(self.outputs([item])[0], item.samples)
+        return named | Listener(self).result(source, sample_rate)
 
     def outputs(self, items: Sequence[Item]) -> list[Matrix]:
         return self.network("decode").run(self.frontend.batch(items))

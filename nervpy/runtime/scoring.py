@@ -29,13 +29,18 @@ def drop_unusable(model: Model, data: Dataset) -> None:
     data.drop({index: reason for _, unusable in found for index, reason in unusable.items()})
 
 
+def report(model: Model, data: Dataset) -> dict[str, Any]:
+    """The scores in detail, on the utterances as they are and, if the recipe has them, `in_scenes`."""
+    scores = score(model, data, in_detail=True) | {"utterances": len(data), "skipped_utterances": len(data.problems)}
+    return scores | ({"in_scenes": score(model, data.in_scenes(), in_detail=True)} if data.sounds.scenes else {})
+
+
 def score(model: Model, data: Dataset, in_detail: bool = False) -> dict[str, Any]:
     network = model.network("train")
     network.reset_statistics()
     for batch in batching.scoring_batches(data, model.recipe.run):
         network.on_shards(batch, lambda _: None)
-    scores = network.scores() | model.task.score(data, _own_share_decoded(model, data), in_detail)
-    return scores | ({"utterances": len(data), "skipped_utterances": len(data.problems)} if in_detail else {})
+    return network.scores() | model.task.score(data, _own_share_decoded(model, data), in_detail)
 
 
 def decoded(model: Model, data: Dataset, groups: Sequence[Sequence[int]]) -> Iterator[tuple[int, Matrix]]:

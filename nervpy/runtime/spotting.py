@@ -1,9 +1,9 @@
 """Scores a keyword spotter on long audio: misses against false alarms, at each threshold."""
 
-import itertools
 import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,13 +12,14 @@ import numpy as np
 
 from nervpy.core import randomness
 from nervpy.cumat import Matrix
-from nervpy.data.audio import AudioFormat
+from nervpy.data.audio.conversion import check_samples
+from nervpy.data.audio.decoding import Decoded
 from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.join import JoinedRecording
 from nervpy.data.keywords import SILENCE, UNKNOWN, KeywordSettings
 from nervpy.data.noise import Noise, NoiseSettings
-from nervpy.errors import NervpyError, abridge
+from nervpy.errors import NervpyError, abridge, located
 from nervpy.files import read_text
 from nervpy.runtime.detector import Detector, DetectorSettings
 from nervpy.runtime.readings import Reading
@@ -40,8 +41,8 @@ class Word(NamedTuple):
 
 
 class LongAudio(NamedTuple):
-    pieces: Iterable[Matrix]
-    words: list[Word]  # complete once the pieces have been read
+    sound: Decoded
+    words: list[Word]  # complete once the sound has been read
 
 
 class Spotting(Task):
@@ -64,37 +65,45 @@ class Spotting(Task):
         return Detector(self.settings)
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
-        return self.score_long([_spread_out(data, self._noise)], data.sounds.form.sample_rate) if in_detail else {}
+        if not in_detail:
+            return {}
+        return self.score_long([_end_to_end(data) if data.is_in_scenes else _spread_out(data, self._noise)])
 
     def score_files(self, path: Path) -> dict[str, Any] | None:
         if not (files := annotated_files(path)):
             return None
-        form = self._model.frontend.form
-        recordings = (read_annotated(file, form, self.settings.keywords) for file in files)
-        return self.score_long(recordings, form.sample_rate) | {"utterances": len(files)}
+        return self.score_long(self._annotated(files)) | {"utterances": len(files)}
 
     def tune(self, scores: Mapping[str, Any]) -> dict[str, Any]:
-        return {} if self._model.recipe.model.threshold else {"model.threshold": best_threshold(scores["curve"])}
+        curves = [each["curve"] for each in (scores, scores.get("in_scenes")) if each]
+        return {} if self._model.recipe.model.threshold else {"model.threshold": best_threshold(*curves)}
 
-    def score_long(self, recordings: Iterable[LongAudio], rate: int) -> dict[str, Any]:
+    def _annotated(self, files: Sequence[Path]) -> Iterator[LongAudio]:
+        for file in files:
+            words = read_annotations(file.with_suffix(".txt"), self.settings.keywords)
+            with ExitStack() as stack:
+                with located(file):
+                    sound = stack.enter_context(self._model.frontend.open(file))
+                yield LongAudio(sound._replace(blocks=_checked(file, sound, words)), list(words.values()))
+
+    def score_long(self, recordings: Iterable[LongAudio]) -> dict[str, Any]:
         thresholds = [self.settings.threshold, *THRESHOLDS]
         found = np.zeros(len(thresholds))
         false_alarms = np.zeros(len(thresholds))
         keywords = 0
-        samples = 0
-        for pieces, words in recordings:
+        seconds = 0.0
+        for sound, words in recordings:
             stream = self._model.stream()
             detectors = [Detector(replace(self.settings, threshold=k)) for k in thresholds]
-            for piece in itertools.chain(pieces, [None]):
-                output = stream.finish() if piece is None else stream.push_audio(piece)
-                samples += 0 if piece is None else len(piece)
+            for output, _ in stream.follow(sound):
                 for detector in detectors:
                     detector.push(output)
+            seconds += stream.seconds
             hits = [_count_hits(detector.events, words) for detector in detectors]
             found = found + hits
             false_alarms = false_alarms + [len(k.events) - n for k, n in zip(detectors, hits)]
             keywords += sum(word.label in self.settings.keywords for word in words)
-        hours = samples / rate / 3600
+        hours = seconds / 3600
         chosen, *curve = (
             {
                 "threshold": k,
@@ -108,10 +117,10 @@ class Spotting(Task):
         return {"keywords": keywords, **share, "hours": hours, **chosen, "curve": curve}
 
 
-def best_threshold(curve: Sequence[dict[str, Any]]) -> float:
+def best_threshold(*curves: Sequence[dict[str, Any]]) -> float:
     """The middle of those with the fewest misses and false alarms together."""
-    errors = [point["misses"] + point["false_alarms"] for point in curve]
-    best = [point["threshold"] for point, count in zip(curve, errors) if count == min(errors)]
+    errors = np.sum([[point["misses"] + point["false_alarms"] for point in curve] for curve in curves], 0)
+    best = [point["threshold"] for point, count in zip(curves[0], errors) if count == min(errors)]
     return float(best[len(best) // 2])
 
 
@@ -121,13 +130,9 @@ def annotated_files(path: Path) -> list[Path]:
     return files if path.is_file() or any(file.with_suffix(".txt").exists() for file in files) else []
 
 
-def read_annotated(file: Path, form: AudioFormat, keywords: Sequence[str]) -> LongAudio:
-    """Beside the audio is NAME.txt, as Audacity exports labels: a start, an end and a word on each line."""
-    samples = form.read(file)
-    words = []
-    labels = file.with_suffix(".txt")
-    if not len(samples):
-        raise NervpyError(f"{file}: has no samples")
+def read_annotations(labels: Path, keywords: Sequence[str]) -> dict[int, Word]:
+    """By line, as Audacity exports labels: a start, an end and a word on each."""
+    words = {}
     spellings = {_folded(keyword): keyword for keyword in keywords}
     for number, line in enumerate(read_text(labels).splitlines(), 1):
         if not line.strip() or line.startswith("\\"):  # Audacity's line for a range of frequencies
@@ -137,13 +142,24 @@ def read_annotated(file: Path, form: AudioFormat, keywords: Sequence[str]) -> Lo
             word = Word(float(start.replace(",", ".")), float(end.replace(",", ".")), " ".join(label))
         except ValueError:
             raise NervpyError(f"{labels}, line {number}: expected a start, an end and a word, not {line!r}") from None
-        if not 0 <= word.start <= word.end <= len(samples) / form.sample_rate + LATE_SECONDS:
-            raise NervpyError(f"{labels}, line {number}: the times are not seconds within the audio")
-        words.append(word._replace(label=spellings.get(_folded(word.label), word.label)))
-    if (seen := {word.label for word in words} - {""}) and seen.isdisjoint(keywords):
+        words[number] = word._replace(label=spellings.get(_folded(word.label), word.label))
+    if (seen := {word.label for word in words.values()} - {""}) and seen.isdisjoint(keywords):
         advice = "for audio with no keyword, leave the file empty"
         raise NervpyError(f"{labels}: none of {abridge(sorted(seen))} is a keyword ({abridge(keywords)}); {advice}")
-    return LongAudio(np.array_split(samples, 1 + len(samples) // (10 * form.sample_rate)), words)
+    return words
+
+
+def _checked(file: Path, sound: Decoded, words: Mapping[int, Word]) -> Iterator[Matrix]:
+    """The file's blocks, after which it is known whether the words lie within it."""
+    samples = 0
+    with located(file):
+        for block in sound.blocks:
+            check_samples(block)
+            samples += len(block)
+            yield block
+    for number, word in words.items():
+        if not 0 <= word.start <= word.end <= samples / sound.rate + LATE_SECONDS:
+            raise NervpyError(f"{file.with_suffix('.txt')}, line {number}: the times are not seconds within the audio")
 
 
 def _folded(label: str) -> str:
@@ -167,9 +183,26 @@ def _spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
                 words.append(Word(start / rate, (start + len(speech)) / rate, utterance.fields["label"]))
                 piece = np.pad(speech * (WORD_RMS / (speech.std() or 1)), margin)
                 position += len(piece)
-                yield noise.added_to(piece, rng, level=WORD_RMS)
+                yield noise.added_to(piece, rng, level=WORD_RMS)[:, None]
 
-    return LongAudio(pieces(), words)
+    return LongAudio(Decoded(rate, 1, pieces()), words)
+
+
+def _end_to_end(data: Dataset) -> LongAudio:
+    """The split's scenes in random order."""
+    rate = data.sounds.form.sample_rate
+    words: list[Word] = []
+
+    def pieces() -> Iterator[Matrix]:
+        position = 0
+        for index in randomness.generator("long", data.split).permutation(len(data)).tolist():
+            ((audio, _, spans),) = data.scenes([index])
+            start, end = (position + spans[[0, -1], [0, 1]]) / rate
+            words.append(Word(start, end, data.utterances[index].fields["label"]))
+            position += len(audio)
+            yield audio[:, None]
+
+    return LongAudio(Decoded(rate, 1, pieces()), words)
 
 
 def _count_hits(events: Sequence[dict[str, Any]], words: Sequence[Word]) -> int:

@@ -33,8 +33,16 @@ class Task:
         reading.push(output)
         return reading.result() or {"frames": output}
 
+    @property
+    def labels_frames(self) -> bool:
+        return False
+
     def reading(self) -> Reading:
         return Reading()
+
+    def frame_labels(self, output: Matrix) -> list[str]:
+        """Empty, unless the task `labels_frames`."""
+        return []
 
     def scorer(self, kind: str) -> Callable[[Matrix], Matrix]:
         """From output frames to what `predict` writes."""
@@ -89,27 +97,37 @@ class Classification(SymbolTask):
     target: LabelInput
     stride: float = 1  # of the decode graph
 
+    @property
+    def labels_frames(self) -> bool:
+        return self.target.per_frame
+
     def reading(self) -> Reading:
-        return LabelReading(self.target.classes, self.probabilities, math.isinf(self.stride))
+        return LabelReading(self.target.classes, self.probabilities, math.isinf(self.stride), self.target.pause)
+
+    def frame_labels(self, output: Matrix) -> list[str]:
+        return [self.target.classes[k] for k in self.probabilities(output).argmax(1)] if self.labels_frames else []
 
     def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
         result = super().interpret(output, samples)
-        classes = self.target.classes
-        if self.target.per_frame:
-            result["labels"] = [classes[k] for k in self.probabilities(output).argmax(1)]
-        return result
+        return result | {"labels": self.frame_labels(output)} if self.labels_frames else result
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         if not in_detail:
             return {}
         pairs: Counter[tuple[int, int]] = Counter()
         is_averaged = False
+        numbers = {name: number for number, name in enumerate(self.target.classes)}
         for index, output in outputs:
             frames = self.probabilities(output)
-            wanted = data.item(self.target.name, index)[:, 0].astype(int)
-            wanted = wanted[:: int(self.stride)] if len(wanted) > len(frames) and math.isfinite(self.stride) else wanted
-            is_averaged |= len(frames) > 1 and not self.target.per_frame
-            found = frames.argmax(1) if self.target.per_frame else frames.mean(0, keepdims=True).argmax(1)
+            if self.target.per_frame:
+                wanted = data.item(self.target.name, index)[:, 0].astype(int)
+                is_subsampled = len(wanted) > len(frames) and math.isfinite(self.stride)
+                wanted = wanted[:: int(self.stride)] if is_subsampled else wanted
+                found = frames.argmax(1)
+            else:
+                wanted = self.target.encode(data.utterances[index])[:, 0].astype(int)
+                found = np.array([numbers[self.interpret(output, None)["label"]]])
+                is_averaged |= len(frames) > 1
             pairs.update(zip(wanted.tolist(), found.tolist()))
         pairs = sum(ranks.gathered(pairs), Counter())
         is_averaged = any(ranks.gathered(is_averaged))
@@ -119,6 +137,7 @@ class Classification(SymbolTask):
         confusions = [{"label": names[a], "predicted": names[b], "count": -n} for n, a, b in wrong[:CONFUSIONS_LISTED]]
         return {
             "utterance_accuracy" if is_averaged else "accuracy": accuracy,
+            "errors": sum(-n for n, _, _ in wrong),
             "confusions": confusions,
             "confusion_matrix": self._matrix(pairs),
         }
@@ -143,10 +162,16 @@ class Transcription(SymbolTask):
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         target = self.target
-        pairs = [(target.text(target.symbols(data.utterances[k])), self.interpret(y, None)["text"]) for k, y in outputs]
+
+        def spoken(index: int) -> str:
+            texts = (target.text(target.symbols(data.utterances[k])) for k in data.members(index))
+            return (" " if " " in target.classes or target.settings.units == "words" else "").join(filter(None, texts))
+
+        pairs = [(spoken(k), self.interpret(y, None)["text"]) for k, y in outputs]
         pairs = list(itertools.chain(*ranks.gathered(pairs)))
         words = metrics.error_rate((reference.split(), found.split()) for reference, found in pairs)
-        return {"wer": words, "cer": metrics.error_rate(pairs)}
+        spoken_words = sum(len(reference.split()) for reference, _ in pairs)
+        return {"wer": words, "cer": metrics.error_rate(pairs), "errors": round(words * max(spoken_words, 1))}
 
 
 class LanguageModel(SymbolTask):
@@ -172,7 +197,7 @@ class Enhancement(Task):
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         before, after = [], []
         for index, mask in outputs:
-            noisy, clean = data.sounds.signals(data.utterances[index])
+            ((noisy, clean, _),) = data.scenes([index], with_clean=True)
             before.append(metrics.si_sdr(noisy, clean))
             after.append(metrics.si_sdr(self.interpret(mask, noisy)["audio"], clean))
         before, after = (list(itertools.chain(*ranks.gathered(each))) for each in (before, after))

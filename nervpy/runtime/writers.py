@@ -1,6 +1,5 @@
 """Where `predict` puts its results: a file for each, or all in a Kaldi archive, an .npz file or a Kaldi `text`."""
 
-import io
 import os
 import re
 import sys
@@ -8,18 +7,20 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from nervpy.cumat import Matrix
-from nervpy.data.audio import write_wav
+from nervpy.data.audio.writing import write_wav
 from nervpy.data.speech_files import ark
+from nervpy.data.spool import Spool
 from nervpy.errors import NervpyError
-from nervpy.files import PathLike, accessing, is_special, write_atomically, writing_atomically
+from nervpy.files import PathLike, is_special
+from nervpy.outputs import Outputs
+from nervpy.runtime.hearing import Outcome
 
 STDOUT = "-"
-Write = Callable[[int, dict[str, Any], Matrix], str]  # an input's number, its result and its frames -> where they went
+Write = Callable[[int, Outcome], str]  # an input's number and its outcome -> where it went
 
 
 class Named(NamedTuple):
@@ -45,10 +46,9 @@ def is_stdout(out: PathLike | None) -> bool:
 
 @contextmanager
 def collecting(out: PathLike, inputs: Sequence[Named], overwrite: bool, sources: Iterable[Path]) -> Iterator[Write]:
-    """A file appears only if all goes well, and never in place of one of the `sources`."""
     form = collected_form(out)
     path = Path(os.fspath(out).removeprefix("ark:"))
-    keys = [each.key if form == ".npz" else re.sub(r"\s", "_", each.key) for each in inputs]
+    keys = [_as_text(each.key) if form == ".npz" else re.sub(r"\s", "_", each.key) for each in inputs]
     seen = set()
     for key in keys:
         if key in seen:
@@ -56,25 +56,57 @@ def collecting(out: PathLike, inputs: Sequence[Named], overwrite: bool, sources:
         seen.add(key)
     if is_stdout(out) and sys.stdout.isatty():
         raise NervpyError("an archive is binary; pipe it to a decoder, or name a file with -o")
-    if not is_stdout(out) and path.is_file():
-        if any(source.exists() and source.samefile(path) for source in sources):
-            raise NervpyError(f"{path}: is one of the input files; choose another name")
-        if not overwrite:
-            raise NervpyError(f"{path}: exists already; choose another name, or pass --overwrite")
     with ExitStack() as stack:
-        file = sys.stdout.buffer if is_stdout(out) else stack.enter_context(writing_atomically(path))
+        file = sys.stdout.buffer
+        if not is_stdout(out):
+            outputs = stack.enter_context(Outputs([path], inputs=sources, overwrite=overwrite))
+            file = stack.enter_context(outputs.open(path))
         archive = stack.enter_context(zipfile.ZipFile(file, "w")) if form == ".npz" else None
 
-        def write(number: int, result: dict[str, Any], frames: Matrix) -> str:
+        def write(number: int, outcome: Outcome) -> str:
+            if form == ".txt":
+                file.write(_line(keys[number], outcome.result, path))
+                return str(path)
+            assert outcome.frames
             if archive:
                 with archive.open(f"{keys[number]}.npy", "w", force_zip64=True) as member:
-                    np.save(member, frames)
+                    _write_npy(member, outcome.frames)
             else:
-                file.write(ark.record(keys[number], frames) if form == ".ark" else _line(keys[number], result, path))
+                file.write(ark.matrix_header(keys[number], outcome.frames.shape))
+                file.writelines(piece.tobytes() for piece in outcome.frames.pieces())
             return str(path)
 
         yield write
         file.flush()
+
+
+@contextmanager
+def one_file_each(
+    out: PathLike, inputs: Sequence[Named], suffix: str, overwrite: bool, sources: Iterable[Path]
+) -> Iterator[Write]:
+    targets = _targets(inputs, Path(out), suffix)
+    with Outputs(targets, inputs=sources, overwrite=overwrite, make_folders=True) as outputs:
+
+        def write(number: int, outcome: Outcome) -> str:
+            with outputs.open(targets[number]) as file:
+                if outcome.audio:
+                    write_wav(file, outcome.audio, outcome.result["sample_rate"])
+                else:
+                    assert outcome.frames
+                    _write_npy(file, outcome.frames)
+            return str(targets[number])
+
+        yield write
+
+
+def _as_text(key: str) -> str:
+    """A file's name need not be UTF-8, as a name in a zip file must."""
+    return key.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _write_npy(file: IO[bytes], frames: Spool) -> None:
+    np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": frames.shape})
+    file.writelines(piece.tobytes() for piece in frames.pieces())
 
 
 def _line(key: str, result: dict[str, Any], path: Path) -> bytes:
@@ -85,38 +117,12 @@ def _line(key: str, result: dict[str, Any], path: Path) -> bytes:
     return " ".join([key, *words]).encode(errors="surrogateescape") + b"\n"
 
 
-def one_file_each(out: PathLike, inputs: Sequence[Named], suffix: str, overwrite: bool) -> Write:
-    targets = _targets(inputs, Path(out), suffix, overwrite)
-
-    def write(number: int, result: dict[str, Any], frames: Matrix) -> str:
-        with accessing((target := targets[number]).parent):
-            target.parent.mkdir(parents=True, exist_ok=True)
-        if "audio" in result:
-            write_wav(target, result["audio"], result["sample_rate"])
-        else:
-            np.save(content := io.BytesIO(), frames)
-            write_atomically(target, content.getvalue())
-        return str(target)
-
-    return write
-
-
-def _targets(inputs: Sequence[Named], out: Path, suffix: str, overwrite: bool) -> list[Path]:
+def _targets(inputs: Sequence[Named], out: Path, suffix: str) -> list[Path]:
     """Files in a folder keep their places relative to each other. A corpus's keys never lead out of the folder."""
     if len(inputs) == 1 and out.suffix and not out.is_dir():
         if out.suffix.lower() != suffix:
             raise NervpyError(f"{out}: this model's output is written as {suffix}, or into .ark, .npz or .txt")
-        targets = [out]
-        overwrite = True
-    elif out.suffix.lower() == suffix:
+        return [out]
+    if out.suffix.lower() == suffix:
         raise NervpyError(f"{out}: several files need a folder to write into")
-    else:
-        targets = [out / ((key if file else re.sub(r"[/\\:\0]", "_", key)) + suffix) for key, file in inputs]
-    sources = {file.resolve() for _, file in inputs if file}
-    claimed: dict[Path, Named] = {}
-    for source, target in zip(inputs, targets):
-        if target.resolve() in sources or claimed.setdefault(target, source) != source:
-            raise NervpyError(f"{target}: would overwrite an input file or another result; choose another place")
-        if target.exists() and not overwrite:
-            raise NervpyError(f"{target}: exists already; choose another folder, or pass --overwrite")
-    return targets
+    return [out / ((key if file else re.sub(r"[/\\:\0]", "_", key)) + suffix) for key, file in inputs]

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
 from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.sounds import corpus_sample_rate
 from nervpy.errors import NervpyError, abridge, located, unknown
+from nervpy.files import PathLike
 from nervpy.recipe import stored
 from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.schema import RunSettings
@@ -183,10 +185,13 @@ class Experiment:
                     raise NervpyError(f"layer {node.layer.id} has {count} classes, but {has}")
 
 
-def keep_data_version(recipe: Recipe, checkpoint: Path) -> None:
-    """A resumed run reads and splits its corpus by the rules that it began with."""
-    if saved := tensor_file.read(checkpoint)[1].get("model"):
-        recipe.use_data_version(stored.data_version(saved))
+def recipe_to_resume(recipe: PathLike, overrides: Mapping[str, Any], checkpoint: Path) -> Recipe:
+    """Bundled recipes and the rules for data change between versions, and a run keeps those that it began with."""
+    if not (saved := tensor_file.read(checkpoint)[1].get("model")):
+        return Recipe.load(recipe, overrides)
+    loaded = Recipe.load(recipe, overrides, stored.restore(saved, checkpoint).document.table)
+    loaded.use_data_version(stored.data_version(saved))
+    return loaded
 
 
 def _check_batching(dag: DAGLayer, run: RunSettings) -> None:

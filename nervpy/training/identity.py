@@ -1,5 +1,6 @@
 """What must not change when a run is resumed, and wording what has."""
 
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,7 +16,8 @@ from nervpy.validation import to_table
 
 # These may change. The data's place and splits are not compared either, but its content is.
 FREE_KEYS = ("epochs", "threads", "checkpoint_minutes", "tensorboard", "precision", "start_from")
-DATA_KEYS = ("length_tolerance", "mix")
+DATA_KEYS = ("length_tolerance", "mix", "scenes")
+LOSSY = re.compile(r"\.(mp3|og[ag]|opus)\b", re.IGNORECASE)
 
 
 def settings_of(model: Model) -> dict[str, Any]:
@@ -51,6 +53,11 @@ def changed_settings(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[
 
 
 def changed_content(before: Matrix, now: Matrix, data: Dataset) -> list[str]:
+    if data.settings.version == 1 and len(before) == len(now):
+        # Such a run may have begun with another decoder, and no two agree on the samples of a lossy file.
+        is_lossy = [bool(u.audio and LOSSY.search(u.audio.name)) for u in data.utterances]
+        before = before.copy()
+        before[is_lossy, 1] = now[is_lossy, 1]
     if np.array_equal(before, now):
         return []
     old = dict(before.tolist())

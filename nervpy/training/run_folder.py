@@ -29,7 +29,7 @@ class RunFolder:
     """Without `out`, it is the first free one of runs/NAME, runs/NAME-2... or, to resume, the last taken."""
 
     def __init__(self, recipe: Recipe, out: PathLike | None, resume: bool) -> None:
-        self._recipe = recipe
+        self.recipe = recipe
         self._is_chosen = out is not None or resume
         self._resume = resume
         self._board: Any = None
@@ -61,11 +61,11 @@ class RunFolder:
         if ranks.rank():
             return
         with Outputs([self.path / RECIPE, self.path / METRICS], overwrite=True) as outputs:
-            outputs.write(self.path / RECIPE, self._recipe.toml().encode(errors="backslashreplace"))
+            outputs.write(self.path / RECIPE, self.recipe.toml().encode(errors="backslashreplace"))
             outputs.write(self.path / METRICS, "".join(f"{json.dumps(record)}\n" for record in history).encode())
         with accessing(self.path):
             (self.path / SCORES).unlink(missing_ok=True)
-            if self._recipe.run.tensorboard:
+            if self.recipe.run.tensorboard:
                 from tensorboardX import SummaryWriter
 
                 self._board = SummaryWriter(str(self.path / BOARD), purge_step=len(history) + 1 if history else None)
@@ -91,12 +91,12 @@ class RunFolder:
         return Path(out)
 
     def _last_taken(self) -> Path | None:
-        name = re.compile(rf"{re.escape(self._recipe.name)}(?:-([1-9]\d{{0,3}}))?")
+        name = re.compile(rf"{re.escape(self.recipe.name)}(?:-([1-9]\d{{0,3}}))?")
         found = {int(match[1] or 1): path for path in Path("runs").glob("*") if (match := name.fullmatch(path.name))}
         return found[max(found)] if found else None
 
     def _numbered(self) -> Iterator[Path]:
-        return (Path("runs", self._recipe.name + f"-{k}" * (k > 1)) for k in itertools.count(1))
+        return (Path("runs", self.recipe.name + f"-{k}" * (k > 1)) for k in itertools.count(1))
 
     def _refuse_used(self, path: Path) -> None:
         with accessing(path):

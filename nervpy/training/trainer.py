@@ -15,11 +15,12 @@ from nervpy.files import PathLike
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data, settle_problems
 from nervpy.runtime.model import Model, load
+from nervpy.runtime.scoring import report as report_scores
 from nervpy.runtime.scoring import score
 from nervpy.training import identity, signals
 from nervpy.training.capacity import require_room
 from nervpy.training.diagnosis import first_fault
-from nervpy.training.experiment import Experiment, keep_data_version
+from nervpy.training.experiment import Experiment, recipe_to_resume
 from nervpy.training.run_folder import RunFolder
 from nervpy.training.run_state import RunState
 from nervpy.training.schedule import Schedule, Verdict
@@ -47,12 +48,13 @@ def train(
     started = time.perf_counter()
     in_memory = {"data.format": "arrays", "data.path": False} if isinstance(data, Mapping) else {}
     with ranks.joined(), terminal.showing_progress(progress and not ranks.rank()):
-        loaded = Recipe.load(recipe, {**(set or {}), **in_memory})
+        overrides = {**(set or {}), **in_memory}
+        loaded = Recipe.load(recipe, overrides)
         folder = RunFolder(loaded, out, resume)
+        goes_on = resume and folder.latest.exists()
+        if goes_on:
+            folder.recipe = loaded = recipe_to_resume(recipe, overrides, folder.latest)
         with threads.own_the_cores(loaded.run.threads):
-            goes_on = resume and folder.latest.exists()
-            if goes_on:
-                keep_data_version(loaded, folder.latest)
             experiment = Experiment(loaded, Device.choose(device, ranks.local_rank()), data, has_weights=goes_on)
             if goes_on:
                 experiment.keep_sample_rate(folder.latest)
@@ -79,7 +81,7 @@ class Trainer:
         self.folder = folder
         self.datasets = datasets
         self.settings = model.recipe.run
-        require_room(model.network("train").dag, self.settings, datasets["train"])
+        require_room(model.network("train").dag, self.settings, datasets["train"].in_scenes())
         self.learner = Learner(model.graphs["train"], model.widths, model.params, model.gconf)
         self.state = RunState(model, self.learner, datasets)
         if differences := identity.changed_settings(ranks.gathered(self.state.settings)[0], self.state.settings):
@@ -103,10 +105,11 @@ class Trainer:
         self.folder.begin(state.history)
         self._schedule = Schedule(self.settings, state.progress)
         self._saved_at = time.monotonic()
+        valid = self.datasets["valid"].in_scenes()
         with signals.deferred() as self._signals:
             while state.progress.epoch < self.settings.epochs and not state.progress.stopped:
                 self._started = time.perf_counter() - state.seconds
-                self._close_epoch({"train": self._epoch(), "valid": score(self.model, self.datasets["valid"])})
+                self._close_epoch({"train": self._epoch(), "valid": score(self.model, valid)})
                 self._attend(is_saved=True)
         if state.progress.stopped:
             terminal.say(f"stopping: {state.progress.stopped}")
@@ -118,7 +121,7 @@ class Trainer:
         model = self.model
         progress = self.state.progress
         splits = [k for k in self.datasets if k != "train"]
-        scores = {"valid": score(model, self.datasets["valid"], in_detail=True)}
+        scores = {"valid": report_scores(model, self.datasets["valid"])}
         if chosen := model.task.tune(scores["valid"]):
             model = load(self.folder.best, device=model.gconf.device.name, set=chosen)
             scores = {}
@@ -127,7 +130,7 @@ class Trainer:
                     self.folder.best, metadata={"training": {"epoch": progress.best_epoch}}, overwrite=True
                 )
             )
-        scores |= {split: score(model, self.datasets[split], in_detail=True) for split in splits if split not in scores}
+        scores |= {split: report_scores(model, self.datasets[split]) for split in splits if split not in scores}
         counts = {
             "epochs": progress.epoch,
             "best_epoch": progress.best_epoch,

@@ -45,7 +45,7 @@ def test_new_check_and_show(tones):
 
 def test_predict_goes_on_after_a_bad_file(trained):
     soundfile.write("fast.wav", tone(900, rate=16000), 16000)
-    result = run("predict", trained / "run", "fast.wav", trained / "tones/low/a_0.wav", "--json")
+    result = run("predict", trained / "run", "fast.wav", trained / "tones/low/a_0.wav", "--json", "--no-resample")
     assert result.exit_code == 2 and "fast.wav: its sample rate is 16000 Hz" in result.stderr
     assert json.loads(result.stdout) == pytest.approx(
         nervpy.load(trained / "run").predict(trained / "tones/low/a_0.wav"), abs=2e-4

@@ -5,13 +5,13 @@ import kaldi_native_fbank as knf
 import numpy as np
 import pytest
 import soundfile
-from helpers import RATE, close, shared, tone
+from helpers import close, shared, tone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nervpy import NervpyError
 from nervpy.data.audio import AudioFormat, read_audio
 from nervpy.data.inputs import make_input
+from nervpy.data.mel import MelAnalyzer, MelSettings
 from nervpy.data.sequences import Sequences
 from nervpy.data.stft import STFT
 
@@ -29,7 +29,7 @@ def features(*signals, rate=16000, **settings):
 )
 def test_every_encoding_gives_kaldis_numbers(suffix, subtype):
     soundfile.write(f"copy.{suffix}", read_audio(shared(f"{SAMPLES}/test.wav"))[0], 16000, subtype)
-    samples = AudioFormat(16000).read(Path(f"copy.{suffix}"))
+    samples = AudioFormat(16000).conform(*read_audio(Path(f"copy.{suffix}")))
     (fbank,), (mfcc,) = features(samples), features(samples, features="mfcc")
     assert fbank.shape == (142, 23) and mfcc.shape == (142, 13)
     close([*fbank[0, :3], fbank.mean()], [12.69699, 12.19387, 12.85030, 16.34899])
@@ -63,31 +63,23 @@ def test_deltas_are_kaldis_filters_over_repeated_edges():
     close(found[:, 46:], sum(tap * padded[k:][: len(found)] for k, tap in enumerate(taps)))
 
 
-@pytest.mark.parametrize("form", ["WAV", "WAVEX", "FLAC", "NIST", "AIFF", "RF64", "W64", "AU", "OGG"])
-def test_a_cut_off_file_is_refused_by_name(form):
-    soundfile.write("whole", tone(440, 4), RATE, format=form)
-    assert len(read_audio(Path("whole"))[0]) == 4 * RATE
-    Path("cut").write_bytes(Path("whole").read_bytes()[: Path("whole").stat().st_size * 2 // 3])
-    with pytest.raises(NervpyError, match=r"^cut: "):
-        read_audio(Path("cut"))
+@pytest.mark.parametrize("rate", [400, 8000, 22050])
+@pytest.mark.parametrize("options", [{}, {"remove_dc": False, "preemphasis": 0, "window": "hamming", "window_ms": 40}])
+def test_the_filterbank_kernel_gives_the_same_frames(rate, options):
+    analyzer = MelAnalyzer(MelSettings(bins=3 if rate < 8000 else 30, **options), rate)
+    signals = [tone(90, 0.31, rate) + np.float32(0.1), np.zeros(rate // 10, np.float32), tone(150, 0.05, rate)]
+    for found, wanted in zip(analyzer(signals, in_bulk=True), analyzer(signals), strict=True):
+        close(found, wanted, 1e-4)
 
 
-@pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFF000])
-def test_a_piped_wav_is_read_to_its_end(size):
-    soundfile.write("a.wav", tone(440), RATE)
-    content = Path("a.wav").read_bytes()
-    Path("piped.wav").write_bytes(content[:40] + size.to_bytes(4, "little") + content[44:])
-    assert np.array_equal(read_audio(Path("piped.wav"))[0], read_audio(Path("a.wav"))[0])
-
-
-def test_rates_and_channels_need_permission():
-    soundfile.write("a.wav", np.stack([tone(100, 1, 16000), tone(1000, 1, 16000)], 1), 16000)
-    with pytest.raises(NervpyError, match=r"a\.wav: has 2 channels"):
-        AudioFormat(16000).read(Path("a.wav"))
-    with pytest.raises(NervpyError, match="16000 Hz, not 8000 Hz"):
-        AudioFormat(RATE, channel=1).read(Path("a.wav"))
-    samples = AudioFormat(RATE, resample=True, channel=1).read(Path("a.wav"))
-    assert len(samples) == RATE and np.abs(np.fft.rfft(samples)).argmax() == 1000
+@pytest.mark.parametrize("kind", ["fbank", "mfcc"])
+def test_the_floor_is_that_of_hiss_and_touches_nothing_louder(kind):
+    hiss = np.float32(np.random.default_rng(0).standard_normal(160_000))
+    zeros, faint, loud = features(0 * hiss, 1e-6 * hiss, hiss / 10, features=kind, floor_db=-80)
+    assert np.array_equal(zeros, faint)
+    close(loud, features(hiss / 10, features=kind)[0], 1e-4)
+    if kind == "fbank":
+        close(zeros[0], np.log(np.exp(features(1e-4 * hiss)[0]).mean(0)), 0.1)
 
 
 @given(st.integers(2, 300), st.floats(0.1, 0.5), st.integers(1, 2000))

@@ -18,7 +18,7 @@ rng = np.random.default_rng(0)
 
 
 def augmented(**settings):
-    return WaveformAugmenter(AugmentSettings(**settings), FORM, rng)(SPEECH, SPEECH, rng)
+    return WaveformAugmenter(AugmentSettings(**settings), FORM)(SPEECH, SPEECH, rng)
 
 
 def on_features(**settings):
@@ -46,7 +46,7 @@ def test_a_shift_loses_no_speech():
 @pytest.mark.parametrize("source", ["white", "pink", "brown", "hum", "folder"])
 def test_noise_comes_at_the_stated_ratio(source):
     chosen = {"path": folder_with(tone(2000, 0.3, 16000), 16000)} if source == "folder" else {"colors": (source,)}
-    audio, clean = augmented(noise=NoiseSettings(snr=(7, 7), level_change=5, **chosen))
+    audio, clean = Noise(NoiseSettings(snr=(7, 7), level_change=5, **chosen), FORM, rng).added_to(SPEECH, rng), SPEECH
     close(10 * np.log10(np.sum(clean**2) / np.sum((audio - clean) ** 2)), 7, 1e-3)
 
 

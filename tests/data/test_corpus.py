@@ -81,14 +81,14 @@ def test_check_lists_every_bad_file_with_its_cause(tones):
     Path("tones/high/a_2.wav").write_text("not audio")
     Path("tones/low/a_0.wav").write_bytes(Path("tones/low/a_0.wav").read_bytes()[:1000])
     soundfile.write("tones/mid/a_1.wav", tone(440)[:100], RATE)
-    soundfile.write("tones/mid/a_2.wav", tone(440), 16000)
+    soundfile.write("tones/mid/a_2.wav", 9000 * tone(440), RATE, "FLOAT")
     soundfile.write("tones/mid/a_3.wav", [np.nan] * 999, RATE, "FLOAT")
     causes = {problem["key"]: problem["cause"] for problem in nervpy.check(tones)["problems"]}
     wanted = {
         "high/a_2": "cannot be read",
         "low/a_0": "cut off",
         "mid/a_1": "one window",
-        "mid/a_2": "16000 Hz",
+        "mid/a_2": "divide them by 32768",
         "mid/a_3": "NaN",
     }
     assert len(causes) == len(wanted)
@@ -138,7 +138,7 @@ def test_no_class_vanishes_in_silence(tones):
     shutil.copytree("tones/low", "tones/_unknown_")
     Path("tones/mid/a_7.m4a").write_bytes(b"ftyp" * 99)
     result = nervpy.check(tones)
-    assert "_unknown_" in result["labels"] and "convert it to WAV" in result["problems"][0]["cause"]
+    assert "_unknown_" in result["labels"] and "cannot be read as audio" in result["problems"][0]["cause"]
     for split in ("train", "test"):
         shutil.copytree("tones", f"both/{split}")
     with pytest.raises(NervpyError, match="splits, not classes"):

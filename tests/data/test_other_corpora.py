@@ -124,11 +124,12 @@ def test_labels_of_a_namesake_in_another_folder_are_not_taken():
     assert "has no entry" in first.problem and second.fields["label"] == "yes"
 
 
-def test_a_silent_channel_is_not_chosen(tones):
+def test_a_corpus_from_a_phone_is_brought_to_a_rate_for_speech(tones):
     for file in Path("tones").glob("*/*.wav"):
-        samples, rate = soundfile.read(file)
-        soundfile.write(file, np.stack([0.001 * samples, samples], 1), rate)
-    assert drafted("tones")["data"]["channel"] == 1
+        samples = soundfile.read(file)[0].repeat(6)
+        soundfile.write(file, np.stack([0.001 * samples, samples], 1), 48000)
+    data = drafted("tones")["data"]
+    assert data["sample_rate"] == 16000 and "channel" not in data
 
 
 def test_an_int8_model_is_not_fine_tuned(trained):

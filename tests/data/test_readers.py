@@ -64,7 +64,7 @@ def lay_out(form):
 @pytest.mark.parametrize("form", ["kaldi", "htk", "jsonl", "csv", "speech commands"])
 def test_new_writes_a_recipe_that_trains_on_the_corpus_as_it_stands(tones, form):
     recipe = nervpy.new("recipes/mine", data=lay_out(form))
-    result = nervpy.train(recipe, set={"hidden": 16})
+    result = nervpy.train(recipe, set={"hidden": 16, "gconf.lrate": 0.02})
     assert result["test"]["accuracy"] == 1 and nervpy.load(result["model"]).labels == ["high", "low", "mid"]
     assert form != "speech commands" or result["test"]["utterances"] == 3
 

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 DRIVER = """
 import json, resource, sys, psutil
 import nervpy
@@ -55,6 +57,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 def test_what_is_past_a_limit_is_refused_within_the_caps(tones):
     for k, text in enumerate(CASES):
         Path(f"{k}.toml").write_text(f'include = ["tones.toml"]\n{text}')

@@ -77,8 +77,8 @@ def spoken_by(form, speakers):
         ("kaldi", 6),
         ("lhotse", 25),
         ("c/{0}/{1}_nohash_{2}.wav", 6),
-        ("c/{0}_{1}_{2}.wav", 6),
-        ("c/{0}/{0}_{1}_{2}.wav", 6),
+        ("c/{0}_{1}_{2}.wav", 12),
+        ("c/{0}/{0}_{1}_{2}.wav", 12),
     ],
 )
 def test_known_speakers_are_held_out(form, speakers):
@@ -86,6 +86,10 @@ def test_known_speakers_are_held_out(form, speakers):
     assert sum(len(field(utterances, "speaker")) for utterances in sets.values()) == speakers
     assert all(field(utterances, "label") == set(WORDS) for utterances in sets.values())
     assert all(0.04 <= len(sets[split]) / (6 * speakers) <= 0.25 for split in ("valid", "test"))
+
+
+def test_a_few_speakers_that_are_only_guessed_from_names_all_stay():
+    assert len(field(sets_of(spoken_by("c/{0}_{1}_{2}.wav", 6))["train"], "speaker")) == 6
 
 
 def test_two_speakers_give_one_to_the_test_set():

@@ -39,8 +39,8 @@ def test_threads_may_share_a_model(model):
 def test_wrong_inputs_say_why(model):
     with pytest.raises(NervpyError, match="frames x 12"):
         model.run(np.zeros((5, 13)))
-    with pytest.raises(NervpyError, match="16000 Hz, not 8000 Hz"):
-        model.predict(tone(300), sample_rate=16000)
+    with pytest.raises(NervpyError, match="whole number of hertz"):
+        model.predict(tone(300), sample_rate=0)
     with pytest.raises(NervpyError, match="one window"):
         model.predict(tone(300)[:10])
 

@@ -38,6 +38,7 @@ def test_the_threshold_is_the_middle_of_the_best():
     assert best_threshold(curve) == 2
 
 
+@pytest.mark.slow
 def test_a_spotter_from_recipe_to_timed_events(trained):
     changes = {
         "root": trained / "tones",

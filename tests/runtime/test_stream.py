@@ -129,7 +129,8 @@ def test_memory_stays_constant(trained):
         (None, RATE, []),
         (None, 16000, ["--rate", "16000", "--resample"]),
         ("PCM_U8", RATE, []),
-        ("FLOAT", 16000, ["--resample"]),
+        ("FLOAT", 16000, []),
+        ("PCM_24", 44100, []),
     ],
 )
 def test_predict_follows_a_pipe(trained, subtype, rate, options):
@@ -146,8 +147,8 @@ def test_predict_follows_a_pipe(trained, subtype, rate, options):
     [
         (b"", [], "no audio"),
         (b"0" * 99, [], "one window"),
-        (b"fLaC" * 999, [], "neither plain WAV"),
-        (b"RIFF" * 9, [], "header"),
+        (b"fLaC" * 999, [], "damaged"),
+        (b"RIFF" * 9, [], "damaged"),
         (b"0" * 999, ["--rate", "99"], "99 Hz"),
     ],
 )
@@ -230,10 +231,10 @@ def test_a_long_input_runs_in_pieces_with_the_same_result(trained, monkeypatch):
     assert model.network("decode").shards[0].given[0].steps == 1
 
 
-def test_audio_at_another_rate_is_refused_or_resampled(trained):
+def test_audio_at_another_rate_is_resampled_or_refused(trained):
     with pytest.raises(NervpyError, match="16000"):
-        nervpy.load(trained / "run").stream().push_audio(AUDIO, 16000)
-    model, samples = nervpy.load(trained / "run", set={"data.resample": True}), tone(2400, 0.3, 16000)
+        nervpy.load(trained / "run", set={"data.resample": False}).stream().push_audio(AUDIO, 16000)
+    model, samples = nervpy.load(trained / "run"), tone(2400, 0.3, 16000)
     stream = model.stream()
     for piece in pieces(samples, 333):
         stream.push_audio(piece, 16000)

@@ -67,6 +67,7 @@ class BatchSettings:
 
 def plan_epoch(data: Dataset, settings: BatchSettings, epoch: int) -> Epoch:
     keys = (settings.seed, epoch)
+    data = data.in_scenes(*keys)
     streams = settings.streams()
     steps = settings.chunk_steps or 1
     if settings.carries_state:

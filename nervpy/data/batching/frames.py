@@ -12,7 +12,7 @@ from nervpy.errors import NervpyError
 
 def aligned(data: Dataset, indices: Matrix, keys: Keys | None) -> Iterator[dict[str, Matrix]]:
     """In order. An utterance's augmentation does not depend on which others are loaded with it."""
-    is_random = keys and (data.augment or data.sounds.is_live)
+    is_random = keys and (data.augment or data.sounds.has_effects)
     groups = grouped(indices, data.frames, 1 if is_random else 32, SCORING_ROWS)
     group_keys = [(*keys, group[0]) for group in groups] if keys and is_random else None
     for group, batch in zip(groups, load(data, groups, group_keys)):

@@ -37,12 +37,16 @@ class Analyzer(Protocol):
 
     def check(self, samples: Matrix) -> None: ...
 
-    def __call__(self, signals: Sequence[Matrix]) -> list[Matrix]: ...
+    def __call__(self, signals: Sequence[Matrix], in_bulk: bool = False) -> list[Matrix]: ...
 
 
 class AudioInput(FrameInput):
     analyzer: Analyzer
     sample_rate = 0
+
+    def __init__(self, name: str, settings: FrameSettings) -> None:
+        super().__init__(name, settings)
+        self.can_be_chained = settings.normalize != "speaker"
 
     def set_sample_rate(self, rate: int) -> None:
         self.sample_rate = rate
@@ -64,6 +68,7 @@ class AudioInput(FrameInput):
 class FbankSettings(FrameSettings, MelSettings):
     features: str = "fbank"
     deltas: Annotated[int, Ge(0), Le(4)] = 0  # the order
+    floor_db: Annotated[float, Ge(-200), Le(0)] | None = None  # no bin falls below that of white noise at this dBFS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +89,8 @@ class MelInput(AudioInput):
 
     def set_sample_rate(self, rate: int) -> None:
         self.sample_rate = rate
-        self.analyzer = MelAnalyzer(self.settings, rate)
+        self.analyzer = analyzer = MelAnalyzer(self.settings, rate)
+        self.floor = None if self.settings.floor_db is None else analyzer.of_white_noise(self.settings.floor_db)
 
     @cached_property
     def analysis(self) -> str:
@@ -97,6 +103,8 @@ class MelInput(AudioInput):
     def derive(self, batch: Sequences, augmenter: FeatureAugmenter | None) -> Sequences:
         if augmenter:
             batch = augmenter.on_log_mel(batch)
+        if self.floor is not None:
+            batch = batch._replace(values=np.maximum(batch.values, self.floor))
         return with_deltas(batch._replace(values=self.static(batch.values)), self.settings.deltas)
 
 

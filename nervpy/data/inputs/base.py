@@ -10,6 +10,7 @@ from nervpy.cumat import Matrix
 from nervpy.data import speakers
 from nervpy.data.augment import FeatureAugmenter
 from nervpy.data.normalize import Normalization, Normalizer
+from nervpy.data.scenes.labels import Timing, follow_takes
 from nervpy.data.sequences import Sequences
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
@@ -23,6 +24,7 @@ class Input:
     width = 1
     look_ahead: float = 0
     follows_frames = False  # whether it is fitted to the frames of the features
+    can_be_chained = False  # whether `in_scene` can take several utterances
 
     def __init__(self, name: str, settings: Any) -> None:
         self.name, self.settings = name, settings
@@ -52,6 +54,10 @@ class Input:
 
     def fitted(self, item: Matrix, frames: int) -> Matrix:
         return item[:frames]
+
+    def in_scene(self, items: Sequence[Matrix], timing: Timing) -> Matrix:
+        """From the encoded utterances that are heard in a scene."""
+        return follow_takes(items, timing)
 
     def fit(self, batches: Iterable[Sequences]) -> None:
         """Learn statistics from the encoded training set."""

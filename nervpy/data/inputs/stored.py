@@ -91,6 +91,7 @@ class AlignmentInput(LabelInput):
 
     Settings = AlignmentSettings
     follows_frames = True
+    can_be_chained = True
 
     def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
         stated = self.settings.classes

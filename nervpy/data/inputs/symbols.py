@@ -13,6 +13,7 @@ from annotated_types import Gt, Le, Len
 from nervpy.cumat import Matrix
 from nervpy.data.augment import FeatureAugmenter
 from nervpy.data.inputs.base import Input
+from nervpy.data.scenes.labels import Timing, follow_takes
 from nervpy.data.sequences import Sequences
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
@@ -81,6 +82,7 @@ class LabelSettings:
     source: str
     field: str = "label"
     classes: Classes = None
+    pause: str | None = None  # a further class, for the frames in a scene's pauses
 
 
 class LabelInput(SymbolInput):
@@ -88,6 +90,21 @@ class LabelInput(SymbolInput):
 
     Settings: ClassVar[Any] = LabelSettings
     per_frame = False
+
+    def __init__(self, name: str, settings: Any) -> None:
+        super().__init__(name, settings)
+        self.pause: str | None = getattr(settings, "pause", None)
+        if self.pause:
+            self.follows_frames = True
+
+    def frames_covered(self, rows: int, frames: int) -> int:
+        return frames if self.pause and rows == 1 else rows
+
+    def fitted(self, item: Matrix, frames: int) -> Matrix:
+        return item.repeat(frames, 0) if self.pause and len(item) == 1 else item[:frames]
+
+    def in_scene(self, items: Sequence[Matrix], timing: Timing) -> Matrix:
+        return follow_takes(items, timing, self.numbers([self.pause])[0] if self.pause else None)
 
     def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
         super().survey(splits)
@@ -109,12 +126,12 @@ class LabelInput(SymbolInput):
         return [str(utterance.fields[field])]
 
     def choose_classes(self, seen: Iterable[str]) -> list[str]:
-        if isinstance(stated := self.settings.classes, int):
-            return [str(number) for number in range(stated)]
-        classes = [*map(str, stated or ())] or super().choose_classes(seen)
+        stated = self.settings.classes or ()
+        classes = [str(each) for each in (range(stated) if isinstance(stated, int) else stated)]
+        classes = classes or super().choose_classes(seen)
         if len(set(classes)) < max(2, len(classes)):
             raise NervpyError(f"inputs.{self.name} needs two or more different classes, but has {classes}")
-        return classes
+        return [*classes, self.pause] if self.pause and self.pause not in classes else classes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +145,7 @@ class TranscriptInput(SymbolInput):
     """A sequence of words or characters. Class 0 is CTC's blank."""
 
     Settings = TranscriptSettings
+    can_be_chained = True
 
     def symbols(self, utterance: Utterance) -> Sequence[str]:
         if self.name in utterance.arrays and utterance.arrays[self.name].ndim:
@@ -143,6 +161,12 @@ class TranscriptInput(SymbolInput):
     def encode(self, utterance: Utterance) -> Matrix:
         """A unit that training never saw is left out of the loss, and counts as an error in scoring."""
         return self.numbers([symbol for symbol in self.symbols(utterance) if symbol in self._numbers])
+
+    def in_scene(self, items: Sequence[Matrix], timing: Timing) -> Matrix:
+        spoken = [item for item in items if len(item)]
+        if len(spoken) < 2 or " " not in self._numbers:
+            return np.concatenate(items)
+        return np.concatenate([piece for item in spoken for piece in (item, self.numbers(" "))][:-1])
 
     def text(self, symbols: Iterable[str]) -> str:
         return " ".join((" " if self.settings.units == "words" else "").join(symbols).split())

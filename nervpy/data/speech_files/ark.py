@@ -177,12 +177,16 @@ def read(path: Path) -> Iterator[tuple[str, Matrix]]:
     return ((key, value) for key, _, value in Archive(path).records())
 
 
-def record(key: str, values: Matrix) -> bytes:
-    """A float32 matrix, in binary."""
+def matrix_header(key: str, shape: tuple[int, int]) -> bytes:
+    """What comes before the values of a float32 matrix, in binary."""
     if not KEY.fullmatch(start := key.encode(errors="surrogateescape") + b" ") or key != key.strip():
         raise NervpyError(f"{key!r} cannot be a Kaldi key, which has no spaces")
-    rows, columns = values.shape if values.size else (0, 0)
-    return start + b"\0BFM " + MATRIX.pack(4, rows, 4, columns) + values.astype("<f4").tobytes()
+    rows, columns = shape if all(shape) else (0, 0)
+    return start + b"\0BFM " + MATRIX.pack(4, rows, 4, columns)
+
+
+def record(key: str, values: Matrix) -> bytes:
+    return matrix_header(key, (len(values), values.shape[1])) + values.astype("<f4").tobytes()
 
 
 class Entry(NamedTuple):

@@ -4,26 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import soxr
 
 from nervpy.cumat import Matrix
-from nervpy.data.audio import AudioFormat
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.data.sequences import Sequences
 from nervpy.data.stft import STFT
 from nervpy.runtime.streaming.window import WindowStage
-
-
-class RateConverter:
-    """Brings mono samples to the model's rate, if its format allows that."""
-
-    def __init__(self, form: AudioFormat, rate: int) -> None:
-        replace(form, channel=None).conform(np.zeros((0, 1), np.float32), rate)  # refuses before any sample has come
-        self.rate = rate
-        self._resampler = soxr.ResampleStream(rate, form.sample_rate, 1) if rate != form.sample_rate else None
-
-    def push(self, samples: Matrix, is_last: bool) -> Matrix:
-        return self._resampler.resample_chunk(samples, is_last) if self._resampler else samples
 
 
 class Framer:
@@ -32,15 +18,17 @@ class Framer:
     def __init__(self, each: AudioInput) -> None:
         self._analyzer = each.analyzer
         self._kept = np.zeros(each.analyzer.lead, np.float32)
+        self._skipped = 0  # samples to come that lie between two windows
         self.samples = 0
 
     def push(self, samples: Matrix, is_last: bool) -> Matrix:
         analyzer = self._analyzer
         self.samples += len(samples)
         padding = np.zeros(analyzer.tail(self.samples) if is_last and self.samples else 0, np.float32)
-        joined = np.concatenate([self._kept, samples, padding])
+        joined = np.concatenate([self._kept, samples[self._skipped :], padding])
         windows = max(0, 1 + (len(joined) - analyzer.size) // analyzer.shift)
         self._kept = joined[windows * analyzer.shift :]
+        self._skipped = max(0, self._skipped - len(samples), windows * analyzer.shift - len(joined))
         return joined if windows else joined[:0]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,10 +12,11 @@ from numpy.typing import ArrayLike
 from nervpy.core import DAGLayer, GConf, ParamRepo
 from nervpy.cumat import Matrix, to_host
 from nervpy.cumat.device import FLOAT32
+from nervpy.data.audio.arrays import ArrayLayout, as_floats, checked_rate
+from nervpy.data.audio.decoding import Decoded
 from nervpy.data.inputs.base import FrameInput
-from nervpy.errors import NervpyError
-from nervpy.runtime.readings import Reading
-from nervpy.runtime.streaming.features import FeatureStream, RateConverter, Resynthesis
+from nervpy.errors import NervpyError, located
+from nervpy.runtime.streaming.audio import AudioPath, Piece
 from nervpy.runtime.streaming.plan import Pipeline, Plan
 from nervpy.runtime.tasks import Enhancement
 
@@ -53,13 +54,11 @@ class Stream:
         self._pipeline = Pipeline(self._plan)
         self._reading = self._model.task.reading()
         self._run, self._width = self._pipeline.run, self._pipeline.width
-        self._is_read = type(self._reading) is not Reading
-        self._features: list[FeatureStream] = []
-        self._waiting: list[Matrix] = []
-        self._resynthesis: Resynthesis | None = None
+        self._is_read = self._reading.has_result
+        self._audio: AudioPath | None = None
         first, *others = self._model.frontend.inputs.values()
         self._ready_width = first.width if isinstance(first, FrameInput) and not others else None
-        self._is_finished = False
+        self.is_finished = False
 
     def push(self, *inputs: ArrayLike) -> Matrix:
         """Frames x inputs, as `Model.run` takes. Returns the output frames that are ready, perhaps none."""
@@ -83,58 +82,86 @@ class Stream:
         return output
 
     def push_audio(self, samples: ArrayLike, sample_rate: int | None = None) -> Matrix:
-        """Returns the frames that are ready or, from an enhancer, the audio. The rate is the model's unless given."""
-        if not self._features:
-            self._start_features(sample_rate)
-        if sample_rate not in (None, self._converter.rate):
-            raise NervpyError(f"the stream began at {self._converter.rate} Hz; call reset() before {sample_rate} Hz")
-        return self._advance_audio(self._model.frontend.conformed(samples), False)
+        """Returns the frames that are ready or, from an enhancer, audio at the same rate and in the same channels.
+
+        The first samples set the channels and the rate, which is the model's unless given.
+        """
+        given = as_floats(samples)
+        if not self._audio:
+            self.require_audio()
+            self._layout = ArrayLayout.of(given)
+            rate = checked_rate(sample_rate) or self._model.frontend.form.sample_rate
+            self._model.frontend.note_rate(rate, "the audio")
+            with located("the audio"):
+                self._audio = self._path_for(rate, self._layout.channels)
+        if sample_rate not in (None, self._audio.rate):
+            raise NervpyError(f"the stream began at {self._audio.rate} Hz; call reset() before {sample_rate} Hz")
+        return self._advance_audio(self._audio, given, False)
 
     def finish(self) -> Matrix:
         """End the utterance. Returns what was waiting for frames ahead."""
-        if self._features:
-            return self._advance_audio(np.empty(0, np.float32), True)
-        return self._end([np.empty((0, self._model.inputs[name].width), np.float32) for name in self._names])
+        if self._audio:
+            return self._advance_audio(self._audio, np.empty(0, np.float32), True)
+        return self._advance([np.empty((0, self._model.inputs[name].width), np.float32) for name in self._names], True)
+
+    def follow(self, sound: Decoded) -> Iterator[Piece]:
+        """All of a recording, from a new stream: what each block gives, and then what the end does."""
+        self._audio = self._path_for(sound.rate, sound.channels)
+        for block in sound.blocks:
+            yield self._audio.push(block, False)
+        yield self._audio.push(np.empty((0, sound.channels), np.float32), True)
+
+    @property
+    def seconds(self) -> float:
+        """Of audio so far."""
+        return self._audio.samples / self._audio.rate if self._audio else 0
+
+    def news(self) -> list[dict[str, Any]]:
+        """What has changed since the last call. Unlike `result`, it does not grow with the stream."""
+        return self._reading.news()
+
+    def require_audio(self) -> None:
+        """Refuse a model whose features cannot be made as audio comes."""
+        audio = self._model.frontend.audio
+        if len(audio) < len(self._names):
+            raise NervpyError(f"the model takes {', '.join(self._names)}, which audio alone does not give; use push")
+        for name, each in audio.items():
+            if math.isinf(each.look_ahead):
+                cause = f'the input {name} has normalize = "{each.settings.normalize}"'
+                raise NervpyError(f'cannot stream audio: {cause}; train with "global"')
 
     def result(self) -> dict[str, Any]:
         """The `label`, `text` or `events` so far, as `Model.predict` gives them. Empty for other models."""
         return self._reading.result()
 
     def _checked(self, inputs: Sequence[ArrayLike]) -> Sequence[Matrix]:
-        if self._is_finished:
-            raise NervpyError("the stream is finished; call reset() to begin another utterance")
+        self._refuse_if_finished()
         frames = self._model.checked_frames(inputs)
         if len(set(map(len, frames))) > 1:
             raise NervpyError(f"a stream takes equally many frames at each input, not {list(map(len, frames))}")
         return frames
 
-    def _end(self, inputs: Sequence[Matrix]) -> Matrix:
+    def _advance(self, inputs: Sequence[Matrix], is_last: bool) -> Matrix:
+        if not is_last:
+            return self.push(*inputs)
         output = self._pipeline.push(self._checked(inputs), True)
         self._reading.push(output)
-        self._is_finished = True
+        self.is_finished = True
         self._ready_width = None
         return output
 
-    def _advance_audio(self, samples: Matrix, is_last: bool) -> Matrix:
-        samples = self._converter.push(samples, is_last)
-        frames = [each.push(samples, is_last) for each in self._features]
-        if len(frames) > 1:  # one may look further ahead than another
-            frames = [np.concatenate(pair) for pair in zip(self._waiting, frames)]
-            ready = max(map(len, frames)) if is_last else min(map(len, frames))
-            frames, self._waiting = [each[:ready] for each in frames], [each[ready:] for each in frames]
-        output = self._end(frames) if is_last else self.push(*frames)
-        return self._resynthesis.push(samples, output, is_last) if self._resynthesis else output
+    def _advance_audio(self, path: AudioPath, samples: Matrix, is_last: bool) -> Matrix:
+        self._refuse_if_finished()
+        with located("the audio"):
+            piece = path.push(self._layout.read(samples), is_last)
+        return self._layout.written(piece.audio) if isinstance(self._model.task, Enhancement) else piece.frames
 
-    def _start_features(self, rate: int | None) -> None:
-        audio, task = self._model.frontend.audio, self._model.task
-        if len(audio) < len(self._names):
-            raise NervpyError(f"the model takes {', '.join(self._names)}, which audio alone does not give; use push")
-        for name in (name for name, each in audio.items() if math.isinf(each.look_ahead)):
-            kind = audio[name].settings.normalize
-            raise NervpyError(f'cannot stream audio: the input {name} has normalize = "{kind}"; train with "running"')
-        form = self._model.frontend.form
-        self._converter: RateConverter = RateConverter(form, rate or form.sample_rate)
-        self._features = [FeatureStream(each) for each in audio.values()]
-        self._waiting = [np.empty((0, each.width), np.float32) for each in audio.values()]
-        if isinstance(task, Enhancement):
-            self._resynthesis = Resynthesis(task.target, task.target.analyzer, task.cleaned)
+    def _path_for(self, rate: int, channels: int) -> AudioPath:
+        model = self._model
+        return AudioPath(
+            model.frontend, model.task, rate, channels, self._advance, lambda: Stream(model, self._plan)._advance
+        )
+
+    def _refuse_if_finished(self) -> None:
+        if self.is_finished:
+            raise NervpyError("the stream is finished; call reset() to begin another utterance")
