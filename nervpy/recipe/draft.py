@@ -36,21 +36,18 @@ $data
 $inputs
 
 [layers]
-"block(n)" = "lstm(n, layer_norm=true) >> dropout(0.1)"  # or gru(n), or lstm(n, direction='both'), which cannot stream
+# The clip bounds the cells however long a pause is. lstm(n, direction='both') cannot stream.
+"block(n)" = "lstm(n, layer_norm=true, cell_clip=4) >> dropout(0.1)"
 main = "$main"
 
 [model]
 train = "($feed >> main, $target) >> $criterion"
 decode = "$feed >> main >> softmax()"
 """)
-NOTES = {
-    "resample": "                     # the files have several rates, and all are brought to the commonest",
-    "channel": "                         # some files have several channels; this one is used, counting from 0",
-}
+NOTES = {"sample_rate": "                 # enough for speech; without this key, the recordings' own is kept"}
 FEATURES = {
-    "audio": "# Deltas and the running mean both hide a microphone's colour, and both can stream.\n"
-    'feats = { source = "audio", features = "fbank", bins = 28, deltas = 1, '
-    'normalize = "running", prior_frames = 20$more }',
+    "audio": "# Whatever is quieter than hiss at floor_db counts as that, so digital silence is just a quiet room.\n"
+    'feats = { source = "audio", features = "fbank", bins = 28, deltas = 1, floor_db = -80$more }',
     "features": "# The corpus's own features. normalize = \"speaker\" removes each speaker's mean, and cannot stream.\n"
     'feats = { source = "features", deltas = 1, normalize = "running", prior_frames = 20$more }',
 }
@@ -64,7 +61,7 @@ def draft(found: Survey, root: Path, root_text: str) -> str:
     inputs += ['ivector = { source = "ivector" }'] * ("ivector" in found.sources)
     return RECIPE.substitute(
         task,
-        presets=json.dumps(["adamw", *["new-voices"] * (source == "audio")]),
+        presets=json.dumps(["adamw", *["microphone"] * (source == "audio")]),
         root=root_text,
         epochs=min(max(round(STEPS_WANTED * BATCH_SIZE / len(found.utterances)), 10), 40),
         batch_size=BATCH_SIZE,
@@ -94,7 +91,7 @@ def _task(found: Survey) -> dict[str, str]:
         return {
             "purpose": "Gives each utterance one label.",
             "input": 'label = { source = "label" }',
-            "main": "splice(0, 3, stride=4) >> 2 * block(hidden) >> mean_pool() >> affine(label.classes)",
+            "main": "splice(0, 3, stride=4) >> 2 * block(hidden) >> max_pool() >> affine(label.classes)",
             "target": "label",
             "criterion": "softmax_ce(smoothing=0.02)",
         }

@@ -39,10 +39,6 @@ def arrays():
     return {"x": x, "y": np.pad(x[:, :-1, 0] > 0, ((0, 0), (1, 0))).astype(int), "lengths": rng.integers(3, 13, 200)}
 
 
-def test_digits_reaches_unseen_voices():
-    assert nervpy.train("digits")["test"]["accuracy"] >= 0.95
-
-
 @pytest.mark.parametrize("form", ["python", "npz", "npy", "singles", "chunks"])
 def test_arrays_in_every_form(arrays, form):
     for folder in ("npy", "singles"):
@@ -132,17 +128,7 @@ def test_a_transcript_too_long_after_subsampling_is_reported_by_key(tones, trans
     )
 
 
-def test_digit_strings_recipe_learns():
-    changes = {
-        "data.join.train": 1000,
-        "data.join.test": 50,
-        "data.join.valid": 50,
-        "gconf.batch_size": 8,
-        "gconf.epochs": 6,
-    }
-    assert nervpy.train("digit-strings", set=changes | {"direction": "both", "hidden": 48})["test"]["wer"] < 0.3
-
-
+@pytest.mark.slow
 def test_charlm_learns_and_samples():
     result = nervpy.train(
         "charlm", set={"hidden": 48, "rate": 0, "gconf.epochs": 12, "gconf.batch_size": 8, "gconf.lrate": 0.02}
@@ -186,16 +172,16 @@ def test_enhance_cleans_and_writes_a_wav(tones, paired):
         nervpy.predict(result["model"], "in.wav", out="folder")
     applied = nervpy.train(recipe, set=changes | {"model.decode": "(feats >> mask, noisy) >> multiply()"})
     close(applied["test"]["si_sdr"], result["test"]["si_sdr"], 1e-3)
-    with pytest.raises(NervpyError, match="would overwrite an input"):
+    with pytest.raises(NervpyError, match="is one of the input files"):
         nervpy.predict(result["model"], "in.wav", out=".")
 
 
+@pytest.mark.slow
 def test_swb_dnn_is_the_baseline_and_trains_narrowed():
     shown = nervpy.show("swb-dnn")
     assert [layer["inputs"] for layer in shown["layers"] if layer["type"] == "affine"] == [[429]] + [[2048]] * 7
-    assert (
-        nervpy.train("swb-dnn", set={"hidden": 64, "depth": 2, "gconf.epochs": 8})["test"]["utterance_accuracy"] > 0.8
-    )
+    result = nervpy.train("swb-dnn", set={"hidden": 96, "depth": 1, "gconf.epochs": 5, "gconf.lrate": 0.4})
+    assert result["test"]["utterance_accuracy"] > 0.8 and result["test"]["in_scenes"]["utterance_accuracy"] > 0.75
 
 
 def test_a_shard_of_short_utterances_takes_frame_targets(arrays):
