@@ -31,6 +31,7 @@ def test_python_examples(page):
 
 
 @pytest.mark.parametrize(("page", "name"), [("extending.md", "prelu"), ("cells.md", "light_gru")])
+@pytest.mark.slow
 def test_plug_ins_are_as_shown_pass_the_battery_and_train(page, name):
     shutil.copytree(ROOT / "examples", "examples")
     source = (ROOT / "examples" / f"{name}.py").read_text()
@@ -41,12 +42,15 @@ def test_plug_ins_are_as_shown_pass_the_battery_and_train(page, name):
     check_layer(name)
 
 
-@pytest.mark.parametrize("text", blocks("recipes.md", "toml") + blocks("README.md", "toml"))
+@pytest.mark.parametrize(
+    "text", blocks("recipes.md", "toml") + blocks("README.md", "toml") + blocks("scenes.md", "toml")
+)
 def test_recipe_examples(text, tmp_path):
     (tmp_path / "example.toml").write_text(text if "include" in text else f'include = ["digits"]\n{text}')
     assert nervpy.check("example.toml", data=ROOT / "recipes/synthetic-digits")["labels"] == list("0123456789")
 
 
+@pytest.mark.slow
 def test_the_acoustic_models_example():
     features, _ = make_kaldi("data/train")
     for folder in ("tri3_ali", "ivectors"):
@@ -69,6 +73,7 @@ def test_the_references_are_current_and_every_key_is_explained(name, page):
     assert runpy.run_path(ROOT / f"scripts/make_{name}_reference.py")["page"]() == PAGES[page]
 
 
+@pytest.mark.slow
 def test_the_tutorial(capsys):
     shutil.copytree(ROOT / "recipes/synthetic-digits", "recordings")
     for line in "".join(blocks("tutorial.md", "sh")).splitlines():

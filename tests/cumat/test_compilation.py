@@ -23,6 +23,7 @@ def run(code, **variables):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing_and_an_edited_cell_is_recompiled(tmp_path):
     settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_DEBUG_CACHE": "1"}
     first, second, edited = (run(CELL.format(factor=factor), **settings) for factor in (2, 2, 4))
@@ -33,6 +34,7 @@ def test_a_second_process_compiles_nothing_and_an_edited_cell_is_recompiled(tmp_
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the narrower instruction sets here are x86's")
 @pytest.mark.parametrize(("cpu", "features", "lanes"), [("haswell", "+avx,+avx2,+fma", 8), ("x86-64", "", 4)])
+@pytest.mark.slow
 def test_kernels_work_with_narrower_vectors(cpu, features, lanes, tmp_path):
     code = f"""
 from nervpy.cumat.cpu.simd import LANES

@@ -50,6 +50,7 @@ def short_sequences(monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "widths", "options"), EXAMPLES)
+@pytest.mark.slow
 def test_every_layer_gives_the_references_numbers(simulated_gpu, short_sequences, name, widths, options):
     testing._compare(name, *both_passes(name, widths, options, GPU), 2e-5)
 
@@ -71,6 +72,7 @@ def test_ctc_on_longer_sequences(simulated_gpu):
         ("tf32", 0, 0, False),
     ],
 )
+@pytest.mark.slow
 def test_every_tiling_and_precision(
     simulated_gpu, short_sequences, monkeypatch, name, options, precision, weight_bytes, processors, meets
 ):
@@ -136,6 +138,7 @@ def weights(learner):
         ("splice(1) >> affine(4), y) >> ctc()", "ctc"),
     ],
 )
+@pytest.mark.slow
 def test_replayed_steps_follow_lengths_masks_and_rates_and_never_wait(simulated_gpu, cupy, monkeypatch, text, kind):
     monkeypatch.setattr(recurrence, "GPU_RANGE_STEPS", 2)
     pair, rng, before = learners(f"(x >> {text}"), np.random.default_rng(0), cupy.transfers

@@ -54,6 +54,7 @@ def run_program(count, source):
 
 
 @pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.slow
 def test_ranks_give_the_weights_and_scores_of_one_process(tones, count):
     cases = {name: RANDOM | STEADY | changes for name, changes in CASES.items()}
     alone = {name: nervpy.train(tones, out=f"one/{name}", set=changes) for name, changes in cases.items()}
@@ -90,6 +91,7 @@ nervpy.train("tones.toml", out="run", set={changes}, resume=True)
 """
 
 
+@pytest.mark.slow
 def test_a_run_resumes_on_other_numbers_of_ranks(tones):
     changes = STEADY | CASES["carried"]
     for count, at in ((2, 5), (3, 25)):
@@ -99,6 +101,7 @@ def test_a_run_resumes_on_other_numbers_of_ranks(tones):
     close(weights("run"), weights(nervpy.train(tones, set=changes)["model"]))
 
 
+@pytest.mark.slow
 def test_if_a_rank_fails_all_stop(tones):
     done = run_program(2, STOPPING.format(at=4, action="raise nervpy.NervpyError('its disk is gone')", changes={}))
     assert (
@@ -108,6 +111,7 @@ def test_if_a_rank_fails_all_stop(tones):
     assert done.returncode == 2 and "gconf.seed was 0 and is 1" in done.stderr
 
 
+@pytest.mark.slow
 def test_each_rank_reads_only_its_share():
     features, _ = make_kaldi()
     source = """
@@ -122,6 +126,7 @@ print(f" {len(reads)} ")
     assert len(counts) == 2 and max(counts) < 0.75 * 20 * len(features)
 
 
+@pytest.mark.slow
 def test_a_rank_that_exits_stops_the_others(tones):
     source = """
 from nervpy.training.experiment import Experiment

@@ -78,6 +78,7 @@ def test_carried_state_resumes_on_another_number_of_threads(tones, monkeypatch):
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGINT, 130)])
 @pytest.mark.parametrize("sharded_however_small", [False])  # as in the other process
+@pytest.mark.slow
 def test_a_real_signal(tones, number, code):
     changes = {"gconf.epochs": 150, "gconf.checkpoint_minutes": 0}
     words = [word for key, value in changes.items() for word in ("--set", f"{key}={value}")]
