@@ -25,7 +25,7 @@ it off again. [Recipes](recipes.md) has the language, and [layers](layers.md) th
 PAGES = {
     "gconf": ["training", "gpu"],
     "model": ["recipes", "keywords"],
-    "": ["data", "corpora", "acoustic-models", "keywords"],
+    "": ["data", "scenes", "audio", "corpora", "acoustic-models", "keywords"],
 }
 WORDS = {int: "integer", float: "number", str: "text", bool: "true or false", Path: "path"}
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
