@@ -92,9 +92,9 @@ class Decoder:
             for packet in self._container.demux(self._stream):
                 try:
                     yield from self._codec.decode(packet)
-                except av.FFmpegError:
-                    # Tags lie among an MP3's frames. A recorder that is stopped may leave half a sample.
-                    if self._is_compressed and self._format != "mp3":
+                except av.InvalidDataError:
+                    is_half_a_sample = not self._is_compressed and packet.size < 8 * self._codec.layout.nb_channels
+                    if not (is_half_a_sample or self._format == "mp3"):  # whose tags lie among its frames
                         raise
 
     def _blocks(self, frames: Iterable[Any], first: Any) -> Iterator[Matrix]:
