@@ -11,6 +11,7 @@ from nervpy.runtime import decoders
 
 Probabilities = Callable[[Matrix], Matrix]
 
+WORD_FRAMES = 30
 LINE_UNITS = 16  # the latest words or characters that a live transcript repeats, since a beam may yet change them
 
 
@@ -31,16 +32,12 @@ class Reading:
 
 
 class LabelReading(Reading):
-    """The class with the highest mean probability or, if the model `pools`, in the latest frame.
-
-    Frames of the class `pause` have no say.
-    """
+    """The class with the highest mean probability or, if the model `pools`, in the latest frame."""
 
     has_result = True
 
-    def __init__(self, classes: Sequence[str], probabilities: Probabilities, pools: bool, pause: str | None) -> None:
+    def __init__(self, classes: Sequence[str], probabilities: Probabilities, pools: bool) -> None:
         self._classes, self._probabilities, self._pools = classes, probabilities, pools
-        self._pause = classes.index(pause) if pause else None
         self._total, self._frames = np.zeros(len(classes)), 0
         self._told: str | None = None
 
@@ -48,27 +45,37 @@ class LabelReading(Reading):
         if len(output) and self._pools:
             self._total, self._frames = self._probabilities(output[-1:])[0], 1
         elif len(output):
-            self._total, self._frames = self._total + self._spoken(output).sum(0), self._frames + len(output)
+            self._total, self._frames = self._total + self._probabilities(output).sum(0), self._frames + len(output)
 
     def result(self) -> dict[str, Any]:
         if not self._frames:
             return {}
         best = int(self._total.argmax())
-        weight = self._frames if self._pause is None else max(float(self._total.sum()), 1)
-        return {"label": self._classes[best], "probability": round(float(self._total[best]) / weight, 4)}
+        return {"label": self._classes[best], "probability": round(float(self._total[best]) / self._frames, 4)}
 
     def news(self) -> list[dict[str, Any]]:
         result = self.result()
         told, self._told = self._told, result.get("label")
         return [] if told == self._told else [result]
 
-    def _spoken(self, output: Matrix) -> Matrix:
-        frames = self._probabilities(output)
-        if self._pause is None:
-            return frames
-        spoken = frames * (frames[:, self._pause, None] < 0.5)  # or what little each leaves would add up over an hour
-        spoken[:, self._pause] = 0
-        return np.asarray(spoken)
+
+class PeakReading(LabelReading):
+    """The class other than `pause` with the highest mean probability over any stretch as long as a word.
+
+    A mean over all frames would let a long pause add up what little it gives to each class.
+    """
+
+    def __init__(self, classes: Sequence[str], probabilities: Probabilities, pause: str) -> None:
+        super().__init__(classes, probabilities, pools=False)
+        self._is_spoken = np.array(classes) != pause
+        self._recent = np.zeros((WORD_FRAMES, len(classes)))
+
+    def push(self, output: Matrix) -> None:
+        frames = np.concatenate([self._recent, self._probabilities(output) * self._is_spoken])
+        sums = frames.cumsum(0)
+        self._total = np.maximum(self._total, (sums[WORD_FRAMES:] - sums[:-WORD_FRAMES]).max(0, initial=0))
+        self._frames = min(self._frames + len(output), WORD_FRAMES)
+        self._recent = frames[-WORD_FRAMES:]
 
 
 class TextReading(Reading):

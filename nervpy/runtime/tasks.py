@@ -16,7 +16,7 @@ from nervpy.data.inputs.audio import MagnitudeInput
 from nervpy.data.inputs.symbols import LabelInput, SymbolInput, TranscriptInput
 from nervpy.errors import NervpyError, unknown
 from nervpy.runtime import metrics
-from nervpy.runtime.readings import LabelReading, Reading, TextReading
+from nervpy.runtime.readings import LabelReading, PeakReading, Reading, TextReading
 
 Outputs = Iterable[tuple[int, Matrix]]  # an utterance's index in its data set, and the decode graph's frames
 
@@ -102,7 +102,9 @@ class Classification(SymbolTask):
         return self.target.per_frame
 
     def reading(self) -> Reading:
-        return LabelReading(self.target.classes, self.probabilities, math.isinf(self.stride), self.target.pause)
+        if self.target.pause:
+            return PeakReading(self.target.classes, self.probabilities, self.target.pause)
+        return LabelReading(self.target.classes, self.probabilities, math.isinf(self.stride))
 
     def frame_labels(self, output: Matrix) -> list[str]:
         return [self.target.classes[k] for k in self.probabilities(output).argmax(1)] if self.labels_frames else []

@@ -2,11 +2,13 @@ import itertools
 from collections import Counter
 
 import numpy as np
+import pytest
 from helpers import close
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nervpy.runtime import decoders, metrics
+from nervpy.runtime.readings import PeakReading
 
 
 def decode(decoder, probabilities):
@@ -49,3 +51,13 @@ def test_error_rates():
 def test_si_sdr_ignores_scale():
     clean, noise = np.tile([1.0, 1, -1, -1], 50), np.tile([0.1, -0.1], 100)
     close([metrics.si_sdr(gain * (clean + noise), clean) for gain in (1, 0.01)], [20, 20])
+
+
+@pytest.mark.parametrize("size", [1, 7, 5000])
+def test_a_long_pause_does_not_outvote_a_word(size):
+    pause, word = [0.1, 0.0, 0.9], [0.1, 0.8, 0.1]
+    frames = np.array([pause] * 2000 + [word] * 40 + [pause] * 500)
+    reading = PeakReading(["six", "two", "-"], lambda output: output, "-")
+    for first in range(0, len(frames), size):
+        reading.push(frames[first : first + size])
+    assert reading.result() == {"label": "two", "probability": 0.8}
