@@ -19,6 +19,8 @@ OPTIONS = {
     "protocol_whitelist": "none",  # or else a playlist could open other files, or the network
     "max_probe_packets": "1",  # a WAV file is not searched for compressed audio, which takes longer than reading it
 }
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
+ANY_TAGS = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 # For each of FFmpeg's sample formats: the type, its zero and its full scale.
 SAMPLE_FORMATS = {
     "u8": (np.uint8, 128, 2**7),
@@ -51,10 +53,11 @@ class Decoder:
         if self._stream is None or self._stream.codec_context is None:
             raise NervpyError("holds no audio that can be decoded")
         self._codec = self._stream.codec_context
+        self._rate = self._codec.sample_rate
         self._is_compressed = not self._codec.name.startswith("pcm_")
         if is_rifx and self._codec.name.endswith("le"):  # FFmpeg overlooks that such a WAV file is big-endian
             self._codec = av.CodecContext.create(self._codec.name.removesuffix("le") + "be", "r")
-            self._codec.sample_rate, self._codec.layout = self._stream.rate, self._stream.layout
+            self._codec.sample_rate, self._codec.layout = self._rate, self._stream.codec_context.layout
 
     def decoded(self) -> Decoded:
         frames = self._frames()
@@ -67,19 +70,17 @@ class Decoder:
 
     def seekable_length(self) -> tuple[int, int] | None:
         """The samples and their rate, if `excerpt` can be used."""
-        stream = self._stream
         is_exact = self._format in EXACT_SEEKING and (self._format == "flac" or not self._is_compressed)
-        return (
-            (round(self._stated_seconds() * stream.rate), stream.rate) if is_exact and self._stated_seconds() else None
-        )
+        seconds = self._stated_seconds()
+        return (round(seconds * self._rate), self._rate) if is_exact and seconds else None
 
     def excerpt(self, wanted: range) -> Matrix:
         stream = self._stream
         with _reporting():
-            self._container.seek(int(wanted.start / stream.rate / stream.time_base), stream=stream)
+            self._container.seek(int(wanted.start / self._rate / stream.time_base), stream=stream)
         pieces = []
         for frame in self._frames():
-            first = round(frame.pts * stream.time_base * stream.rate)
+            first = round(frame.pts * stream.time_base * self._rate)
             pieces.append(_samples(frame)[max(0, wanted.start - first) : max(0, wanted.stop - first)])
             if first + frame.samples >= wanted.stop:
                 break
@@ -148,18 +149,26 @@ class Decoder:
 
 
 @contextmanager
-def open_decoder(source: Any, start: BinaryIO, is_live: bool = False) -> Iterator[Decoder]:
-    """`source` has a `read`, and `start` holds its header. If it `is_live`, each frame is a block of its own."""
+def open_decoder(source: Any, start: BinaryIO, is_live: bool = False, searches: bool = False) -> Iterator[Decoder]:
+    """`source` has a `read`, and `start` holds its header.
+
+    If it `is_live`, each frame is a block of its own, and only if it `searches` is more than the header read at first.
+    """
     is_open_ended = containers.is_open_ended(start)
     start.seek(0)
-    is_rifx = start.read(4) == b"RIFX"
+    magic = start.read(12)
     start.seek(0)
-    options = OPTIONS | {"ignore_length": str(int(is_open_ended))}
-    options |= {"max_size": "1024", "probesize": "32"} if is_live else {"max_size": "16384"}
+    options = dict(OPTIONS)
+    if is_wav := magic.endswith(b"WAVE"):
+        options["ignore_length"] = str(int(is_open_ended))
+    if is_wav or magic.startswith(b"riff"):
+        options["max_size"] = "1024" if is_live else "16384"
+    if is_live and not searches:
+        options["probesize"] = "32"
     with _reporting():
-        container = av.open(source, "r", container_options=options, metadata_errors="ignore")
+        container = av.open(source, "r", container_options=options, **ANY_TAGS)
     with container:
-        yield Decoder(container, not is_open_ended, 0 if is_live else BLOCK_VALUES, is_rifx)
+        yield Decoder(container, not is_open_ended, 0 if is_live else BLOCK_VALUES, magic.startswith(b"RIFX"))
 
 
 @contextmanager
