@@ -16,6 +16,7 @@ from nervpy.data.audio.conversion import Converter
 from nervpy.data.audio.pipes import open_pipe
 from nervpy.data.recordings import AudioFile
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")  # users would see it
 SECONDS = 3
 SOUND = tone(440, SECONDS, 16000)
 CODECS = {
@@ -57,7 +58,11 @@ def test_every_format_is_read_whole_by_every_route(suffix, piped):
 
 @pytest.mark.parametrize("suffix", ["m4a", "mp3", "opus"])
 def test_a_lossy_file_has_the_rate_and_length_that_were_recorded(suffix):
-    samples, rate = read_audio(encode(f"a.{suffix}", CODECS[suffix], SOUND, 16000))
+    if suffix == "mp3":  # not every version of PyAV's encoder notes its padding
+        soundfile.write("a.mp3", SOUND, 16000)
+    else:
+        encode(f"a.{suffix}", CODECS[suffix], SOUND, 16000)
+    samples, rate = read_audio(Path(f"a.{suffix}"))
     assert (len(samples), rate) == (len(SOUND), 16000)
 
 
@@ -122,6 +127,13 @@ def test_a_damaged_header_gives_samples_or_a_message(suffix):
     assert refused
 
 
+def test_tags_in_an_old_encoding_do_not_matter():
+    with soundfile.SoundFile("a.wav", "w", 16000, 1) as file:
+        file.title = "caf?"
+        file.write(SOUND)
+    assert_is_the_sound(*read_audio(Path("a.wav").read_bytes().replace(b"caf?", b"caf\xe9")))
+
+
 def test_a_playlist_opens_no_other_file():
     soundfile.write("private.wav", tone(440), RATE)
     Path("list.wav").write_text("ffconcat version 1.0\nfile private.wav\n")
@@ -144,6 +156,23 @@ def test_raw_samples_that_begin_like_an_mp3_frame_stay_raw_and_an_mp3_may_begin_
     assert through_a_pipe(joined_late, RATE)[1] == 16000
 
 
+@pytest.mark.parametrize(
+    ("form", "codec"),
+    [
+        *[("ac3", "ac3"), ("mpeg", "mp2"), ("mpegts", "mp2"), ("nut", "pcm_s16le"), ("tta", "tta")],
+        *[("voc", "pcm_s16le"), ("sox", "pcm_s32le"), ("ircam", "pcm_s16le")],
+    ],
+)
+def test_no_format_on_a_pipe_is_taken_for_raw_samples(form, codec):
+    content = encode("a", codec, tone(440, SECONDS, 32000), 32000, form=form).read_bytes()
+    assert_is_the_sound(*through_a_pipe(content, raw_rate=1234))
+
+
+@pytest.mark.parametrize("level", [0, -1, 0x47, 0x770B])
+def test_constant_raw_samples_stay_raw(level):
+    assert through_a_pipe(np.full(5000, level, "<i2").tobytes(), RATE)[0].tolist() == [[level / 32768]] * 5000
+
+
 def test_ctrl_c_passes_through_the_decoder(capfd):
     class Interrupted(Unseekable):
         def read(self, size):
@@ -164,6 +193,11 @@ def test_a_dead_or_inverted_channel_changes_nothing(other, order):
     second = {"zeros": 0 * live, "offset": 0 * live + 1e-3, "same": live, "inverted": -live}[other]
     mixed = AudioFormat(RATE).conform(np.stack([live, second][::order], 1), RATE)
     close(np.abs(mixed[50:]), np.abs(live[50:]), 2e-3)
+
+
+def test_opposed_channels_do_not_cancel_beside_a_dead_one():
+    mixed = AudioFormat(RATE).conform(np.stack([0 * tone(440), tone(440), -tone(440)], 1), RATE)
+    close(mixed[50:], tone(440)[50:], 2e-3)
 
 
 def test_a_speaker_on_each_channel_is_heard():

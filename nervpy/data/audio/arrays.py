@@ -32,6 +32,8 @@ class ArrayLayout(NamedTuple):
     def read(self, samples: Matrix) -> Matrix:
         """As samples x channels."""
         columns = samples[:, None] if samples.ndim == 1 else samples.T if self.channel_axis == 0 else samples
+        if self.channels == 1 and 1 in columns.shape:  # a first piece of 1 x 1 does not tell the axis
+            return columns.reshape(-1, 1)
         if not columns.size:
             return np.empty((0, self.channels), np.float32)
         if columns.shape[1] != self.channels:
@@ -44,7 +46,10 @@ class ArrayLayout(NamedTuple):
 
 
 def as_floats(samples: ArrayLike) -> Matrix:
-    given = np.asarray(samples)
+    try:
+        given = np.asarray(samples)
+    except ValueError:
+        raise NervpyError("samples must be equally many in every channel") from None
     if given.ndim not in (1, 2) or not (given.dtype.kind == "f" or given.dtype == np.int16):
         raise NervpyError(f"samples are floats in [-1, 1] or int16, not {given.dtype} of shape {given.shape}")
     return given / np.float32(32768) if given.dtype == np.int16 else given

@@ -96,7 +96,8 @@ class Downmix:
 
     def __init__(self, channels: int) -> None:
         self._last = np.zeros((channels, 1), np.float32)
-        self._sums = np.zeros((2, channels, 1))  # each channel's energy, and its product with the first
+        self._energies = np.zeros((channels, 1))
+        self._against = np.zeros((channels, 2, 1))  # each channel times the mix of those before it; that mix's energy
 
     def push(self, samples: Matrix) -> Matrix:
         if len(samples) > MIXED_AT_ONCE:
@@ -104,13 +105,17 @@ class Downmix:
             return np.concatenate(list(map(self.push, parts)))
         signals = np.hstack([self._last, samples.T])
         changes = np.diff(signals)
-        sums = np.concatenate([self._sums, [changes * changes, changes * changes[0]]], 2).cumsum(2)
-        self._last, self._sums = signals[:, -1:], sums[..., -1:]
-        energies, products = sums[..., 1:]
+        energies = np.hstack([self._energies, changes * changes]).cumsum(1)
+        self._last, self._energies, energies = signals[:, -1:], energies[:, -1:], energies[:, 1:]
         enough = LIVE_SHARE * energies.max(0) + np.finfo(np.float32).tiny
         live_channels = np.minimum(energies / enough, 1).sum(0).clip(1)
-        is_opposed = (products < OPPOSED * np.sqrt(energies * energies[0])) & (energies[0] > enough)
-        total = np.where(is_opposed, -samples.T, samples.T).sum(0)
+        total, total_changes = samples[:, 0], changes[0]
+        for k in range(1, len(changes)):
+            sums = np.hstack([self._against[k], [changes[k] * total_changes, total_changes**2]]).cumsum(1)
+            self._against[k], (product, energy) = sums[:, -1:], sums[:, 1:]
+            is_opposed = (product < OPPOSED * np.sqrt(energies[k] * energy)) & (energy > enough)
+            sign = np.where(is_opposed, np.float32(-1), np.float32(1))
+            total, total_changes = total + sign * samples[:, k], total_changes + sign * changes[k]
         return np.asarray(total / live_channels, np.float32)[:, None]
 
 

@@ -18,9 +18,14 @@ KEPT_BYTES = 1 << 20  # of the start, for its header
 STREAMED = (
     *(b"RIFF", b"RIFX", b"RF64", b"riff", b"fLaC", b"OggS", b".snd", b"NIST_1A", b"#!AMR", b"FLV\1"),
     *(b"ID3\2", b"ID3\3", b"ID3\4", b"\x1aE\xdf\xa3", b"0&\xb2u"),  # MP3 with tags, WebM and WMA
+    *(b"nut/multimedia", b"Creative Voice", b".SoX", b"XoS."),
+    *(b"d\xa3%c\0" % machine for machine in range(1, 5)),  # IRCAM
 )
-INDEXED = (b"caff", b"FORM", b"MAC ", b"wvpk")  # like MP4, these may keep at the end what it takes to read the start
-BARE_FRAMES = "mp3,aac,ac3,eac3,mpegts"
+# Like MP4, these may keep at the end what it takes to read the start.
+INDEXED = (b"caff", b"FORM", b"MAC ", b"wvpk", b"TTA1")
+PROGRAM_STREAM = b"\0\0\1\xba"
+TRANSPORT_PACKET_BYTES = 188
+AC3_FRAME = b"\x0b\x77"
 
 
 class Pipe:
@@ -77,10 +82,10 @@ def open_pipe(source: Any, raw_rate: int | None = None) -> Iterator[Decoded]:
                     copy.write(content)
                 with decoding.open_file(copy) as decoder:
                     yield decoder.decoded()
-        elif raw_rate and not (start.startswith(STREAMED) or _has_frames(start)):
+        elif raw_rate and not (start.startswith(STREAMED) or _is_multiplexed(start) or _has_frames(start)):
             yield Decoded(raw_rate, 1, _raw(pipe))
         else:
-            with decoding.open_decoder(pipe, io.BytesIO(start), is_live=True) as decoder:
+            with decoding.open_decoder(pipe, io.BytesIO(start), True, searches=_is_multiplexed(start)) as decoder:
                 decoded = decoder.decoded()
                 yield decoded._replace(blocks=_to_the_end(decoded.blocks, pipe))
 
@@ -103,9 +108,16 @@ def _raw(pipe: Pipe) -> Iterator[Matrix]:
             yield samples[:, None] / np.float32(32768)
 
 
+def _is_multiplexed(start: bytes) -> bool:
+    """MPEG's program and transport streams, whose audio may begin well after the video."""
+    is_transport = set(start[::TRANSPORT_PACKET_BYTES]) == {0x47} and len(set(start[::2])) > 2
+    return is_transport or (start.startswith(PROGRAM_STREAM) and b"\0\0\1\xbb" in start[:32])
+
+
 def _has_frames(start: bytes) -> bool:
     """MP3 and its like have no header. Raw audio may look like one of their frames, but not like three in a row."""
-    options = decoding.OPTIONS | {"format_whitelist": BARE_FRAMES}
+    enough = 1 if start.startswith(AC3_FRAME) else 3  # one of AC-3's may fill the whole start
+    options = decoding.OPTIONS | {"format_whitelist": "mp3,aac,ac3,eac3"}
     in_a_row = 0
     with (
         suppress(av.FFmpegError, IndexError, ValueError),
@@ -116,6 +128,6 @@ def _has_frames(start: bytes) -> bool:
                 in_a_row += len(packet.decode())
             except av.InvalidDataError:
                 in_a_row = 0
-            if in_a_row >= 3:
+            if in_a_row >= enough:
                 return True
     return False

@@ -82,6 +82,13 @@ def joined(blocks: Iterator[Matrix]) -> Matrix:
     return kept[0] if len(kept) == 1 else np.concatenate(kept)
 
 
+def blocks_until(blocks: Iterator[Matrix], samples: float) -> Iterator[Matrix]:
+    """As many as it takes to pass that many samples. The rest are left unread."""
+    while samples >= 0 and (block := next(blocks, None)) is not None:
+        samples -= len(block)
+        yield block
+
+
 def stamp_of(path: Path) -> str:
     """Changes when the file does, and when another takes its name, whatever their sizes and dates."""
     with accessing(path):
@@ -91,6 +98,8 @@ def stamp_of(path: Path) -> str:
 
 @contextmanager
 def _opened(source: Encoded) -> Iterator[Any]:
+    if isinstance(source, io.TextIOBase):
+        raise NervpyError('was opened as text; open it with "rb"')
     if not isinstance(source, os.PathLike):
         yield io.BytesIO(source) if isinstance(source, bytes) else source
         return
