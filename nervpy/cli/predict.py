@@ -57,8 +57,8 @@ def predict(
             raise click.UsageError("- goes alone, and writes to standard output")
         return _follow(loaded, options["rate"], as_json)
     if options["plot"]:
-        if len(files) > 1 or Path(files[0]).is_dir():
-            raise click.UsageError("--plot draws one file")
+        if len(files) > 1 or (Path(files[0]).exists() and not Path(files[0]).is_file()):
+            raise click.UsageError("--plot draws one file, not a folder or a pipe")
         nervpy.plot_prediction(loaded, files[0], options["plot"], overwrite=options["overwrite"])
     failed, out = False, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)
     for result in predictions(

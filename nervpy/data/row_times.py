@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nervpy.cumat import Matrix
 from nervpy.data.audio import Span
+from nervpy.data.audio.reading import blocks_until, joined, open_audio
 from nervpy.data.recordings import AudioFile
 from nervpy.data.rows import Row, cell_text
 from nervpy.errors import NervpyError
@@ -30,9 +31,10 @@ class Beginning(AudioFile):
         return f"{super().name} up to {self.seconds:.10g} s"
 
     def _samples(self) -> tuple[Matrix, int]:
-        samples, rate = super()._samples()
-        is_whole = len(samples) <= (self.seconds + self.rounding) * rate
-        return samples if is_whole else samples[: round(self.seconds * rate)], rate
+        with open_audio(self._encoded()) as sound:
+            longest_whole = (self.seconds + self.rounding) * sound.rate
+            samples = joined(blocks_until(sound.blocks, longest_whole))
+        return samples if len(samples) <= longest_whole else samples[: round(self.seconds * sound.rate)], sound.rate
 
 
 class RowTimes:
@@ -75,7 +77,8 @@ class RowTimes:
             raise NervpyError(f"{place} has no {roles[ends[0]]}, as other rows do")
 
     def part_of(self, file: Path) -> AudioFile:
-        if self._span or self._length <= 0:
+        is_from_the_start = not self._span or (self._span.start == 0 and not {"stop", "end"} & self._given.keys())
+        if self._length <= 0 or not is_from_the_start:
             return AudioFile(file, self._span)
         last_place = 10.0 ** int(Decimal(self._given["duration"].replace(",", ".")).as_tuple().exponent)
         return Beginning(file, seconds=self._length, rounding=max(last_place / 2, LEAST_ROUNDING))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from nervpy.cumat import Matrix
 from nervpy.data.audio.arrays import ArrayLayout
 from nervpy.data.audio.conversion import Converter, Restorer
 from nervpy.data.audio.decoding import Decoded
-from nervpy.data.audio.reading import joined
+from nervpy.data.audio.reading import blocks_until, joined
 from nervpy.data.spool import Spool
 from nervpy.errors import located
 from nervpy.runtime.frontend import Item, Source, name_of
@@ -67,7 +67,7 @@ class Listener:
             return self.hear(sound)
 
     def hear(self, sound: Decoded) -> Clip | Outcome:
-        start = list(_first_blocks(sound))
+        start = list(blocks_until(sound.blocks, LONG_SECONDS * sound.rate))
         blocks = itertools.chain(start, sound.blocks)
         if sum(map(len, start)) > LONG_SECONDS * sound.rate and self._model.streams_audio:
             return self._streamed(sound._replace(blocks=blocks))
@@ -105,11 +105,3 @@ class Listener:
 
     def _frames(self) -> Spool | None:
         return Spool() if self._keeps_frames else None
-
-
-def _first_blocks(sound: Decoded) -> Iterator[Matrix]:
-    """Enough to tell whether it is long."""
-    samples = 0
-    while samples <= LONG_SECONDS * sound.rate and (block := next(sound.blocks, None)) is not None:
-        samples += len(block)
-        yield block

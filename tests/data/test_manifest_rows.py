@@ -45,6 +45,8 @@ def heard(utterance):
     [
         ({"duration": 0.25}, (0, 2000)),
         ({"duration": 0.995}, (0, 8000)),
+        ({"duration": 0.995, "offset": 0}, (0, 8000)),
+        ({"duration": 0.25, "offset": 0}, (0, 2000)),
         ({"duration": 30}, (0, 8000)),
         ({"duration": 0}, (0, 8000)),
         ({"duration": 0, "offset": 0.5}, (4000, 4000)),

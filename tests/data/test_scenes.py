@@ -100,6 +100,11 @@ def test_the_frames_of_a_pause_have_their_own_class(tones):
     assert is_silent.sum() > 15 and 0 <= (is_pause != is_silent).sum() <= 4
 
 
+def test_a_pause_cannot_take_the_name_of_a_label(tones):
+    with pytest.raises(nervpy.NervpyError, match="'low', which is also a label"):
+        opened(tones, SILENT, **{"inputs.label.pause": "low", "layers.main": "affine(label.classes)"})
+
+
 def test_recorded_pairs_are_scored_as_they_are(tones):
     for file in Path(shutil.copytree("tones", "noisy")).glob("*/*.wav"):
         samples = soundfile.read(file)[0]

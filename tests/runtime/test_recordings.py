@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -78,6 +79,31 @@ def test_a_stream_takes_channels_either_way_round(trained):
     stream.push_audio(STEREO)
     with pytest.raises(NervpyError, match="began with 2 channel"):
         stream.push_audio(STEREO[:, 0])
+
+
+def test_tiny_first_pieces_do_not_mislead_a_stream(trained):
+    model, samples = nervpy.load(trained / "run"), tone(900)
+    stream = model.stream()
+    for piece in ([], samples[None, :1], samples[None, 1:]):
+        stream.push_audio(piece)
+    stream.finish()
+    assert stream.result() == model.predict(samples)
+
+
+def test_what_is_not_audio_in_python_gets_a_message(trained):
+    model = nervpy.load(trained / "run")
+    with pytest.raises(NervpyError, match="equally many"):
+        model.predict([[0.1, 0.2], [0.3]])
+    with pytest.raises(NervpyError, match="opened as text"):
+        model.predict(io.StringIO("RIFF"))
+
+
+def test_a_stream_frees_its_resampler_without_the_collector(trained):
+    stream = nervpy.load(trained / "run").stream()
+    stream.push_audio(tone(900, rate=16000), 16000)
+    alive = weakref.ref(stream)
+    del stream
+    assert alive() is None
 
 
 def test_floats_in_the_16_bit_range_are_refused_with_the_cause(trained):

@@ -46,7 +46,7 @@ def spoken(floor, shortest, longest, first_seconds):
 
 
 def test_a_classifier_hears_unseen_voices_whatever_surrounds_them():
-    result = nervpy.train("digits", set={"hidden": 48, "gconf.epochs": 12, "gconf.lrate": 0.012})
+    result = nervpy.train("digits", set={"hidden": 48, "gconf.epochs": 20, "gconf.lrate": 0.012})
     assert result["test"]["accuracy"] >= 0.93 and result["test"]["in_scenes"]["accuracy"] >= 0.93
     for model in with_int8(result):
         right = [

@@ -109,6 +109,11 @@ class LabelInput(SymbolInput):
     def survey(self, splits: Mapping[str, Sequence[Utterance]]) -> None:
         super().survey(splits)
         self.per_frame = sum(self.counts) > len(splits["train"])
+        if self.pause and not self.per_frame and self.counts[self.classes.index(self.pause)]:
+            cause = (
+                f"inputs.{self.name}.pause is {self.pause!r}, which is also a label and could then never be the answer"
+            )
+            raise NervpyError(f"{cause}; give the pauses another name")
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"per_frame": self.per_frame}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -89,6 +90,8 @@ class Stream:
         given = as_floats(samples)
         if not self._audio:
             self.require_audio()
+            if given.shape == (0,):  # it says nothing of the channels
+                return given if isinstance(self._model.task, Enhancement) else np.empty((0, self._width), FLOAT32)
             self._layout = ArrayLayout.of(given)
             rate = checked_rate(sample_rate) or self._model.frontend.form.sample_rate
             self._model.frontend.note_rate(rate, "the audio")
@@ -157,9 +160,15 @@ class Stream:
         return self._layout.written(piece.audio) if isinstance(self._model.task, Enhancement) else piece.frames
 
     def _path_for(self, rate: int, channels: int) -> AudioPath:
-        model = self._model
+        model, plan = self._model, self._plan
+        owner = weakref.proxy(self)  # in a cycle, the resampler would outlive its library, which complains at exit
         return AudioPath(
-            model.frontend, model.task, rate, channels, self._advance, lambda: Stream(model, self._plan)._advance
+            model.frontend,
+            model.task,
+            rate,
+            channels,
+            lambda frames, is_last: owner._advance(frames, is_last),
+            lambda: Stream(model, plan)._advance,
         )
 
     def _refuse_if_finished(self) -> None:
