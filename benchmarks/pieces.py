@@ -19,9 +19,9 @@ from nervpy import DAGLayer, GConf, Layout, ParamRepo
 from nervpy.core import layer_types
 from nervpy.core.gradients import GradientSet
 from nervpy.core.integer_layer import IntegerLayer
-from nervpy.cumat import threads
 from nervpy.data.mel import MelAnalyzer, MelSettings
 from nervpy.data.speech_files import ark, tables
+from nervpy.parallel import threads
 
 SIZES = [(5, 3, 39), (200, 32, 300)]  # steps, streams and width
 rng = np.random.default_rng(0)

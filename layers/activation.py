@@ -1,6 +1,6 @@
 from nervpy.core import FormulaLayer, register_layer
 from nervpy.cumat import ACTIVATIONS, Value
-from nervpy.cumat.functions import Activation
+from nervpy.program.functions import Activation
 
 
 @register_layer("activation")

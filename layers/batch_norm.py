@@ -2,8 +2,9 @@ from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
 from nervpy.core.description import Description
 from nervpy.core.param import BIAS
-from nervpy.cumat import Matrix, Value, ranks
-from nervpy.cumat.functions import finite_or_zero
+from nervpy.cumat import Matrix, Value
+from nervpy.parallel import ranks
+from nervpy.program.functions import finite_or_zero
 from nervpy.validation import Fraction
 
 EPSILON = 1e-5

@@ -59,7 +59,7 @@ class CTCLayer(Criterion):
         occupancy = self.work.matrix("occupancy", rows, classes) if self.training else None
         self.usable = self.work.matrix("usable", layout.streams, 1)
         lengths, counts = (
-            self.layout_of(input, k).sent(self.device, Layout.own_lengths, as_indices=True) for k in (0, 1)
+            self.layout_of(input, k).on_device(self.device, Layout.own_lengths, as_indices=True) for k in (0, 1)
         )
         cumat.ctc(scores, self.usable, occupancy, log_posteriors, lengths, input[1], counts)
         self.count(layout.pooled(), scores, frames=self.usable, skipped=1 - self.usable)

@@ -2,7 +2,7 @@ from nervpy import cumat
 from nervpy.core import Layer, Matrices, register_layer
 from nervpy.core.operations import Lookup
 from nervpy.cumat import Matrix, to_host
-from nervpy.cumat.device import is_feeding
+from nervpy.devices.context import is_feeding
 from nervpy.errors import NervpyError
 from nervpy.validation import Count, Positive
 

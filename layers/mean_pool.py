@@ -17,11 +17,11 @@ class MeanPoolLayer(PoolingLayer):
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
-        output[0][...] = layout.by_step(input[0]).sum(0) * layout.sent(self.device, _shares)
+        output[0][...] = layout.by_step(input[0]).sum(0) * layout.on_device(self.device, _shares)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
-        layout.by_step(next_bp_err[0])[...] = bp_err[0] * layout.sent(self.device, _shares)
+        layout.by_step(next_bp_err[0])[...] = bp_err[0] * layout.on_device(self.device, _shares)
 
 
 def _shares(layout: Layout) -> Matrix:

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from nervpy.core import GConf, ParamRepo
-from nervpy.cumat import Device, ranks
-from nervpy.cumat.device import Precision
+from nervpy.cumat import Device
 from nervpy.data.sequences import Batch, Sequences
+from nervpy.devices.context import Precision
 from nervpy.errors import NervpyError, unknown
+from nervpy.kernels.choice import choose_device
+from nervpy.parallel import ranks
 from nervpy.quant.conversion import convert
 from nervpy.recipe.recipe import GRAPHS, Recipe
 from nervpy.runtime.model import Model
@@ -33,7 +35,7 @@ def timings(names: Sequence[str], device: str, precision: Precision | None = Non
         raise unknown("workload", name, known)
     with ranks.joined():
         for name in names or WORKLOADS:
-            results = list(_timed(name, Device.choose(device, ranks.local_rank()), precision))
+            results = list(_timed(name, choose_device(device, ranks.local_rank()), precision))
             yield from () if ranks.rank() else results
 
 

@@ -13,7 +13,8 @@ from nervpy.core.gradients import GradientSet
 from nervpy.core.integer_layer import Calibration, IntegerLayer
 from nervpy.core.registry import integer_form, layer_type
 from nervpy.cumat import Device, Matrix, to_host
-from nervpy.cumat.integer.grid import Grid
+from nervpy.kernels.choice import choose_device
+from nervpy.program.grid import Grid
 from nervpy.runtime.streaming.plan import Pipeline, Plan, why_not_streamable
 
 LENGTHS = (5, 11, 1, 11, 8, 2, 3)  # more streams than a tile of the product has rows
@@ -39,7 +40,7 @@ def check_layer(
     for widths, settings in given:
         try:
             battery = _IntegerBattery if issubclass(layer_class, IntegerLayer) else _Battery
-            battery(layer_class, widths, settings, Device.choose(device)).run()
+            battery(layer_class, widths, settings, choose_device(device)).run()
         except AssertionError as error:
             raise AssertionError(f"{layer_class.__name__} on widths {widths} with {dict(settings)}: {error}") from None
 
@@ -203,7 +204,10 @@ class _IntegerBattery(_Battery):
         integer_class, spec = self.layer_class, self.options
         self.layer_class, self.options = layer_type(spec["type"]), {k: v for k, v in spec.items() if k != "type"}
         self.prepare()
-        graph, grid = self.copy(Device(), training=False), Grid.covering(self.inputs[0])
+        graph, grid = (
+            self.copy(Device(), training=False),
+            Grid.covering(float(self.inputs[0].min()), float(self.inputs[0].max())),
+        )
         self.inputs = [_padded(grid.values(grid.integers(self.inputs[0])), self.layouts[0], 0)]
         (wanted,), self.repo = self.forward(graph, self.inputs, self.layouts), ParamRepo()
         form = integer_form(

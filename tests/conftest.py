@@ -8,7 +8,8 @@ from hypothesis import settings
 from simulated_gpu import SimulatedGPU
 
 import nervpy
-from nervpy.cumat.cuda import probe, selection
+from nervpy.devices import selection
+from nervpy.kernels.cuda import probe
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

@@ -12,7 +12,7 @@ import soundfile
 from nervpy import DAGLayer, GConf, Layout, ParamRepo
 from nervpy.core.gradients import GradientSet
 from nervpy.core.registry import layer_type
-from nervpy.cumat import Device
+from nervpy.cumat import Device, to_host
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -126,7 +126,7 @@ def forward(layer, *inputs, layouts=None):
 def both_passes(layer, inputs, error, layouts=None):
     """The first output, the gradient at each input, and each parameter's gradient by id."""
     inputs, errors = [layer.device.from_host(x) for x in inputs], [layer.device.from_host(error)]
-    outputs = forward(layer, *inputs, layouts=layouts)
+    outputs = forward(layer, *map(to_host, inputs), layouts=layouts)
     input_errors = [layer.device.zeros(*x.shape) for x in inputs]
     layer.back_propagate(errors, input_errors, inputs, outputs)
     gradients = GradientSet(layer.get_params(), layer.device)

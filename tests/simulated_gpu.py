@@ -15,7 +15,7 @@ import fake_cupy
 import numpy as np
 import pytest
 
-from nervpy.cumat.cuda import blas, launcher, probe
+from nervpy.kernels.cuda import blas, launcher, probe
 
 H100 = launcher.Chip(90, 132, 227 << 10)
 _program = threading.local()

@@ -11,8 +11,9 @@ from helpers import encode, tone
 import nervpy
 from nervpy import NervpyError, terminal
 from nervpy.cli import main
-from nervpy.cumat import Device, memory
+from nervpy.cumat import Device
 from nervpy.data.disk_cache import cache_folder
+from nervpy.devices import memory
 from nervpy.runtime.metrics import error_rate
 
 

@@ -7,9 +7,9 @@ from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
 from nervpy.core.operations import IntegerProducts
 from nervpy.core.registry import layer_type
 from nervpy.cumat import Matrix
-from nervpy.cumat.integer.grid import symmetric
 from nervpy.errors import NervpyError
 from nervpy.layers.recurrent.base import RecurrentLayer
+from nervpy.program.grid import symmetric
 
 
 @register_layer("qcell")

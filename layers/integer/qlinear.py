@@ -7,10 +7,10 @@ from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
 from nervpy.core.operations import IntegerAffine
 from nervpy.cumat import Device, Matrix
-from nervpy.cumat.integer.grid import Grid, weights_and_bias
 from nervpy.layers.affine import AffineLayer
 from nervpy.layers.batch_norm import BatchNormLayer
 from nervpy.layers.conv1d import Conv1DLayer
+from nervpy.program.grid import Grid, weights_and_bias
 from nervpy.validation import Count, Positive
 
 WINDOW_BYTES = 1 << 24  # of the input frames that are laid side by side at once
@@ -41,7 +41,7 @@ class QLinearLayer(IntegerLayer):
         if seen.folded:
             weights, bias = weights * seen.folded[0], bias * seen.folded[0] + seen.folded[1]
         ltp, bp, scale = weights_and_bias(weights, bias, seen.grid.scale)
-        grid, tensors = Grid.covering(seen.y), {"ltp": ltp, "bp": bp}
+        grid, tensors = Grid.covering(float(seen.y.min()), float(seen.y.max())), {"ltp": ltp, "bp": bp}
         return IntegerForm({"x": seen.grid, "y": grid, "scale": scale, **options}, grid, tensors)
 
     def setup(
@@ -81,7 +81,7 @@ class QLinearLayer(IntegerLayer):
 
     @cached_property
     def _affine(self) -> Any:
-        from nervpy.cumat.integer.affine import QAffine  # it loads Numba, which listing the layers should not
+        from nervpy.kernels.integer.affine import QAffine
 
         found = self.operation()
         return QAffine(found.weights, self.bp, self.scale, self.x, self.y, found.depthwise)

@@ -8,10 +8,10 @@ from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
 from nervpy.core.operations import IntegerLSTM
 from nervpy.cumat import Matrix
-from nervpy.cumat.integer.grid import SMALLEST_RANGE, Grid, bias_integers, symmetric, weights_and_bias
-from nervpy.cumat.integer.tensors import Tensors
+from nervpy.kernels.integer.tensors import Tensors
 from nervpy.layers.recurrent.base import Direction
 from nervpy.layers.recurrent.lstm import LSTMLayer
+from nervpy.program.grid import SMALLEST_RANGE, Grid, bias_integers, symmetric, weights_and_bias
 
 CELL_REACH = 64  # the most that LiteRT's int16 cell can stand for
 
@@ -44,7 +44,11 @@ class QLSTMLayer(IntegerLayer):
             return None
         probes = [layer.probe(direction, seen.x, seen.layout) for direction in layer.directions]
         outputs = np.concatenate([probe["h"] for probe in probes])  # the directions share a grid
-        grid = Grid(symmetric(outputs)[1], 0) if layer.projection_clip else Grid.covering(outputs)
+        grid = (
+            Grid(symmetric(outputs)[1], 0)
+            if layer.projection_clip
+            else Grid.covering(float(outputs.min()), float(outputs.max()))
+        )
         passes, tensors = [], dict[str, Matrix]()
         for direction, probe in zip(layer.directions, probes):
             numbers, arrays = _convert_pass(layer, direction, probe, seen, grid)
@@ -89,7 +93,7 @@ class QLSTMLayer(IntegerLayer):
 
     @cached_property
     def cells(self) -> list[Any]:
-        from nervpy.cumat.integer.qlstm import QLSTM  # it loads Numba, which listing the layers should not
+        from nervpy.kernels.integer.qlstm import QLSTM
 
         return [QLSTM(named) for named in self.named]
 
@@ -98,7 +102,7 @@ def _convert_pass(
     layer: LSTMLayer, direction: Direction, probe: dict[str, Matrix], seen: Calibration, h: Grid
 ) -> tuple[dict[str, float], dict[str, Matrix]]:
     floats = layer.pass_params(direction)
-    m = Grid.covering(probe["m"]) if layer.projection else h
+    m = Grid.covering(float(probe["m"].min()), float(probe["m"].max())) if layer.projection else h
     # Calibration's utterances say nothing of how far a cell climbs on endless input, so it gets all that it can reach.
     reach = min(layer.cell_clip or CELL_REACH, CELL_REACH)
     integer_bits = math.ceil(math.log2(max(reach, 1)))
@@ -108,7 +112,7 @@ def _convert_pass(
         "proj_clip": layer.projection_clip or 0.0,
     }
     for name, grid in {"x": seen.grid, "h": h, "m": m}.items():
-        numbers[f"s_{name}"], numbers[f"z_{name}"] = grid
+        numbers[f"s_{name}"], numbers[f"z_{name}"] = grid[:2]
     arrays, frames = {}, seen.layout.without_padding(seen.x)
     for number, k in enumerate(layer.gates):
         part = {

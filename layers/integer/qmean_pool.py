@@ -6,8 +6,8 @@ from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
 from nervpy.core.operations import IntegerMean
 from nervpy.cumat import Matrix
-from nervpy.cumat.integer.grid import Grid
 from nervpy.layers.mean_pool import MeanPoolLayer
+from nervpy.program.grid import Grid
 
 
 @register_layer("qmean_pool")

@@ -4,9 +4,9 @@ from nervpy.core import Layout, register_layer
 from nervpy.core.integer_layer import Calibration, IntegerForm, IntegerLayer
 from nervpy.core.operations import IntegerTable
 from nervpy.cumat import Matrix
-from nervpy.cumat.integer.grid import Grid
 from nervpy.layers.sigmoid import SigmoidLayer
 from nervpy.layers.tanh import TanhLayer
+from nervpy.program.grid import Grid
 
 
 @register_layer("qtable")
@@ -19,7 +19,10 @@ class QTableLayer(IntegerLayer):
     def convert(cls, seen: Calibration) -> IntegerForm | None:
         if type(seen.layer) not in (SigmoidLayer, TanhLayer):
             return None
-        inputs, grid = seen.grid.values(np.arange(-128, 128)[None]), Grid.covering(seen.y)
+        inputs, grid = (
+            seen.grid.values(np.arange(-128, 128)[None]),
+            Grid.covering(float(seen.y.min()), float(seen.y.max())),
+        )
         results = np.empty_like(inputs)
         seen.layer.propagate([inputs], [results])
         options = {"x": seen.grid, "y": grid, "probabilities": seen.layer.gives_probabilities}

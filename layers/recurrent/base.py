@@ -9,12 +9,12 @@ from nervpy import cumat
 from nervpy.core import Examples, Layer, Layout, Matrices, operations
 from nervpy.core.description import Description
 from nervpy.core.randomness import Initializer
+from nervpy.core.time_loop import TimeLoop
 from nervpy.cumat import Matrix, Value
-from nervpy.cumat.cell import Step, TracedCell
-from nervpy.cumat.recurrence import Recurrence
-from nervpy.cumat.trace import as_value
 from nervpy.errors import NervpyError
+from nervpy.kernels.cell import CellStep, TracedCell
 from nervpy.layers.recurrent.params import CellParams, DescribedParams
+from nervpy.program.values import as_value
 from nervpy.validation import Count, Fraction, Positive
 
 
@@ -34,16 +34,14 @@ class Direction:
     def __init__(self, layer: "RecurrentLayer", prefix: str, reverse: bool, watching: bool = False) -> None:
         p = CellParams(layer, prefix, watching)
 
-        def step(x: Value, state: Sequence[Value]) -> Step:
+        def step(x: Value, state: Sequence[Value]) -> CellStep:
             new = _as_state(layer.step(p, x, *state))
-            return Step(new[0], new, p.vectors, p.records)
+            return CellStep(new[0], new, p.vectors, p.records)
 
         cell = TracedCell(step, layer.dim_in[0], layer.state_widths())
         self.prefix, self.params, self.width = prefix, p.params, cell.outputs
         self.masks = p.masks
-        self.loop = Recurrence(
-            cell, {name: param.trans.shape for name, param in p.params.items()}, layer.device, reverse
-        )
+        self.loop = TimeLoop(cell, {name: param.trans.shape for name, param in p.params.items()}, layer.device, reverse)
         self.stepper = self.loop.twin()  # so that single steps leave the carried state alone
 
 
@@ -197,7 +195,7 @@ class RecurrentLayer(Layer):
                 f"layer {self.id} has the state of {direction.loop.streams} streams, not {layout.streams}"
             )
         elif layout.resets.any() or self.training:
-            direction.loop.start(layout.streams, keep=layout.sent(self.device, Layout.going_on))
+            direction.loop.start(layout.streams, keep=layout.on_device(self.device, Layout.going_on))
 
     def constants(self, direction: Direction, layout: Layout) -> dict[str, Matrix]:
         """The matrices that the step loads, beside its input and state."""
@@ -205,7 +203,7 @@ class RecurrentLayer(Layer):
         for width, name in direction.masks.items():
             mask = constants[name] = self.work.matrix(direction.prefix + name, layout.streams, width)
             rate = self.recurrent_dropout if self.training else 0.0
-            streams = layout.sent(self.device, Layout.stream_ids)
+            streams = layout.on_device(self.device, Layout.stream_ids)
             _draw_mask(mask, rate, self.random_key(direction.prefix + name), streams, out=mask)
         return constants
 

@@ -3,12 +3,13 @@ from typing import Any
 import numpy as np
 
 from nervpy.core import Layout, Matrices, register_layer
-from nervpy.cumat import Matrix, Value, ranks, sqrt, stream_sum, where
+from nervpy.cumat import Matrix, Value, sqrt, stream_sum, where
 from nervpy.errors import NervpyError
 from nervpy.layers.batch_norm import EPSILON, roll
 from nervpy.layers.recurrent.base import Direction
 from nervpy.layers.recurrent.lstm import LSTMLayer
 from nervpy.layers.recurrent.params import CellParams
+from nervpy.parallel import ranks
 from nervpy.validation import Count, Fraction
 
 PRODUCTS = ("w", "r")

@@ -2,9 +2,9 @@ from typing import Any
 
 from nervpy.core import register_layer
 from nervpy.cumat import ACTIVATIONS, Value
-from nervpy.cumat.functions import Activation
 from nervpy.layers.recurrent.base import RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
+from nervpy.program.functions import Activation
 from nervpy.validation import Count
 
 

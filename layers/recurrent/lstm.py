@@ -5,10 +5,10 @@ import numpy as np
 
 from nervpy.core import Examples, register_layer
 from nervpy.cumat import ACTIVATIONS, Value, clamp, sigmoid, split, standardize, tanh
-from nervpy.cumat.functions import Activation
 from nervpy.errors import NervpyError
 from nervpy.layers.recurrent.base import RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
+from nervpy.program.functions import Activation
 from nervpy.validation import Count, Positive
 
 

@@ -10,8 +10,8 @@ from nervpy.core.layer import Start
 from nervpy.core.param import BIAS
 from nervpy.core.randomness import Initializer
 from nervpy.cumat import Matrix, Value
-from nervpy.cumat.cell import LIVE
-from nervpy.cumat.trace import Slot, Weights, as_value, load
+from nervpy.kernels.cell import LIVE
+from nervpy.program.values import Slot, Weights, as_value, load
 
 if TYPE_CHECKING:
     from nervpy.layers.recurrent.base import RecurrentLayer

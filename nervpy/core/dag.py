@@ -14,7 +14,8 @@ from nervpy.core.layer_repo import LayerRepo
 from nervpy.core.layout import Layout
 from nervpy.core.optimizers import step_as_nerv
 from nervpy.core.param_repo import ParamRepo
-from nervpy.cumat import Matrix, lanes
+from nervpy.cumat import Matrix
+from nervpy.devices import cuda_streams
 from nervpy.errors import NervpyError
 
 
@@ -146,12 +147,12 @@ class DAGLayer(Layer):
             for port in outputs:
                 if port not in values:
                     values[port] = self._buffer(port, port)
-            with lanes.lane(layer.lane):
+            with cuda_streams.on(layer.cuda_stream):
                 # Tuples, so that `output[0] = y`, which would write nothing, is an error.
                 layer.propagate(tuple(values[port] for port in sources), tuple(values[port] for port in outputs))
                 for port in outputs:
                     self._zero_padding(values[port], port)
-        lanes.join()
+        cuda_streams.join()
         for port, matrix in zip(self.output_sources, output):
             if values[port] is not matrix:
                 matrix[...] = values[port]
@@ -169,14 +170,14 @@ class DAGLayer(Layer):
         for layer, sources, inputs, outputs in reversed(self._nodes_that_matter(set(wanted))):
             leaving = [self._buffer(("error", end), port) for end, port in zip(inputs, sources)]
             seen, made = [self._values[port] for port in sources], [self._values[port] for port in outputs]
-            with lanes.lane(layer.lane):
+            with cuda_streams.on(layer.cuda_stream):
                 arriving = [self._gather(port, errors) for port in outputs]
                 layer.back_propagate(arriving, tuple(leaving), seen, made)
                 for end, port, error, needed in zip(inputs, sources, leaving, layer.needs_error):
                     if needed:
                         errors[end] = self._zero_padding(error, port)
             self._updates.append((layer, arriving, seen, made))
-        lanes.join()
+        cuda_streams.join()
         for port, matrix in wanted.items():
             matrix[...] = self._gather(port, errors)
 

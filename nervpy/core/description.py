@@ -1,7 +1,7 @@
 """One frame of inference as traced arithmetic, for code that compiles or translates a model and knows no layer."""
 
 from nervpy.cumat import Matrix, Value, to_host
-from nervpy.cumat.trace import Slot, Weights, load
+from nervpy.program.values import Slot, Weights, load
 
 
 class Description:

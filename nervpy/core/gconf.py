@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from nervpy.cumat import Device
-from nervpy.cumat.device import Precision
+from nervpy.devices.context import Precision
 from nervpy.validation import Count, Fraction, NotNegative, Positive, Whole
 
 

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from nervpy import cumat
 from nervpy.cumat import Device, Matrix
-
-if TYPE_CHECKING:
-    from nervpy.core.param import Param
+from nervpy.devices import context
 
 ROW = 256  # values in a row of the flat matrix; each gradient starts a new row
 
-_active: ContextVar[GradientSet | None] = ContextVar("collector", default=None)
+
+class Trainable(Protocol):
+    """What the collector and the optimisers need of a Param."""
+
+    id: str
+    trans: Matrix
+    frozen: bool
+    state: dict[str, Matrix]
+    steps: int
+
+    @property
+    def decays(self) -> bool: ...
 
 
 def active_collector() -> GradientSet | None:
-    return _active.get()
+    collector: GradientSet | None = context.current().collector
+    return collector
 
 
 class GradientSet:
@@ -29,14 +38,14 @@ class GradientSet:
     and be used up after each backward pass.
     """
 
-    def __init__(self, params: Iterable[Param], device: Device, lends: bool = False) -> None:
+    def __init__(self, params: Iterable[Trainable], device: Device, lends: bool = False) -> None:
         self._lends = lends
         heights = {param: -(-param.trans.size // ROW) for param in params if not param.frozen}
         self.flat = device.zeros(sum(heights.values()), ROW)
-        self.of: dict[Param, Matrix] = {}
+        self.of: dict[Trainable, Matrix] = {}
         self.factor = device.zeros(1, 1)  # what the optimiser multiplies them by
         self._squares = device.zeros(len(self.flat), 1)
-        self._received: set[Param] = set()
+        self._received: set[Trainable] = set()
         first = 0
         for param, height in heights.items():
             self.of[param] = (
@@ -48,15 +57,12 @@ class GradientSet:
     def collecting(self) -> Iterator[None]:
         """Replace the gradients by those that this thread's layers hand over meanwhile."""
         self._received.clear()
-        token = _active.set(self)
-        try:
+        with context.changed(collector=self):
             yield
-        finally:
-            _active.reset(token)
         for param in self.of.keys() - self._received:
             self.of[param].fill(0)
 
-    def add(self, param: Param, gradient: Matrix, times: Matrix | None) -> Matrix | None:
+    def add(self, param: Trainable, gradient: Matrix, times: Matrix | None) -> Matrix | None:
         """Returns the parameter's own matrix here if that is lent, and this is the first gradient for it."""
         if param not in self.of:
             raise ValueError(f"{param.id} got a gradient, but no layer's get_params() lists it")

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from nervpy import cumat
 from nervpy.cumat import Device, Matrix, Value, to_host, where
-from nervpy.cumat.device import Workspace
-from nervpy.cumat.functions import is_finite
-from nervpy.cumat.rowwise import assign
+from nervpy.devices.device import Workspace
+from nervpy.kernels.rowwise import assign
+from nervpy.program.functions import is_finite
 
 FIRST_SCALE, LARGEST_SCALE, STEPS_TO_GROW = 2.0**14, 2.0**24, 500
 
@@ -40,14 +40,15 @@ class Guard:
         return [float(to_host(number)[0, 0]) for number in self._numbers]
 
     def restore(self, state: Sequence[float]) -> None:
-        for number, value in zip(self._numbers[: 2 + 2 * self._scales_loss], state):
+        counts, scaling = self._numbers[:2], self._numbers[2:]
+        for number, value in zip(counts + scaling if self._scales_loss else counts, state):
             number.fill(value)
 
 
 @cumat.rowwise
 def _noted(norm: Value, total: Value, run: Value, good: Value, scale: Value, *, scales_loss: bool) -> tuple[Value, ...]:
     is_good, can_fall = is_finite(norm), scale > 1
-    grows = (good + 1 >= STEPS_TO_GROW) * (scale < LARGEST_SCALE) * scales_loss
+    grows = (good + 1 >= STEPS_TO_GROW) * (scale < (LARGEST_SCALE if scales_loss else 0))
     counts = total + (1 - is_good), where(is_good + can_fall, 0, run + 1), where(is_good * (1 - grows), good + 1, 0)
     return *counts, scale * where(is_good, 1 + grows, 1 - 0.5 * can_fall)
 

@@ -8,8 +8,8 @@ from nervpy.core.layer import Layer, Matrices
 from nervpy.core.layout import Layout
 from nervpy.core.param import Param
 from nervpy.cumat import Matrix, to_host
-from nervpy.cumat.integer.grid import Grid
 from nervpy.errors import NervpyError
+from nervpy.program.grid import Grid
 
 
 @dataclass(frozen=True)

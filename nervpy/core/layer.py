@@ -15,7 +15,8 @@ from nervpy.core.operations import Operation
 from nervpy.core.options import checked_options
 from nervpy.core.param import LINEAR, MATRIX, Param
 from nervpy.core.param_repo import ParamRepo
-from nervpy.cumat import Matrix, Value, Workspace, colsum, memory, to_host
+from nervpy.cumat import Matrix, Value, Workspace, colsum, to_host
+from nervpy.devices import memory
 from nervpy.errors import NervpyError, located, unknown
 
 METHODS_OF_A_STEP = ("propagate", "back_propagate", "update", "extras", "constants")
@@ -199,8 +200,8 @@ class Layer:
         return self._has_only_built_in_methods if self.replayable is None else self.replayable
 
     @cached_property
-    def lane(self) -> Hashable | None:
-        """Its key for `cumat.lanes`, if it can have one."""
+    def cuda_stream(self) -> Hashable | None:
+        """Its key for `cuda_streams.on`, if it can have one."""
         return self if self.only_kernels and self._has_only_built_in_methods else None
 
     @property

@@ -79,7 +79,7 @@ class Layout:
     def counted_lengths(self) -> Matrix:
         return self.lengths if self.scored is None else self.scored[:, 1] - self.scored[:, 0]
 
-    def following(self, latest: Callable[[], Layout], may_be_padded: bool = False) -> Layout:
+    def for_replay(self, latest: Callable[[], Layout], may_be_padded: bool = False) -> Layout:
         """A copy for a step that may be recorded. `latest` gives its counterpart in the batch that is replayed."""
         copy = Layout(self.steps, self.lengths, self.resets, self.ids, self.scored)
         copy._latest, copy._may_be_padded = latest, may_be_padded or self.is_padded
@@ -101,30 +101,32 @@ class Layout:
         """A view of the matrix as [step, stream, column]."""
         return matrix.reshape(self.steps, self.streams, matrix.shape[1])
 
-    def sent(self, device: Device, function: Callable[..., Any], *args: Hashable, as_indices: bool = False) -> Matrix:
+    def on_device(
+        self, device: Device, function: Callable[..., Any], *args: Hashable, as_indices: bool = False
+    ) -> Matrix:
         """`function(layout, *args)` on the device. Its shape may depend on the steps and streams, but on no length."""
         if (found := self._memo.get(key := (function, device, *args))) is None:
             latest = self._latest or (lambda: self)
-            found = self._memo[key] = device.fed(lambda: function(latest(), *args), as_indices)
+            found = self._memo[key] = device.from_step(lambda: function(latest(), *args), as_indices)
         return found
 
     def live(self, device: Device) -> Matrix:
         """A column with 1 for a frame and 0 for padding."""
-        return self.sent(device, Layout._is_live)
+        return self.on_device(device, Layout._is_live)
 
     def counted(self, device: Device) -> Matrix:
         """A column with 1 for a frame that a criterion counts."""
-        return self.sent(device, Layout._is_live if self.scored is None else Layout._is_scored)
+        return self.on_device(device, Layout._is_live if self.scored is None else Layout._is_scored)
 
     def row_steps(self, device: Device) -> Matrix:
-        return self.sent(device, Layout._row_steps)
+        return self.on_device(device, Layout._row_steps)
 
     def row_streams(self, device: Device) -> Matrix:
-        return self.sent(device, Layout._row_streams)
+        return self.on_device(device, Layout._row_streams)
 
     def neighbours(self, offsets: range, stride: int, device: Device) -> Matrix:
         """For each row of `subsampled(stride)`, the row at each offset. Past a stream's ends its edge frames repeat."""
-        return self.sent(device, Layout._neighbours, offsets, stride, as_indices=True)
+        return self.on_device(device, Layout._neighbours, offsets, stride, as_indices=True)
 
     def without_padding(self, matrix: Matrix) -> Matrix:
         """The rows of a host matrix that are frames."""
@@ -139,7 +141,7 @@ class Layout:
         """`taps` has a row for each of `neighbours`. Fill those where an edge frame stands in for none."""
         self._fill(taps, device, value, Layout._is_inside, offsets, stride)
 
-    # These are on the host, for `sent`.
+    # These are on the host, for `on_device`.
 
     def own_lengths(self) -> Matrix:
         return self.lengths
@@ -179,7 +181,7 @@ class Layout:
         if device.name == "cpu":
             matrix[self._rows_where_false(is_kept, *args)] = value
         else:  # a list of rows would change its length from batch to batch
-            _kept_or(matrix, self.sent(device, is_kept, *args), value, out=matrix)
+            _kept_or(matrix, self.on_device(device, is_kept, *args), value, out=matrix)
 
     @_remembered
     def _rows_where_false(self, function: Callable[..., Matrix], *args: Hashable) -> Matrix:
@@ -187,7 +189,7 @@ class Layout:
 
     def _derived(self, made: Layout, derive: Callable[..., Layout], *args: int) -> Layout:
         latest = self._latest
-        return made.following(lambda: derive(latest(), *args), self.is_padded) if latest else made
+        return made.for_replay(lambda: derive(latest(), *args), self.is_padded) if latest else made
 
 
 @rowwise

@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from nervpy.core.description import Description
 from nervpy.cumat import Matrix, Value
-from nervpy.cumat.integer.grid import Grid
-from nervpy.cumat.integer.tensors import Tensors
+from nervpy.kernels.integer.tensors import Tensors
+from nervpy.program.grid import Grid
 
 StockKind = Literal["rnn", "relu_rnn", "gru", "lstm"]
 

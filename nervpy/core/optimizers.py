@@ -1,24 +1,20 @@
 """Update rules. Each is a formula from a weight, its mean gradient and its state to the new weight and state."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from nervpy import cumat
 from nervpy.core.gconf import GConf
-from nervpy.core.gradients import GradientSet
+from nervpy.core.gradients import GradientSet, Trainable
 from nervpy.core.guard import Guard
-from nervpy.cumat import Matrix, Value, lanes, sqrt, where
-from nervpy.cumat.functions import is_finite
+from nervpy.cumat import Matrix, Value, sqrt, where
+from nervpy.devices import cuda_streams
 from nervpy.errors import unknown
+from nervpy.program.functions import is_finite
 
-if TYPE_CHECKING:
-    from nervpy.core.param import Param
-
-GPU_LANES = 8
+CUDA_STREAMS = 8
 
 
 class Numbers(NamedTuple):
@@ -94,10 +90,10 @@ def apply_gradients(gradients: GradientSet, gconf: GConf, scale: float = 1.0, gu
             ]
         rates = lrate, gconf.wcost if param.decays else 0.0, gconf.momentum, gconf.square_decay, 1 - gconf.square_decay
         changed = (param.trans, *map(param.state.__getitem__, state_names))
-        with lanes.lane(k % GPU_LANES):
+        with cuda_streams.on(k % CUDA_STREAMS):
             numbers = *rates, gconf.epsilon, *corrections[param.steps]
             _apply(gradient, gradients.factor, gconf.clip_value or math.inf, *numbers, *changed, out=changed, rule=rule)
-    lanes.join()
+    cuda_streams.join()
 
 
 def count_step(gradients: GradientSet, gconf: GConf) -> None:
@@ -107,7 +103,7 @@ def count_step(gradients: GradientSet, gconf: GConf) -> None:
     gconf.step += 1
 
 
-def _correction(decay: float, param: Param) -> float:
+def _correction(decay: float, param: Trainable) -> float:
     return 1 / (1 - decay ** (param.steps + 1))
 
 

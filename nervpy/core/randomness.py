@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from nervpy.cumat import Matrix
-from nervpy.cumat.functions import HASH_RANGE
+from nervpy.program.functions import HASH_RANGE
 
 Initializer = Literal["uniform", "gaussian", "glorot", "orthogonal"]
 

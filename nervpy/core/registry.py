@@ -13,9 +13,9 @@ from nervpy.core.integer_layer import Calibration, IntegerLayer
 from nervpy.core.layer import Layer
 from nervpy.core.param import Param
 from nervpy.core.param_repo import ParamRepo
-from nervpy.cumat.integer.grid import Grid
 from nervpy.errors import NervpyError, unknown
 from nervpy.files import PathLike
+from nervpy.program.grid import Grid
 
 ENTRY_POINT_GROUP, PLUGIN_PREFIX = "nervpy.layers", "nervpy_plugin_"
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.cumat.device import Matrix, array_module, takes_gpu_kernels, takes_kernels, to_host
-from nervpy.cumat.functions import columns_of, equal, row_softmax, where
-from nervpy.cumat.lanes import Region
-from nervpy.cumat.rowwise import assign, rowwise
-from nervpy.cumat.trace import Value
+from nervpy.devices.cuda_streams import Region
+from nervpy.devices.device import Matrix, array_module, to_host
 from nervpy.errors import NervpyError
+from nervpy.kernels.choice import takes_gpu_kernels, takes_kernels
+from nervpy.kernels.ctc import ctc as plain_ctc
+from nervpy.kernels.rowwise import assign, rowwise
+from nervpy.program.functions import columns_of, equal, row_softmax, where
+from nervpy.program.values import Value
 
 
 def mul(out: Matrix, a: Matrix, b: Matrix, plus: Matrix | None = None) -> None:
@@ -101,7 +103,8 @@ def ctc(
     losses, shares = np.empty(len(lengths)), host[:0] if occupancy is None else to_host(occupancy)
     shares.fill(0)
     integers = (np.ascontiguousarray(each, np.intp) for each in (lengths, np.where(is_label, numbers, 0), counts))
-    kernels("ctc").ctc_kernel(host.dtype.name)(losses, shares, host, *integers)
+    run = kernels("ctc").ctc_kernel() if takes_kernels(host) else plain_ctc
+    run(losses, shares, host, *integers)
     usable[:, 0], loss[:, 0] = xp.asarray(losses != np.inf), xp.asarray(np.where(losses == np.inf, 0, losses))
     if occupancy is not None and shares is not occupancy:
         occupancy[...] = xp.asarray(shares)
@@ -121,7 +124,7 @@ def context_rows(lengths: Matrix, times: Matrix, offsets: Sequence[int]) -> Matr
 @cache
 def kernels(module: str, device: str = "cpu") -> Any:
     """Numba is slow to import, and not every command needs it."""
-    return importlib.import_module(f"nervpy.cumat.{device}.{module}")
+    return importlib.import_module(f"nervpy.kernels.{device}.{module}")
 
 
 @rowwise

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 from nervpy import terminal
-from nervpy.cumat import Matrix, ranks, threads
+from nervpy.cumat import Matrix
 from nervpy.data.disk_cache import Computed, DiskCache
 from nervpy.errors import NervpyError
+from nervpy.parallel import ranks, threads
 
 __all__ = ["Computed", "Store", "attempt"]
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from nervpy.core import randomness
-from nervpy.cumat import Matrix, ranks
+from nervpy.cumat import Matrix
 from nervpy.data import speakers
 from nervpy.data.augment import AugmentSettings, FeatureAugmenter
 from nervpy.data.cache import Computed, Store, attempt
@@ -20,6 +20,7 @@ from nervpy.data.settings import DataSettings
 from nervpy.data.sounds import Keys, Sounds
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
+from nervpy.parallel import ranks
 
 __all__ = ["Dataset", "Keys"]
 

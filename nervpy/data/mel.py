@@ -94,7 +94,7 @@ class MelAnalyzer:
 
     @cached_property
     def _kernel(self) -> Callable[[Matrix, Matrix, Matrix], None]:
-        from nervpy.cumat.cpu.filterbank import Filterbank
+        from nervpy.kernels.cpu.filterbank import Filterbank
 
         return Filterbank(self.window, self.settings.preemphasis, self.settings.remove_dc, self.mel_matrix)
 

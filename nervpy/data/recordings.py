@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from nervpy.cumat import Matrix
-from nervpy.cumat.device import setting
 from nervpy.data.audio import AudioFormat, Span, read_audio
 from nervpy.data.audio.decoding import Decoded
 from nervpy.data.audio.reading import open_audio, stamp_of
@@ -25,8 +24,11 @@ _pipes_allowed = ContextVar("pipes_allowed", default=False)
 @contextmanager
 def allow_pipes(allowed: bool = True) -> Iterator[None]:
     """Inside, the commands in a corpus's wav.scp or Lhotse manifest are run by the shell. Trust the corpus first."""
-    with setting(_pipes_allowed, allowed):
+    token = _pipes_allowed.set(allowed)
+    try:
         yield
+    finally:
+        _pipes_allowed.reset(token)
 
 
 class Conformed(NamedTuple):

@@ -10,10 +10,11 @@ import numpy as np
 from nervpy import formats, terminal
 from nervpy.core import ParamRepo
 from nervpy.core.param_repo import check_checkpoint_name
-from nervpy.cumat import Device, Matrix, threads
+from nervpy.cumat import Device, Matrix
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import PathLike
 from nervpy.outputs import Outputs
+from nervpy.parallel import threads
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import settle_problems
 from nervpy.runtime.model import Model

@@ -8,9 +8,9 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
 from nervpy.cumat import Matrix
-from nervpy.cumat.integer.grid import Grid
-from nervpy.cumat.integer.tensors import GATE_SCALE, Tensors
 from nervpy.errors import NervpyError
+from nervpy.kernels.integer.tensors import GATE_SCALE, Tensors
+from nervpy.program.grid import Grid
 
 TYPES = {"int8": schema.TensorType.INT8, "int16": schema.TensorType.INT16, "int32": schema.TensorType.INT32}
 OPS, OPTIONS = schema.BuiltinOperator, schema.BuiltinOptions

@@ -12,9 +12,9 @@ from nervpy.core import Layer
 from nervpy.core.description import Description
 from nervpy.core.operations import Join, Lookup, Pass, Recurrence, StockCell, Window
 from nervpy.cumat import Matrix, Value
-from nervpy.cumat.trace import Slot, load, spread
 from nervpy.errors import NervpyError
 from nervpy.formats.onnx_nodes import END, Nodes, float_port
+from nervpy.program.values import Slot, load, spread
 
 GATE_ORDER = {"rnn": [0], "gru": [1, 0, 2], "lstm": [0, 3, 1, 2]}  # ONNX's, as places in ours
 

@@ -10,8 +10,8 @@ from onnx import helper, numpy_helper
 
 from nervpy.core.description import Description
 from nervpy.cumat import Value
-from nervpy.cumat.trace import Slot, in_order
 from nervpy.errors import NervpyError
+from nervpy.program.values import Slot, in_order
 
 SAME_NAME = ("add", "sub", "mul", "div", "less", "equal", "where", "sigmoid", "tanh", "exp", "log", "sqrt")
 REDUCTIONS = {"row_sum": "ReduceSum", "row_max": "ReduceMax"}
@@ -58,6 +58,8 @@ class Nodes:
                 return given[slot.buffer] if slot.blocks == 1 else self.slice(given[slot.buffer], first, end, -1)
             block = self._tensor(description.matrices[slot.buffer][:, first:end])
             return self("MatMul", args[0], block) if args else block
+        if value.op == "slice":
+            return self.slice(args[0], value.detail, value.detail + value.width, -1)
         if value.op in SAME_NAME:
             return self(value.op.capitalize(), *args)
         if value.op in REDUCTIONS:

@@ -10,11 +10,11 @@ from nervpy.core.dag import Node
 from nervpy.core.integer_layer import IntegerLayer
 from nervpy.core.operations import IntegerAffine, IntegerLSTM, IntegerMean, Maximum, Operation, Window
 from nervpy.cumat import Matrix
-from nervpy.cumat.integer.grid import Grid
 from nervpy.errors import NervpyError, located
 from nervpy.formats.exporting import Exported
 from nervpy.formats.handover import random_frames
 from nervpy.formats.litert_graph import Graph
+from nervpy.program.grid import Grid
 from nervpy.runtime.model import Model
 
 HAS_NOTES = True

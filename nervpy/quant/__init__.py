@@ -1,6 +1,6 @@
 """All-integer inference."""
 
-from nervpy.cumat.integer.qlstm import QLSTM
-from nervpy.cumat.integer.validation import validate
+from nervpy.kernels.integer.qlstm import QLSTM
+from nervpy.kernels.integer.validation import validate
 
 __all__ = ["QLSTM", "validate"]

@@ -9,10 +9,11 @@ from nervpy.core.dag import Node
 from nervpy.core.graph import Graph
 from nervpy.core.integer_layer import Calibration
 from nervpy.core.registry import integer_form
-from nervpy.cumat import Matrix, threads
-from nervpy.cumat.integer.grid import Grid
+from nervpy.cumat import Matrix
 from nervpy.data.sequences import Batch
 from nervpy.errors import located
+from nervpy.parallel import threads
+from nervpy.program.grid import Grid
 from nervpy.runtime.model import Model
 
 PASS_THROUGH = {"type": "dropout", "rate": 0}  # takes the place of a layer that was folded away
@@ -45,7 +46,9 @@ def convert(model: Model, batch: Batch) -> Model:
         if layer.keeps_values or layer.id in specs:
             grids[node.outputs[0]] = grids.get(source)
         elif len(node.sources) == 1:
-            grid = grids.get(source) or Grid.covering(frames_at(dag, source))
+            grid = grids.get(source) or Grid.covering(
+                float(frames_at(dag, source).min()), float(frames_at(dag, source).max())
+            )
             folded = None if last is node else last.layer.scale_and_shift()
             seen = Calibration(
                 layer, decode.layers[layer.id], *dag.at(source), grid, frames_at(dag, last.outputs[0]), folded

@@ -11,12 +11,13 @@ from nervpy import terminal
 from nervpy.core import Layer, randomness
 from nervpy.core.integer_layer import IntegerLayer
 from nervpy.core.param_repo import check_checkpoint_name, read_checkpoint
-from nervpy.cumat import Matrix, threads
+from nervpy.cumat import Matrix
 from nervpy.data.dataset import Dataset
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.outputs import Outputs
+from nervpy.parallel import threads
 from nervpy.quant.conversion import convert, frames_at, observed
 from nervpy.runtime.corpus import Data, list_corpus
 from nervpy.runtime.model import Model, load

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from nervpy import terminal
-from nervpy.cumat import threads
 from nervpy.data import readers
 from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.fingerprints import Fingerprints, digests_of, samples_digest
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
+from nervpy.parallel import threads
 from nervpy.runtime.corpus import Data, list_corpus
 from nervpy.runtime.model import Model, load
 from nervpy.runtime.scoring import open_split, report

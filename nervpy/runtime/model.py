@@ -15,13 +15,14 @@ from nervpy.core import GConf, ParamRepo, tensor_file
 from nervpy.core.connections import INPUT, OUTPUT
 from nervpy.core.graph import Graph
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
-from nervpy.cumat import Device, Matrix
+from nervpy.cumat import Matrix
 from nervpy.data.fingerprints import Fingerprints
 from nervpy.data.inputs import Input, make_input
 from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
+from nervpy.kernels.choice import choose_device
 from nervpy.recipe import stored
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.frontend import Frontend, Item, Source
@@ -193,7 +194,7 @@ def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None 
     graphs = {name: Graph(**graph) for name, graph in saved["graphs"].items()}
     if set:
         _refuse_changes_to_the_model(recipe, stored.restore(saved, file), inputs)
-    gconf = recipe.run.gconf(Device.choose(device))
+    gconf = recipe.run.gconf(choose_device(device))
     model = Model(recipe, inputs, graphs, params, gconf, saved["target"], trained_on(metadata))
     model.files = [file]
     count = len(params)

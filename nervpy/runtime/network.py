@@ -9,9 +9,10 @@ import numpy as np
 
 from nervpy.core import Criterion, DAGLayer, GConf, Layout, ParamRepo
 from nervpy.core.graph import Graph
-from nervpy.cumat import Matrix, ranks, threads, to_host
-from nervpy.cumat.device import Conditions, conditions, setting
+from nervpy.cumat import Matrix, to_host
 from nervpy.data.sequences import Batch
+from nervpy.devices import context
+from nervpy.parallel import ranks, threads
 
 Result = TypeVar("Result")
 Totals = dict[str, dict[str, float]]  # each criterion's statistics
@@ -47,9 +48,9 @@ class Shard:
     def propagate(self, batch: Batch, streams: slice) -> None:
         self.load(batch, streams)
         dag, layouts = self.dag, self.given
-        self.inputs = [dag.device.fed(partial(self._rows, k)) for k in range(len(layouts))]
+        self.inputs = [dag.device.from_step(partial(self._rows, k)) for k in range(len(layouts))]
         if dag.device.name != "cpu":
-            layouts = [layout.following(partial(self._layout, k)) for k, layout in enumerate(layouts)]
+            layouts = [layout.for_replay(partial(self._layout, k)) for k, layout in enumerate(layouts)]
         self.layouts = dag.set_layout(*layouts)
         shapes = [(layout.rows, width) for layout, width in zip(self.layouts, dag.dim_out)]
         self.outputs = [dag.work.matrix(("result", k), *shape) for k, shape in enumerate(shapes)]
@@ -88,7 +89,7 @@ class Network:
         loops = [layer.time_loops for layer in self.dag.leaves()]
         most = max(loops, default=0)
         loops_at_once = most if most > 1 else min(max(sum(loops), 1), LOOPS_AT_ONCE)
-        self._conditions = Conditions(gconf.working_precision, loops_at_once)
+        self._conditions = {"precision": gconf.working_precision, "loops_at_once": loops_at_once}
         self._runs_in_pieces = self.dag.carries_state and all(layer.stride == 1 for layer in self.dag.leaves())
         activations = sum(sum(layer.dim_out) + layer.kept_width() for layer in self.dag.leaves())
         self._cost = self.dag.multiply_adds() + VALUE_COST * activations
@@ -110,7 +111,7 @@ class Network:
                 self.shards[k].propagate(batch, slice(k, None, count))
                 return work(self.shards[k])
 
-        with setting(conditions, self._conditions):
+        with context.changed(**self._conditions):
             return threads.parallel_map(run, range(count))
 
     def _count_shards(self, batch: Batch) -> int:

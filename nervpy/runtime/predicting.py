@@ -12,8 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nervpy.cumat import Matrix, threads
-from nervpy.cumat.device import without_kernels
+from nervpy.cumat import Matrix
 from nervpy.data import batching, readers
 from nervpy.data.audio import SUFFIXES
 from nervpy.data.clips import find_files
@@ -22,6 +21,8 @@ from nervpy.data.recordings import AudioFile, PipedAudio
 from nervpy.data.speech_files import ark, htk
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
+from nervpy.kernels.choice import without_kernels
+from nervpy.parallel import threads
 from nervpy.runtime import writers
 from nervpy.runtime.corpus import list_corpus, settle_problems
 from nervpy.runtime.frontend import Item

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nervpy.cumat import Matrix, ranks
+from nervpy.cumat import Matrix
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
 from nervpy.data.readers import Splits
+from nervpy.parallel import ranks
 from nervpy.runtime.corpus import require_utterances, settle_problems
 from nervpy.runtime.model import Model
 from nervpy.runtime.targets import Targets

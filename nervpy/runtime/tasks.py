@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.cumat import Matrix, ranks
+from nervpy.cumat import Matrix
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import MagnitudeInput
 from nervpy.data.inputs.symbols import LabelInput, SymbolInput, TranscriptInput
 from nervpy.errors import NervpyError, unknown
+from nervpy.parallel import ranks
 from nervpy.runtime import metrics
 from nervpy.runtime.readings import LabelReading, PeakReading, Reading, TextReading
 

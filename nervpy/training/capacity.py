@@ -2,9 +2,10 @@
 
 from nervpy.core import DAGLayer
 from nervpy.core.optimizers import RULES
-from nervpy.cumat import memory, ranks
 from nervpy.data.dataset import Dataset
+from nervpy.devices import memory
 from nervpy.errors import NervpyError
+from nervpy.parallel import ranks
 from nervpy.recipe.schema import RunSettings
 
 

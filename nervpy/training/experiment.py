@@ -11,7 +11,7 @@ import numpy as np
 
 from nervpy import terminal
 from nervpy.core import Criterion, DAGLayer, ParamRepo, tensor_file
-from nervpy.cumat import Device, ranks
+from nervpy.cumat import Device
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
 from nervpy.data.fingerprints import digests_of, fingerprints_of
@@ -20,6 +20,7 @@ from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.sounds import corpus_sample_rate
 from nervpy.errors import NervpyError, abridge, located, unknown
 from nervpy.files import PathLike
+from nervpy.parallel import ranks
 from nervpy.recipe import stored
 from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.schema import RunSettings

@@ -7,11 +7,12 @@ from typing import Any
 
 from nervpy import terminal
 from nervpy.core import Layer
-from nervpy.cumat import Device, threads
+from nervpy.cumat import Device
 from nervpy.data import report
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.files import PathLike
+from nervpy.parallel import threads
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data
 from nervpy.runtime.model import Model, load

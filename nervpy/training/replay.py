@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from nervpy.core import DAGLayer, Layout
-from nervpy.cumat import ranks
-from nervpy.cumat.device import gpu_obstacle
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.errors import NervpyError
+from nervpy.kernels.choice import gpu_obstacle
+from nervpy.parallel import ranks
 
 BUCKETS_AN_OCTAVE = 8
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from nervpy import terminal
 from nervpy.core.param_repo import BEST_CHECKPOINT
-from nervpy.cumat import ranks
 from nervpy.errors import NervpyError, needs_extra
 from nervpy.files import PathLike, accessing
 from nervpy.outputs import PARTIAL, Outputs, write_file
+from nervpy.parallel import ranks
 from nervpy.recipe.recipe import Recipe
 
 LATEST = "latest.safetensors"

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from nervpy.core import ParamRepo, tensor_file
-from nervpy.cumat import Matrix, ranks, to_host
+from nervpy.cumat import Matrix, to_host
 from nervpy.data.dataset import Dataset
 from nervpy.errors import NervpyError, abridge
+from nervpy.parallel import ranks
 from nervpy.runtime.model import Model
 from nervpy.training import identity
 from nervpy.training.schedule import Progress

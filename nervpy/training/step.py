@@ -12,17 +12,18 @@ from nervpy.core.gradients import GradientSet
 from nervpy.core.graph import Graph
 from nervpy.core.guard import Guard
 from nervpy.core.optimizers import apply_gradients, count_step
-from nervpy.cumat import Value, ranks
-from nervpy.cumat.cuda import probe
-from nervpy.cumat.device import gpu_obstacle
+from nervpy.cumat import Value
 from nervpy.data.sequences import Batch
 from nervpy.errors import NervpyError
+from nervpy.kernels.choice import gpu_obstacle
+from nervpy.kernels.cuda import probe
+from nervpy.parallel import ranks
 from nervpy.runtime.network import Network, Shard
 from nervpy.runtime.targets import Targets
 from nervpy.training.replay import bucketed, replay_obstacle
 
 if TYPE_CHECKING:
-    from nervpy.cumat.cuda.recorder import Recorder
+    from nervpy.kernels.cuda.recorder import Recorder
 
 
 class Learner:
@@ -41,7 +42,7 @@ class Learner:
         if gconf.working_precision == "float16" and not gpu_obstacle() and (reason := probe.trial("float16")):
             raise NervpyError(f"gconf.precision: this GPU cannot use float16, as {reason}; leave it at tf32")
         if gconf.device.name != "cpu" and not self._obstacle:
-            from nervpy.cumat.cuda import recorder
+            from nervpy.kernels.cuda import recorder
 
             self.recorder = recorder.Recorder()
 

@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 
 from nervpy import terminal
-from nervpy.cumat import Device, ranks, threads
 from nervpy.data import batching, report
 from nervpy.data.dataset import Dataset
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import PathLike
+from nervpy.kernels.choice import choose_device
+from nervpy.parallel import ranks, threads
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.corpus import Data, settle_problems
 from nervpy.runtime.model import Model, load
@@ -55,7 +56,7 @@ def train(
         if goes_on:
             folder.recipe = loaded = recipe_to_resume(recipe, overrides, folder.latest)
         with threads.own_the_cores(loaded.run.threads):
-            experiment = Experiment(loaded, Device.choose(device, ranks.local_rank()), data, has_weights=goes_on)
+            experiment = Experiment(loaded, choose_device(device, ranks.local_rank()), data, has_weights=goes_on)
             if goes_on:
                 experiment.keep_sample_rate(folder.latest)
             datasets = experiment.open_data()

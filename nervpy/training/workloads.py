@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nervpy.core import GConf, ParamRepo
-from nervpy.cumat import Device, ranks, threads, to_host
-from nervpy.cumat.device import Precision
+from nervpy.cumat import Device, to_host
 from nervpy.data.sequences import Batch, Sequences
+from nervpy.devices.context import Precision
+from nervpy.parallel import ranks, threads
 from nervpy.recipe.wiring import Wiring
 from nervpy.training.step import Learner
 

@@ -10,7 +10,7 @@ import pytest
 from numba import types
 from numba.core import caching
 
-from nervpy.cumat.cpu.compiler import compile_callback, compile_kernel
+from nervpy.kernels.cpu.compiler import compile_callback, compile_kernel
 from nervpy.terminal import showing_progress
 
 

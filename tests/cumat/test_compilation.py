@@ -37,7 +37,7 @@ def test_a_second_process_compiles_nothing_and_an_edited_cell_is_recompiled(tmp_
 @pytest.mark.slow
 def test_kernels_work_with_narrower_vectors(cpu, features, lanes, tmp_path):
     code = f"""
-from nervpy.cumat.cpu.simd import LANES
+from nervpy.kernels.cpu.simd import LANES
 from nervpy.testing import check_layer
 assert LANES == {lanes}
 check_layer("lstm", [21], size=37, layer_norm=True, projection=18)

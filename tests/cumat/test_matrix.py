@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nervpy import cumat
-from nervpy.cumat import threads
+from nervpy.parallel import threads
 
 rng = np.random.default_rng(0)
 sizes = st.sampled_from([1, 2, 5, 6, 7, 16, 17, 64, 65, 130, 300, 600])

@@ -10,8 +10,8 @@ from random_models import in_int8, random_model
 
 import nervpy
 from nervpy import NervpyError
-from nervpy.cumat.integer.grid import Grid
 from nervpy.formats.litert_graph import Graph
+from nervpy.program.grid import Grid
 
 CELLS = "splice(0, 1, stride=2) >> 2 * lstm(16, layer_norm=true, cell_clip=3.0)"
 

@@ -11,9 +11,11 @@ from helpers import close
 
 import nervpy
 from nervpy import GConf, NervpyError, ParamRepo
-from nervpy.cumat import Device, ranks
-from nervpy.cumat.cuda import blas, probe
-from nervpy.cumat.device import conditions
+from nervpy.cumat import Device
+from nervpy.devices import context
+from nervpy.kernels.choice import choose_device
+from nervpy.kernels.cuda import blas, probe
+from nervpy.parallel import ranks
 from nervpy.recipe.wiring import Wiring
 from nervpy.terminal import showing_progress
 from nervpy.training.step import Learner
@@ -27,7 +29,7 @@ def make_learner(**settings):
 @pytest.mark.parametrize("has_trained", [True, False])
 def test_a_rank_stays_on_its_own_gpu_in_every_thread(cupy, trained, monkeypatch, has_trained):
     if has_trained:
-        Device.choose("cuda", 1)
+        choose_device("cuda", 1)
     else:
         monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_RANK", "3")
     model, x = nervpy.load(trained / "run", device="cuda"), np.ones((4, 12))
@@ -42,18 +44,18 @@ def test_auto_takes_the_cpu_where_cupy_lacks_a_library(cupy, monkeypatch, capsys
         raise ImportError(f"{library}: cannot open shared object file")
 
     monkeypatch.setattr(probe, "_verdicts", [None])
-    assert Device.choose("auto").name == "cuda"
+    assert choose_device("auto").name == "cuda"
     monkeypatch.setattr(cupy.ndarray, operator, missing)
     with showing_progress(True):
-        assert Device.choose("auto").name == "cpu"
+        assert choose_device("auto").name == "cpu"
     assert f"using the CPU, as CuPy has no usable GPU: {library}" in capsys.readouterr().err
     with pytest.raises(NervpyError, match=library):
-        Device.choose("cuda")
+        choose_device("cuda")
 
 
 def test_without_the_kernels_auto_takes_the_cpu_and_cuda_says_so_before_a_step(cupy, capsys):
     with showing_progress(True):
-        assert Device.choose("auto").name == "cpu"
+        assert choose_device("auto").name == "cpu"
         assert capsys.readouterr().err == "using the CPU, as the GPU's kernels cannot be used: there is no Triton\n"
         make_learner()
         assert "plain CuPy operations" in capsys.readouterr().err
@@ -61,14 +63,14 @@ def test_without_the_kernels_auto_takes_the_cpu_and_cuda_says_so_before_a_step(c
 
 def test_without_cupy_auto_says_nothing(capsys):
     with showing_progress(True):
-        assert Device.choose("auto").name == "cpu"
+        assert choose_device("auto").name == "cpu"
     assert not capsys.readouterr().err
 
 
 @pytest.mark.parametrize("broken", ["tf32", "float16"])
 def test_the_probe_tries_the_precision_that_is_used(simulated_gpu, monkeypatch, broken):
     def multiply(*arguments, working=blas.multiply):
-        if conditions.get().precision != broken:
+        if context.current().precision != broken:
             working(*arguments)
 
     monkeypatch.setattr(blas, "multiply", multiply)

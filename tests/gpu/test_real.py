@@ -7,7 +7,7 @@ from helpers import close, shared
 import nervpy
 from nervpy.core import layer_types
 from nervpy.cumat import Device, to_host
-from nervpy.cumat.device import gpu_obstacle
+from nervpy.kernels.choice import choose_device, gpu_obstacle
 from nervpy.recipe.document import bundled_folder
 from nervpy.testing import check_layer
 from nervpy.training import workloads
@@ -17,7 +17,7 @@ PRECISIONS = ("float32", "tf32", "float16")
 
 
 def test_the_kernels_are_used():
-    assert Device.choose("auto").name == "cuda" and gpu_obstacle() is None
+    assert choose_device("auto").name == "cuda" and gpu_obstacle() is None
 
 
 @pytest.mark.parametrize("name", layer_types())
@@ -29,7 +29,7 @@ def test_every_layer(name):
 @pytest.mark.parametrize("name", workloads.WORKLOADS)
 def test_replayed_workloads_agree_with_the_cpu(name, precision):
     changes = []
-    for device in (Device(), Device.choose("cuda")):
+    for device in (Device(), choose_device("cuda")):
         learner, batch = workloads.prepare(workloads.WORKLOADS[name], device, precision)
         params = learner.network.dag.get_params()
         before = [to_host(param.trans).copy() for param in params]

@@ -12,12 +12,12 @@ from simulated_gpu import H100, Interpreted
 
 import nervpy
 from nervpy import GConf, ParamRepo, testing
-from nervpy.core import layer_types
+from nervpy.core import layer_types, time_loop
 from nervpy.core.integer_layer import IntegerLayer
-from nervpy.cumat import Device, lanes, recurrence, to_host
-from nervpy.cumat.cuda import blas, probe, tiling
-from nervpy.cumat.device import Conditions, conditions, setting
+from nervpy.cumat import Device, to_host
 from nervpy.data.sequences import Batch, Sequences
+from nervpy.devices import context, cuda_streams
+from nervpy.kernels.cuda import blas, probe, tiling
 from nervpy.recipe.wiring import Wiring
 from nervpy.training import workloads
 from nervpy.training.step import Learner
@@ -79,7 +79,7 @@ def test_every_tiling_and_precision(
     simulated_gpu.chip = H100._replace(processors=processors or 1)
     monkeypatch.setattr(tiling, "WEIGHT_BYTES", weight_bytes)
     monkeypatch.setattr(tiling, "SHAPES", tiling.SHAPES if processors else ((8, 1),))
-    with setting(conditions, Conditions(precision)):
+    with context.changed(precision=precision):
         testing._compare(name, *both_passes(name, [3], options, GPU), 5e-3 if precision == "float16" else 2e-5)
     assert meets in (None, any(together for _, together in simulated_gpu.launches))
 
@@ -140,7 +140,7 @@ def weights(learner):
 )
 @pytest.mark.slow
 def test_replayed_steps_follow_lengths_masks_and_rates_and_never_wait(simulated_gpu, cupy, monkeypatch, text, kind):
-    monkeypatch.setattr(recurrence, "GPU_RANGE_STEPS", 2)
+    monkeypatch.setattr(time_loop, "GPU_RANGE_STEPS", 2)
     pair, rng, before = learners(f"(x >> {text}"), np.random.default_rng(0), cupy.transfers
     for step in range(6):
         batch = random_batch(rng, kind)
@@ -154,7 +154,7 @@ def test_replayed_steps_follow_lengths_masks_and_rates_and_never_wait(simulated_
 
 
 def test_the_replay_can_tell_a_missing_dependency(simulated_gpu, monkeypatch):
-    monkeypatch.setattr(lanes.Region, "overlaps", lambda *_: False)
+    monkeypatch.setattr(cuda_streams.Region, "overlaps", lambda *_: False)
     pair, rng = learners("(x >> 2 * rnn(4), y) >> softmax_ce()"), np.random.default_rng(0)
     for batch in [random_batch(rng, "frames") for _ in range(3)]:
         for learner in pair:
@@ -252,7 +252,7 @@ def test_time_loops_overlap_but_only_as_far_as_they_are_sure_to_be_resident(
 COMPILER = """
 import json, sys
 from concurrent.futures import ProcessPoolExecutor
-from nervpy.cumat.cuda.launcher import Kernel
+from nervpy.kernels.cuda.launcher import Kernel
 
 def shared_bytes(job):
     (source, types, warps), capability = job

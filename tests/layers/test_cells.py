@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from helpers import both_passes, close, forward, make_layer
 
+import nervpy
 from nervpy import Layout, NervpyError, cumat, layers
-from nervpy.cumat import Device, threads
+from nervpy.cumat import Device
+from nervpy.parallel import threads
 from nervpy.testing import check_layer
 from nervpy.training import workloads
 
@@ -194,3 +196,49 @@ def test_threads_that_share_a_wide_layers_products_change_no_bit(body, monkeypat
                 learner.step(batch)
         results.append(np.concatenate([param.trans.ravel() for param in learner.network.dag.get_params()]))
     assert np.array_equal(results[0], results[1]) and np.array_equal(results[0], results[2])
+
+
+class WholeNormLSTM(nervpy.layers.RecurrentLayer):
+    """The original layer-norm LSTM, which standardises each product before it is split."""
+
+    def state_widths(self):
+        return {"h": self.size, "c": self.size}
+
+    def step(self, p, x, h, c):
+        width = 4 * self.size
+        sums = cumat.standardize(p.product("w", x, width)) + cumat.standardize(p.recurrent("r", h, width))
+        i, f, g, o = cumat.split(sums * p.vector("gain", width, 1.0) + p.vector("b", width), 4)
+        c = cumat.sigmoid(f) * c + cumat.sigmoid(i) * cumat.tanh(g)
+        return cumat.sigmoid(o) * cumat.tanh(cumat.standardize(c)), c
+
+
+class UnevenCell(nervpy.layers.RecurrentLayer):
+    """It joins its input to a part of its state, and cuts the product in two different ways."""
+
+    def step(self, p, x, h):
+        a = p.product("w", cumat.concat(x, h[2:]), 2 * self.size + 1) + p.vector("b", 2 * self.size + 1)
+        gate = cumat.sigmoid(cumat.row_sum(a[:1]) + cumat.row_max(a[1:4]))
+        turned = cumat.concat(h[3:], h[:3]) * cumat.row_softmax(a)[: self.size]
+        return gate * turned + cumat.tanh(a[self.size + 1 :])
+
+
+@pytest.mark.parametrize("cell", [WholeNormLSTM, UnevenCell])
+def test_a_cell_may_split_join_and_normalise_in_any_way(cell):
+    check_layer(cell, [5], size=19)
+    assert make_layer_of(cell).directions[0].loop.cell.is_fusable
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cell", [WholeNormLSTM, UnevenCell])
+def test_such_cells_run_on_a_gpus_kernels(cell, simulated_gpu):
+    x, error = np.random.default_rng(0).standard_normal((2, 6, 7))
+    layouts = [nervpy.Layout.of([3, 2])]
+    on_cpu, on_gpu = (both_passes(make_layer_of(cell, name), [x], error, layouts) for name in ("cpu", "cuda"))
+    close(cumat.to_host(on_gpu[0]), on_cpu[0], 1e-4)
+    for id, gradient in on_cpu[2].items():
+        close(cumat.to_host(on_gpu[2][id]), gradient, 1e-3)
+    assert simulated_gpu.launches
+
+
+def make_layer_of(cell, device="cpu"):
+    return cell("k", nervpy.GConf(device=cumat.Device(device), precision="float32"), nervpy.ParamRepo(), [7], size=7)

@@ -8,7 +8,7 @@ from random_models import in_int8, random_model
 import nervpy
 from nervpy import Layout
 from nervpy.cumat import rowwise, split
-from nervpy.cumat.device import without_kernels
+from nervpy.kernels.choice import without_kernels
 
 TAPS = 1000
 

@@ -6,7 +6,7 @@ import pytest
 from helpers import FIXTURES, shared
 
 from nervpy import NervpyError
-from nervpy.cumat.cpu import fixed_point
+from nervpy.kernels.cpu import fixed_point
 from nervpy.quant import QLSTM, validate
 
 CASES = {file.stem[:2]: dict(np.load(file)) for file in sorted((FIXTURES / "qlstm").glob("*.npz"))}

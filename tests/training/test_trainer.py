@@ -8,7 +8,8 @@ from helpers import close, weights
 
 import nervpy
 from nervpy import NervpyError
-from nervpy.cumat import Device, threads
+from nervpy.cumat import Device
+from nervpy.parallel import threads
 from nervpy.training import workloads
 from nervpy.training.schedule import Schedule, Verdict
 

@@ -10,12 +10,12 @@ from typing import Annotated, Protocol
 
 from annotated_types import Gt, Le
 
-from nervpy.cumat import ranks
 from nervpy.data.batching.buffered import Buffered
 from nervpy.data.batching.carried import Carried
 from nervpy.data.batching.whole import Whole, load, scoring_groups
 from nervpy.data.dataset import Dataset
 from nervpy.data.sequences import Batch
+from nervpy.parallel import ranks
 from nervpy.validation import Count, Reach, SettingError
 
 __all__ = ["BatchSettings", "Epoch", "load", "plan_epoch", "scoring_batches", "scoring_groups"]

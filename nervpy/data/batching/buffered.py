@@ -10,10 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from nervpy.core import randomness
-from nervpy.cumat import Matrix, ranks
+from nervpy.cumat import Matrix
 from nervpy.data.batching.frames import aligned
 from nervpy.data.dataset import Dataset, Keys
 from nervpy.data.sequences import Batch, Sequences
+from nervpy.parallel import ranks
 
 
 class Buffered:

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from nervpy.core import randomness
-from nervpy.cumat import Matrix, ranks
+from nervpy.cumat import Matrix
 from nervpy.data.batching.frames import aligned
 from nervpy.data.dataset import Dataset, Keys
 from nervpy.data.sequences import Batch, Sequences
+from nervpy.parallel import ranks
 
 
 class Carried:
@@ -20,10 +21,10 @@ class Carried:
         # The first chunk is shorter by chance, so that the cuts fall elsewhere in each epoch.
         self._opening = int(randomness.generator("cut", *keys).integers(steps // 2, steps)) + 1 if keys else steps
         free = [(0, stream) for stream in range(min(streams, len(data)))]
-        self._lanes: list[list[tuple[int, int]]] = [[] for _ in free]  # each utterance's first batch, and its index
+        self._queues: list[list[tuple[int, int]]] = [[] for _ in free]  # each utterance's first batch, and its index
         for index in order.tolist():
             start, stream = free[0]
-            self._lanes[stream].append((start, index))
+            self._queues[stream].append((start, index))
             heapq.heapreplace(free, (start + len(self._ends(start, index)), stream))
         self._count = max(free)[0]
 
@@ -31,9 +32,9 @@ class Carried:
         return self._count
 
     def batches(self, first: int = 0) -> Iterator[Batch]:
-        share = ranks.share(len(self._lanes))
-        lanes = [self._chunks(lane, first) for lane in self._lanes[share] or [[]]]
-        for _, *chunks in zip(range(first, self._count), *lanes):
+        share = ranks.share(len(self._queues))
+        queues = [self._chunks(queue, first) for queue in self._queues[share] or [[]]]
+        for _, *chunks in zip(range(first, self._count), *queues):
             inputs = {name: Sequences.pad([rows[name] for rows, _ in chunks]) for name in self._data.inputs}
             yield Batch(inputs, np.array([is_first for _, is_first in chunks]), share.start)
 
@@ -41,8 +42,8 @@ class Carried:
         opening = self._steps if start else self._opening
         return range(opening, max(self._data.frames[index], opening) + self._steps, self._steps)
 
-    def _chunks(self, lane: list[tuple[int, int]], first: int) -> Iterator[tuple[dict[str, Matrix], bool]]:
-        for start, index in lane:
+    def _chunks(self, queue: list[tuple[int, int]], first: int) -> Iterator[tuple[dict[str, Matrix], bool]]:
+        for start, index in queue:
             if start + len(ends := self._ends(start, index)) > first:
                 (rows,) = aligned(self._data, np.array([index]), self._keys)
                 planned = self._data.frames[index]

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nervpy.core import randomness
-from nervpy.cumat import Matrix, ranks, threads
+from nervpy.cumat import Matrix
 from nervpy.data.dataset import Dataset, Keys
 from nervpy.data.sequences import Batch
+from nervpy.parallel import ranks, threads
 
 LENGTH_JITTER = 0.1  # lengths this close count as equal, so batches differ from epoch to epoch
 SCORING_ROWS, SCORING_STREAMS = 8192, 256

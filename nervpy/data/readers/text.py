@@ -3,12 +3,12 @@
 import unicodedata
 from pathlib import Path
 
-from nervpy.cumat import threads
 from nervpy.data.clips import find_files, holds_files
 from nervpy.data.readers import Request, Splits
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
 from nervpy.files import read_text
+from nervpy.parallel import threads
 
 SCORED_PIECE = 4096  # characters of held-out text that are scored from one zero state
 

@@ -103,7 +103,7 @@ class Mixer:
     def _add_floors(
         self, audio: Matrix, starts: Matrix, sizes: Matrix, floors: plan.Floors, chosen: Matrix, speech_levels: Matrix
     ) -> None:
-        from nervpy.cumat.cpu.stretches import add_stretches  # it loads Numba
+        from nervpy.kernels.cpu.stretches import add_stretches
 
         assert self._floors is not None
         places = (floors.place[chosen] * self._floors.size).astype(np.intp)
@@ -112,7 +112,7 @@ class Mixer:
 
 def _laid_out(signals: Sequence[Matrix], starts: Matrix, total: int) -> tuple[Matrix, Matrix]:
     """The signals in silence, and the energy of each."""
-    from nervpy.cumat.cpu.stretches import add_stretches
+    from nervpy.kernels.cpu.stretches import add_stretches
 
     out = np.zeros(total, np.float32)
     sizes = np.array(list(map(len, signals)))

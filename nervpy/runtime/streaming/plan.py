@@ -9,10 +9,10 @@ import numpy as np
 from nervpy.core import DAGLayer, Layer
 from nervpy.core.connections import INPUT, Port
 from nervpy.cumat import Device, Matrix
-from nervpy.cumat.cpu.dataflow import NOT_FINITE, Dataflow, Stage, Tap
-from nervpy.cumat.cpu.frame_routines import Lookup
-from nervpy.cumat.device import FLOAT32
+from nervpy.devices.device import FLOAT32
 from nervpy.errors import NervpyError
+from nervpy.kernels.cpu.dataflow import NOT_FINITE, Dataflow, Stage, Tap
+from nervpy.kernels.cpu.frame_routines import Lookup
 from nervpy.runtime.streaming.steps import Propagated, native_step
 
 RING_BYTES = 1 << 30

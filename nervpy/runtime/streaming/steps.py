@@ -12,14 +12,15 @@ from nervpy.core import Layer, Layout
 from nervpy.core import operations as ops
 from nervpy.core.description import Description
 from nervpy.cumat import Device, Matrix, Value
-from nervpy.cumat.cpu import frame_routines, integer_rows
-from nervpy.cumat.cpu.dataflow import Native
-from nervpy.cumat.cpu.driver import FrameRunner
-from nervpy.cumat.cpu.routine import Arguments
-from nervpy.cumat.integer.affine import QAffine
-from nervpy.cumat.integer.qlstm import QLSTM
-from nervpy.cumat.program import Store
-from nervpy.cumat.trace import Slot, in_order, load, spread
+from nervpy.kernels.cpu import frame_routines, integer_rows
+from nervpy.kernels.cpu.dataflow import Native
+from nervpy.kernels.cpu.driver import FrameRunner
+from nervpy.kernels.cpu.routine import Arguments
+from nervpy.kernels.integer.affine import QAffine
+from nervpy.kernels.integer.qlstm import QLSTM
+from nervpy.kernels.pieces import in_pieces
+from nervpy.kernels.stores import Store
+from nervpy.program.values import Slot, in_order, load, spread
 
 
 class Step(NamedTuple):
@@ -84,7 +85,9 @@ class _Described:
         unstored = [x for x in dict.fromkeys(operands) if x not in stored and (x.op != "load" or x.detail.blocks > 1)]
         self._operands = {f"operand{k}": x.width for k, x in enumerate(unstored)}
         self._dim_in = dim_in
-        self._runner = FrameRunner((*stores, *(Store(Slot(name), x) for name, x in zip(self._operands, unstored))))
+        self._runner = FrameRunner(
+            in_pieces((*stores, *(Store(Slot(name), x) for name, x in zip(self._operands, unstored))))
+        )
         if in_int8:
             packed = {name: integer_rows.pack_with_scale(description.matrices[name]) for name in self._runner.weights}
             self._runner.use_products(integer_rows.step_product().address, packed)

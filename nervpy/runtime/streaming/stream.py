@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from nervpy.core import DAGLayer, GConf, ParamRepo
 from nervpy.cumat import Matrix, to_host
-from nervpy.cumat.device import FLOAT32
 from nervpy.data.audio.arrays import ArrayLayout, as_floats, checked_rate
 from nervpy.data.audio.decoding import Decoded
 from nervpy.data.inputs.base import FrameInput
+from nervpy.devices.device import FLOAT32
 from nervpy.errors import NervpyError, located
 from nervpy.runtime.streaming.audio import AudioPath, Piece
 from nervpy.runtime.streaming.plan import Pipeline, Plan

@@ -1,0 +1,193 @@
+"""Runs a traced cell over the steps of a batch, in one direction, and keeps what its backward pass needs."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from nervpy.cumat.matrix import add, mul
+from nervpy.devices import cuda_streams
+from nervpy.devices.device import Device, Matrix, Workspace
+from nervpy.errors import NervpyError
+from nervpy.kernels.cell import TracedCell, state_matrix
+from nervpy.kernels.choice import kernels_for
+from nervpy.kernels.pieces import in_pieces
+from nervpy.kernels.rowwise import assign, rowwise
+from nervpy.kernels.runners import make_runner
+from nervpy.kernels.stores import Runner
+from nervpy.parallel import threads
+from nervpy.program.derivatives import transposed
+from nervpy.program.functions import finite_or_zero, where
+from nervpy.program.values import Value
+
+# The products outside the time loop take this many rows at once: enough to run at full speed, and few enough
+# that their results are still in the cache when the loop reads them.
+RANGE_ROWS = 512
+# On a GPU, the next layer starts on a range while this one goes on. Each range costs a launch and a load of weights.
+GPU_RANGE_STEPS, GPU_RANGES = 20, 6
+
+
+@rowwise
+def _kept(state: Value, keep: Value) -> Value:
+    return where(keep > 0, finite_or_zero(state), 0)
+
+
+class TimeLoop:
+    """`state` is carried from call to call. After `backward`, `state_error` is the gradient at the first state."""
+
+    def __init__(
+        self, cell: TracedCell, shapes: Mapping[str, tuple[int, int]], device: Device, reverse: bool = False
+    ) -> None:
+        self.cell, self.device, self.reverse = cell, device, reverse
+        self.range_rows, self.most_ranges = RANGE_ROWS, GPU_RANGES
+        self.integer_products = False  # for inference with weights that never change
+        self.state: dict[str, Matrix] = {}
+        self.state_error: dict[str, Matrix] = {}
+        self._shapes, self._has_kept = shapes, False
+        self._work = Workspace(device)
+        self._runners: dict[tuple[str, str | None], Runner] = {}
+        self._frames: dict[str, Matrix] = {}
+        self._constants: Mapping[str, Matrix] = {}
+
+    @cached_property
+    def gradients(self) -> dict[str, Matrix]:
+        """Each parameter's gradient from the last `backward`."""
+        return {name: self.device.zeros(*shape) for name, shape in self._shapes.items()}
+
+    def twin(self) -> "TimeLoop":
+        """The same cell, with a state and buffers of its own."""
+        return TimeLoop(self.cell, self._shapes, self.device, self.reverse)
+
+    def start(self, streams: int, keep: Matrix | None = None) -> None:
+        """Zero the state, except for what is finite in the streams that have a 1 in the column `keep`."""
+        with cuda_streams.on(self):
+            for name, width in self.cell.states.items():
+                state = self.state[name] = self._work.matrix(state_matrix(name, "carried"), streams, width)
+                if keep is None:
+                    assign(state, 0)
+                else:
+                    _kept(state, keep, out=state)
+
+    def forward(self, x: Matrix, y: Matrix, live: Matrix, constants: Mapping[str, Matrix], keep: bool) -> None:
+        """`constants` are the parameters and whatever else the step loads. Only with `keep` can `backward` follow."""
+        streams, rows = self.streams, len(x)
+        self._constants, self._frames, self._has_kept = constants, {"x": x, "live": live}, keep
+        for name, width in self.cell.kept.items():
+            self._frames[name] = self._work.matrix(name, rows if keep else streams, width)
+        histories = {name: self._history(name, "", rows, self._frames) for name in self.cell.states}
+        if self.integer_products:
+            runner, multiply = self._integer_path
+        else:
+            runner, multiply = self._runner("forward", x, y), lambda out, x, name: mul(out, x, constants[name])
+            runner.set_weights(constants)
+        with cuda_streams.on(self):
+            for name, (first, _) in histories.items():
+                assign(first, self.state[name])
+            for part in self._ranges(self.reverse):
+                buffers = self._buffers(part, y=y)
+                with cuda_streams.on((self, "input")):
+                    for name in self.cell.input_weights:
+                        buffers[f"x@{name}"] = self._for_range(f"x@{name}", part, self._shapes[name][1])
+                        multiply(buffers[f"x@{name}"], x[part], name)
+                runner.run(buffers, (part.stop - part.start) // streams, streams, self.reverse)
+            for name, (_, last) in histories.items():
+                assign(self.state[name], last)
+
+    def backward(
+        self, dy: Matrix, dx: Matrix | None, add_to_dx: bool = False, final_error: Mapping[str, Matrix] | None = None
+    ) -> None:
+        """`final_error` is the gradient at the final state, if later steps have sent one back."""
+        if not self._has_kept:
+            raise NervpyError("back_propagate needs a propagate in training before it")
+        runner = self._runner("backward", dy, self._frames["x"])
+        runner.set_weights({transposed(name): self._constants[name].T for name in self._shapes})
+        with cuda_streams.on(self):
+            unwritten = {use.weights for use in self.cell.weight_uses if len(self._frames["x"])}
+            for name in (name for name in self.gradients if name not in unwritten):
+                assign(self.gradients[name], 0)
+            for name, width in self.cell.states.items():
+                self.state_error[name] = self._work.matrix(state_matrix(name, "error"), self.streams, width)
+                assign(self.state_error[name], (final_error or {}).get(name, 0))
+            for part in self._ranges(not self.reverse):
+                buffers = self._backward_range(runner, part, dy)
+                if dx is not None:
+                    with cuda_streams.on((self, "input")):
+                        self._input_error(dx[part], buffers, add_to_dx)
+                with cuda_streams.on((self, "weights")):
+                    for weights, operand, error in self.cell.weight_uses:
+                        total = self.gradients[weights]
+                        mul(total, buffers[operand].T, buffers[error], plus=None if weights in unwritten else total)
+                        unwritten.discard(weights)
+
+    def _input_error(self, dx: Matrix, buffers: Mapping[str, Matrix], started: bool) -> None:
+        for weights, _, error in (use for use in self.cell.weight_uses if use.operand == "x"):
+            mul(dx, buffers[error], self._constants[weights].T, plus=dx if started else None)
+            started = True
+        if not started:
+            assign(dx, buffers.get("dx", 0))
+        elif "dx" in buffers:
+            add(dx, [dx, buffers["dx"]])
+
+    def _backward_range(self, runner: Runner, part: slice, dy: Matrix) -> dict[str, Matrix]:
+        buffers, rows = self._buffers(part, dy=dy), part.stop - part.start
+        buffers |= {f"d{name}": gradient for name, gradient in self.gradients.items()}
+        buffers |= {name: self._for_range(name, part, width) for name, width in self.cell.errors.items()}
+        histories = {name: self._history(name, "error.", rows, buffers) for name in self.cell.states}
+        for name, (_, last) in histories.items():
+            assign(last, self.state_error[name])
+        runner.run(buffers, rows // self.streams, self.streams, not self.reverse)
+        for name, (first, _) in histories.items():
+            assign(self.state_error[name], first)
+        return buffers
+
+    def _for_range(self, name: str, part: slice, width: int) -> Matrix:
+        """The CPU reuses one range's memory, which stays in the cache. A GPU's ranges overlap in time."""
+        if self.device.name == "cpu":
+            return self._work.matrix(name, part.stop - part.start, width)
+        return self._work.matrix(name, len(self._frames["x"]), width)[part]
+
+    def _history(self, name: str, role: str, rows: int, buffers: dict[str, Matrix]) -> tuple[Matrix, Matrix]:
+        """Add a state's `old` and `new` to `buffers`, as views a step apart. Returns the first old and the last new."""
+        streams, order = self.streams, -1 if self.reverse else 1
+        history = self._work.matrix(state_matrix(name, f"{role}history"), rows + streams, self.cell.states[name])
+        old, new = (history[:rows], history[streams:])[::order]
+        buffers |= {state_matrix(name, f"{role}old"): old, state_matrix(name, f"{role}new"): new}
+        first, last = (history[:streams], history[rows:])[::order]
+        return first, last
+
+    def recorded(self) -> dict[str, Matrix]:
+        """The values that the step asked to have recorded, with a row for each frame of the last `forward`."""
+        return {name: self._frames[buffer] for name, buffer in self.cell.records.items()}
+
+    @property
+    def streams(self) -> int:
+        return len(next(iter(self.state.values())))
+
+    @cached_property
+    def _integer_path(self) -> tuple[Runner, Callable[[Matrix, Matrix, str], None]]:
+        from nervpy.kernels.cpu import integer_rows
+        from nervpy.kernels.cpu.driver import FusedRunner
+
+        packed = {
+            use.weights: integer_rows.pack_with_scale(self._constants[use.weights]) for use in self.cell.weight_uses
+        }
+        runner = FusedRunner(in_pieces(self.cell.forward))
+        runner.use_products(integer_rows.step_product().address, packed)
+        return runner, lambda out, x, name: integer_rows.multiply_floats(out, x, packed[name])
+
+    def _runner(self, program: str, *given: Matrix) -> Runner:
+        key = program, kernels_for(*given) if self.cell.is_fusable else None
+        if key not in self._runners:
+            self._runners[key] = make_runner(getattr(self.cell, program), key[1])
+        return self._runners[key]
+
+    def _ranges(self, reverse: bool) -> list[slice]:
+        rows = len(self._frames["x"])
+        count = (
+            rows // self.range_rows
+            if self.device.name == "cpu"
+            else min(rows // self.streams // GPU_RANGE_STEPS, self.most_ranges)
+        )
+        return threads.cut(rows, count, self.streams)[:: -1 if reverse else 1] if rows else []
+
+    def _buffers(self, part: slice, **frames: Matrix) -> dict[str, Matrix]:
+        rows = len(self._frames["x"])
+        return {**self._constants, **{k: m[part] if len(m) == rows else m for k, m in (self._frames | frames).items()}}

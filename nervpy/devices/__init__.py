@@ -1,0 +1,1 @@
+"""Where matrices live, and the context that a step runs in."""

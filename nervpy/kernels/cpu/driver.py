@@ -1,0 +1,143 @@
+"""The one time loop that runs every traced program on the CPU."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from nervpy.devices.device import Device, Matrix, Workspace
+from nervpy.kernels.cpu import product, team
+from nervpy.kernels.cpu.compiler import compile_kernel
+from nervpy.kernels.cpu.emit import Rows, StepEmitter
+from nervpy.kernels.cpu.handoff import await_python, leave_python
+from nervpy.kernels.cpu.routine import ARGUMENTS, Routine
+from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, Address, denormals_flushed
+from nervpy.kernels.schedule import Product, Schedule
+from nervpy.kernels.stores import Stores
+from nervpy.parallel.threads import IN_PYTHON_ADDRESS
+
+TIME_LOOP: Any = None  # each compiled copy of `_run` gets its own
+
+_kernels: dict[str, Any] = {}
+_compiling = threading.Lock()
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self.work = Workspace(Device())
+
+
+_scratch = _Scratch()
+
+
+def _run(
+    matrices: tuple[Matrix, ...], steps: int, streams: int, reverse: bool, product_address: int, handoff: int
+) -> None:
+    leave_python(handoff)
+    TIME_LOOP(matrices, steps, streams, reverse, product_address)
+    await_python(handoff)
+
+
+def _run_frame(address: int) -> None:
+    matrices, product_address, old, new = ARGUMENTS(address)
+    TIME_LOOP(matrices, 1, 1, False, product_address)
+    for j in range(len(old)):
+        old[j] = new[j]
+
+
+class _Compiled:
+    def __init__(self, program: Stores) -> None:
+        self._schedule = schedule = Schedule(program)
+        self.weights = list(dict.fromkeys(phase.weights for phase in schedule.phases if isinstance(phase, Product)))
+        self._given = [(name, columns) for name, columns in schedule.columns.items() if name not in schedule.scratch]
+        self._packed: dict[str, Any] = dict.fromkeys(self.weights)
+        self._shared_weights = 0  # how many a team could multiply by
+        self._product_address = product.step_product().address if self.weights else 0
+        self._names, self._listing = [*dict(self._given), *schedule.scratch, *self.weights], schedule.listing()
+
+    def set_weights(self, weights: Mapping[str, Matrix]) -> None:
+        self._packed = {name: product.pack(weights[name], packed) for name, packed in self._packed.items()}
+        self._shared_weights = sum(packed.size for packed in self._packed.values())
+
+    def use_products(self, address: int, packed: Mapping[str, Matrix]) -> None:
+        """Multiply with another routine, such as the int8 one, on weights that are packed for it."""
+        self._product_address, self._packed = address, {name: packed[name] for name in self._packed}
+
+    def _arguments(
+        self, buffers: Mapping[str, Matrix], steps: int, streams: int, work: Workspace
+    ) -> tuple[Matrix, ...]:
+        matrices, heights = [], (steps * streams, streams, 1)
+        for name, columns in self._given:  # the kernel checks no bounds
+            matrix = buffers[name]
+            height, width = matrix.shape
+            if width != columns or height not in heights or (matrix.strides[1] != FLOAT_BYTES and width > 1):
+                raise ValueError(f"{name} must have {heights[0]} contiguous rows of {columns}, not {matrix.shape}")
+            if name in self._schedule.written and not matrix.flags.writeable:
+                raise ValueError(f"{name} is read-only")
+            matrices.append(matrix)
+        for name, columns in self._schedule.scratch.items():
+            matrices.append(work.matrix(name, streams, columns))
+        return *matrices, *self._packed.values()
+
+
+class FusedRunner(_Compiled):
+    def __init__(self, program: Stores) -> None:
+        super().__init__(program)
+        with _compiling:
+            if self._listing not in _kernels:
+                matrices = types.UniTuple(product.MATRIX, len(self._names))
+                loop = _time_loop(self._schedule, self._names)
+                signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64, types.int64)
+                _kernels[self._listing] = compile_kernel(_run, signature, self._listing, TIME_LOOP=loop)
+        self._kernel = _kernels[self._listing]
+
+    def run(self, buffers: Mapping[str, Matrix], steps: int, streams: int, reverse: bool = False) -> None:
+        if not steps * streams:
+            return
+        matrices = self._arguments(buffers, steps, streams, _scratch.work)
+        if self._shared_weights and (size := team.size_for(self._shared_weights)) > 1:
+
+            def loop(address: int, packed: Sequence[Matrix]) -> None:
+                given = *matrices[: -len(packed)], *packed
+                self._kernel(given, steps, streams, reverse, address, IN_PYTHON_ADDRESS)
+
+            team.run(size, list(self._packed.values()), loop)
+        else:
+            self._kernel(matrices, steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS)
+
+
+class FrameRunner(_Compiled):
+    def routine(self, buffers: Mapping[str, Matrix], old: Matrix, new: Matrix) -> Routine:
+        """One step of one stream, after which the row `new` is copied to `old`."""
+        values = self._arguments(buffers, 1, 1, Workspace(Device())), self._product_address, old[0], new[0]
+        return Routine(_run_frame, *values, variant=self._listing, TIME_LOOP=_time_loop(self._schedule, self._names))
+
+
+def _time_loop(schedule: Schedule, names: list[str]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        matrices, steps, streams, reverse, product_address = args
+        arrays = [
+            context.make_array(product.MATRIX)(context, builder, m) for m in cgutils.unpack_tuple(builder, matrices)
+        ]
+
+        def rows_at(step: Any, array: Any) -> Rows:
+            height, columns = cgutils.unpack_tuple(builder, array.shape)
+            is_shared, moves = builder.icmp_signed("==", height, INT64(1)), builder.icmp_signed(">", height, streams)
+            stride = builder.select(is_shared, INT64(0), builder.extract_value(array.strides, 0))
+            first_row = builder.select(moves, builder.mul(step, streams), INT64(0))
+            return Rows(Address(builder, array.data).plus(first_row, stride), stride, columns)
+
+        with denormals_flushed(builder), cgutils.for_range(builder, steps) as loop:
+            step = builder.select(reverse, builder.sub(builder.sub(steps, INT64(1)), loop.index), loop.index)
+            rows = {name: rows_at(step, array) for name, array in zip(names, arrays)}
+            emitter = StepEmitter(builder, rows, streams, product_address)
+            for phase in schedule.phases:
+                emitter.emit(phase)
+
+    def time_loop(context: Any, matrices: Any, steps: Any, streams: Any, reverse: Any, product_address: Any) -> Any:
+        return types.void(matrices, types.int64, types.int64, types.boolean, product_address), generate
+
+    return intrinsic(time_loop)

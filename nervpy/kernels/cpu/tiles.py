@@ -1,0 +1,109 @@
+"""The innermost pieces of a matrix product: a tile of the result in registers, and the copies that feed it.
+
+Arguments are addresses and strides in bytes. The right side is packed in panels, [panel][depth][PANEL].
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, INTS, LANES, REGISTERS, Address, Variable, Vector, lanes_below
+
+# The sums take three quarters of the registers, and the operands the rest.
+TILE_ROWS, TILE_VECTORS = 6, REGISTERS // 8
+PANEL = TILE_VECTORS * LANES
+PANEL_BYTES = PANEL * FLOAT_BYTES
+
+
+def instruction(emit: Callable[..., None]) -> Any:
+    """Make `emit(builder, *integers)` callable from a kernel, with the integers as one tuple."""
+
+    def typed(context: Any, arguments: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            emit(builder, *cgutils.unpack_tuple(builder, args[0]))
+
+        return types.void(types.UniTuple(types.int64, len(arguments))), generate
+
+    return intrinsic(typed)
+
+
+@instruction
+def multiply_tile(
+    builder: Any,
+    rows: Any,
+    columns: Any,
+    depth: Any,
+    a: Any,
+    a_row: Any,
+    a_column: Any,
+    panel: Any,
+    start: Any,
+    start_row: Any,
+    c: Any,
+    c_row: Any,
+    upcoming: Any,
+    upcoming_stride: Any,
+) -> None:
+    """c = start + a @ panel, for up to TILE_ROWS rows and PANEL columns, prefetching from `upcoming` meanwhile."""
+    left, right, addend, result, ahead = (Address(builder, number) for number in (a, panel, start, c, upcoming))
+
+    def tile(height: int, offsets: list[Any], mask: Any) -> None:
+        sums = [[Variable(Vector.constant(builder, 0)) for _ in offsets] for _ in range(height)]
+        with cgutils.for_range(builder, depth) as loop:
+            ahead.plus(loop.index, upcoming_stride).prefetch()
+            weights = [right.plus(loop.index, PANEL_BYTES).plus(offset).load() for offset in offsets]
+            for row, totals in enumerate(sums):
+                factor = left.plus(row, a_row).plus(loop.index, a_column).broadcast()
+                for total, weight in zip(totals, weights):
+                    total.set(total.get() + factor * weight)
+        for row, totals in enumerate(sums):
+            before = [addend.plus(row, start_row).plus(offset).load(mask) for offset in offsets]
+            for total, offset, value in zip(totals, offsets, before):
+                result.plus(row, c_row).plus(offset).store(total.get() + value, mask)
+
+    for height in range(TILE_ROWS, 0, -1):
+        is_whole = builder.icmp_signed("==", columns, INT64(PANEL))
+        with (
+            builder.if_then(builder.icmp_signed("==", rows, INT64(height))),
+            builder.if_else(is_whole) as (whole, edge),
+        ):
+            with whole:
+                tile(height, list(range(0, PANEL, LANES)), None)
+            with edge, cgutils.for_range_slice(builder, INT64(0), columns, INT64(LANES)) as (offset, _):
+                tile(height, [offset], lanes_below(builder, offset, columns))
+
+
+@instruction
+def copy_panel_row(builder: Any, source: Any, target: Any) -> None:
+    Address(builder, target).copy_from(Address(builder, source), PANEL)
+
+
+@instruction
+def copy_tile_column(builder: Any, source: Any, target: Any) -> None:
+    Address(builder, target).copy_from(Address(builder, source), TILE_ROWS)
+
+
+@instruction
+def transpose_square(builder: Any, source: Any, source_row: Any, target: Any) -> None:
+    """Transpose LANES x LANES values into a panel, by interleaving the two halves of the rows log2(LANES) times."""
+    rows = [Address(builder, source).plus(k, source_row).load().ir for k in range(LANES)]
+    half = LANES // 2
+    orders = [INTS([first + k // 2 + k % 2 * LANES for k in range(LANES)]) for first in (0, half)]
+    for _ in range(LANES.bit_length() - 1):
+        rows = [builder.shuffle_vector(rows[k], rows[k + half], order) for k in range(half) for order in orders]
+    for k, row in enumerate(rows):
+        Address(builder, target).plus(k, PANEL_BYTES).store(Vector(builder, row))
+
+
+@instruction
+def copy_value(builder: Any, source: Any, target: Any) -> None:
+    Address(builder, target).copy_from(Address(builder, source), 1)
+
+
+@instruction
+def clear_panel_row(builder: Any, target: Any) -> None:
+    for offset in range(0, PANEL, LANES):
+        Address(builder, target).plus(offset).store(Vector.constant(builder, 0))

@@ -1,0 +1,1 @@
+"""Threads, and the processes that share a run."""
