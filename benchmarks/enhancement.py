@@ -14,7 +14,7 @@ import soundfile
 
 import nervpy
 from nervpy.data.stft import STFT
-from nervpy.runtime.metrics import si_sdr
+from nervpy.tasks.reading.metrics import si_sdr
 
 RATE = 8000
 

@@ -14,7 +14,7 @@ import numpy as np
 import soundfile
 
 import nervpy
-from nervpy.runtime.metrics import si_sdr
+from nervpy.tasks.reading.metrics import si_sdr
 
 RATE = 8000
 TAKES = {"test": range(5), "valid": range(45, 50)}

@@ -18,7 +18,6 @@ from compare import HERE, run
 from nervpy import DAGLayer, GConf, Layout, ParamRepo
 from nervpy.core import layer_types
 from nervpy.core.gradients import GradientSet
-from nervpy.core.integer_layer import IntegerLayer
 from nervpy.data.mel import MelAnalyzer, MelSettings
 from nervpy.data.speech_files import ark, tables
 from nervpy.parallel import threads
@@ -63,7 +62,7 @@ def layers(peer):
     """On one thread, as a shard runs them."""
     theirs = {line["layer"]: line["ms"] for line in run(peer, HERE / "torch_layers.py", json.dumps(SIZES))[0]}
     for name, kind in layer_types().items():
-        if not issubclass(kind, IntegerLayer):
+        if kind.examples:
             yield {"layer": name, "ms": [layer_ms(kind, *size) for size in SIZES], "torch_ms": theirs.get(name)}
 
 

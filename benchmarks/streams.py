@@ -46,16 +46,25 @@ def onnx_us(path):
 def litert_us(path):
     interpreter = Interpreter(str(path), num_threads=1)
     interpreter.allocate_tensors()
-    (x,), (y,) = interpreter.get_input_details(), interpreter.get_output_details()
-    frame = np.ones(x["shape"], np.int8)
-    return median_us(
-        lambda: (interpreter.set_tensor(x["index"], frame), interpreter.invoke(), interpreter.get_tensor(y["index"]))
-    )
+    frame, *state = (k["index"] for k in interpreter.get_input_details())
+    y, *next_state = (k["index"] for k in interpreter.get_output_details())
+    x = np.ones(interpreter.get_input_details()[0]["shape"], np.int8)
+
+    def call():
+        interpreter.set_tensor(frame, x)
+        interpreter.invoke()
+        interpreter.get_tensor(y)
+        for old, new in zip(state, next_state):
+            interpreter.set_tensor(old, interpreter.get_tensor(new))
+
+    return median_us(call)
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    for name, workload in (STREAMS | {"stream_256, layer norm": ("lstm(256, layer_norm=true)", 40)}).items():
+    for name, workload in (
+        STREAMS | {"stream_256, layer norm": ("lstm(256, layer_norm=true)", 40), "GRU of 256": ("gru(256)", 40)}
+    ).items():
         models = stream_models(*workload)
         with tempfile.TemporaryDirectory() as folder:
             floats, dynamic, lite = (Path(folder, file) for file in ("a.onnx", "b.onnx", "a.tflite"))

@@ -10,16 +10,18 @@ from features import features
 
 model, wav = sys.argv[1:]
 notes = json.loads(Path(f"{model}.json").read_text())
-x, splice = features(wav, notes), notes.get("splice", {"offsets": [0], "stride": 1})
-rows = np.arange(0, len(x), splice["stride"])[:, None] + splice["offsets"]
-x = x[rows.clip(0, len(x) - 1)].reshape(len(rows), 1, -1)
-x = (np.rint(x / notes["input"]["scale"]) + notes["input"]["zero_point"]).clip(-128, 127).astype(np.int8)
+call, (given,), size = Interpreter(model).get_signature_runner(), notes["inputs"], notes["frames_a_call"]
+x = features(wav, notes)
+if given["type"] != "float32":
+    limits = np.iinfo(given["type"])
+    x = (np.rint(x / given["scale"]) + given["zero_point"]).clip(limits.min, limits.max)
 
-interpreter = Interpreter(model)
-index = interpreter.get_input_details()[0]["index"]
-interpreter.resize_tensor_input(index, x.shape)
-interpreter.allocate_tensors()
-interpreter.set_tensor(index, x)
-interpreter.invoke()
-logits = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-print(notes["labels"][logits[-1, 0].argmax()])
+feed = {state["input"]: np.full((1, state["width"]), state["start"], state["type"]) for state in notes["state"]}
+for first in range(0, len(x) + notes["delay"] * size, size):
+    block = x[first : first + size]
+    feed[given["name"]] = np.pad(block, ((0, size - len(block)), (0, 0))).reshape(1, -1).astype(given["type"])
+    if notes["count"]:
+        feed[notes["count"]["name"]] = np.int8([[len(block)]])
+    results = call(**feed)
+    feed |= {state["input"]: results[state["output"]] for state in notes["state"]}
+print(notes["labels"][results["output"].argmax()])

@@ -1,16 +1,17 @@
-"""python run_onnx.py MODEL.onnx FILE.wav"""
+"""python run_onnx.py MODEL.onnx FILE.wav, for a model that was exported with --audio"""
 
 import json
 import sys
+import wave
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from features import features
 
 model, wav = sys.argv[1:]
 notes = json.loads(Path(f"{model}.json").read_text())
-feed = {state["input"]: np.full((1, state["width"]), state["start"], np.float32) for state in notes["state"]}
-feed[notes["inputs"][0]] = features(wav, notes)[:, None]
-probabilities, *next_state = onnxruntime.InferenceSession(model).run(None, feed)
+with wave.open(wav) as file:
+    assert (file.getframerate(), file.getnchannels(), file.getsampwidth()) == (notes["sample_rate"], 1, 2)
+    samples = np.frombuffer(file.readframes(file.getnframes()), "<i2") / np.float32(32768)
+(probabilities,) = onnxruntime.InferenceSession(model).run(None, {"samples": samples[None]})
 print(notes["labels"][probabilities[-1, 0].argmax()])

@@ -1,7 +1,7 @@
 from nervpy import cumat
-from nervpy.core import Layer, Matrices, register_layer
-from nervpy.core.description import Description
+from nervpy.core import Description, Layer, Matrices, register_layer
 from nervpy.core.param import BIAS
+from nervpy.core.traits import Traits
 from nervpy.cumat import Value
 from nervpy.validation import Positive
 
@@ -11,7 +11,8 @@ class AffineRecurrentLayer(Layer):
     """y = x1 + x2 @ ltp_hh + bp: one step of a recurrence unrolled by hand. `clip` bounds the gradient sent to x2."""
 
     inputs = 2
-    kernel = "fused"
+    replayable = True
+    traits = Traits("fused")
     examples = (([4, 6], {}),)
 
     def setup(self, *, clip: Positive | None = None) -> None:
@@ -20,7 +21,7 @@ class AffineRecurrentLayer(Layer):
         self.bp = self.param("bp", (1, self.dim_in[0]), kind=BIAS)
 
     def describe(self, d: Description, x: Value, h: Value) -> Value:
-        return x + d.product(h, self.ltp_hh.trans) + d.row(self.bp.trans)
+        return x + d.product(h, self.ltp_hh, self.bp)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         cumat.mul(output[0], input[1], self.ltp_hh.trans, plus=self.bp.trans)
@@ -34,4 +35,4 @@ class AffineRecurrentLayer(Layer):
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         self.ltp_hh.update(input[1].T, bp_err[0])
-        self.bp.update(self.column_sums(bp_err[0]))
+        self.bp.update(cumat.column_sums(bp_err[0], self.work))

@@ -1,7 +1,7 @@
 from nervpy import cumat
-from nervpy.core import Layer, Matrices, register_layer
-from nervpy.core.description import Description
+from nervpy.core import Description, Layer, Matrices, register_layer
 from nervpy.core.param import BIAS
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value
 from nervpy.parallel import ranks
 from nervpy.program.functions import finite_or_zero
@@ -19,7 +19,8 @@ class BatchNormLayer(Layer):
     training, for a single frame, and when `scale` is frozen.
     """
 
-    kernel = "fused"
+    replayable = True
+    traits = Traits("fused")
     whole_batch = True
     examples = (([5], {}), ([19], {"momentum": 0.5}))
 
@@ -30,14 +31,10 @@ class BatchNormLayer(Layer):
         for param in self.rolling:
             param.frozen = True
 
-    def scale_and_shift(self) -> tuple[Matrix, Matrix]:
+    def describe(self, d: Description, x: Value) -> Value:
         mean, variance = (param.trans for param in self.rolling)
         scale = (variance + EPSILON) ** -0.5 * self.scale.trans
-        return scale, self.bp.trans - mean * scale
-
-    def describe(self, d: Description, x: Value) -> Value:
-        scale, shift = map(d.row, self.scale_and_shift())
-        return x * scale + shift
+        return x * d.row(scale) + d.row(self.bp.trans - mean * scale)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

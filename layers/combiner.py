@@ -4,8 +4,9 @@ from typing import Annotated, Any
 from annotated_types import Gt, Le
 
 from nervpy import cumat
-from nervpy.core import Layer, Matrices, register_layer
-from nervpy.core.description import Description
+from nervpy.core import Description, Layer, Matrices, register_layer
+from nervpy.core.layer import require_equal_widths
+from nervpy.core.traits import Traits
 from nervpy.cumat import Value
 from nervpy.errors import NervpyError
 
@@ -15,11 +16,12 @@ class CombinerLayer(Layer):
     """Each of `outputs` outputs = sum of lambdas[i] * x[i]. The lambdas default to 1."""
 
     inputs = None
-    kernel = "fused"
+    replayable = True
+    traits = Traits("fused")
     examples = (([5, 5], {"lambdas": [0.7, -0.4], "outputs": 3}), ([4], {}))
 
     def setup(self, lambdas: list[float] | None = None, *, outputs: Annotated[int, Gt(0), Le(1000)] = 1) -> None:
-        self.require_equal_widths()
+        require_equal_widths(self)
         self.lambdas = [1.0] * len(self.dim_in) if lambdas is None else lambdas
         if len(self.lambdas) != len(self.dim_in):
             raise NervpyError(f"has {len(self.lambdas)} lambdas for {len(self.dim_in)} inputs")

@@ -1,7 +1,7 @@
 from itertools import accumulate, pairwise
 
-from nervpy.core import Layer, Matrices, register_layer
-from nervpy.core.operations import Join
+from nervpy.core import Description, Layer, Matrices, register_layer
+from nervpy.cumat import Value, concat
 
 
 @register_layer("concat")
@@ -9,14 +9,14 @@ class ConcatLayer(Layer):
     """The inputs side by side."""
 
     inputs = None
+    replayable = True
     examples = (([2, 5, 3], {}),)
 
     def setup(self) -> None:
-        self.dim_out = [sum(self.dim_in)]
         self.columns = [slice(*edges) for edges in pairwise([0, *accumulate(self.dim_in)])]
 
-    def operation(self) -> Join:
-        return Join()
+    def describe(self, d: Description, *inputs: Value) -> Value:
+        return concat(*inputs)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         for x, columns in zip(input, self.columns):

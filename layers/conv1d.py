@@ -4,12 +4,13 @@ from typing import Annotated
 from annotated_types import Gt, Le
 
 from nervpy import cumat
-from nervpy.core import Layer, Layout, Matrices, register_layer
-from nervpy.core.operations import Window
+from nervpy.core import Description, Layer, Layout, Matrices, register_layer, time_window
 from nervpy.core.param import BIAS
 from nervpy.core.randomness import Initializer
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value
 from nervpy.errors import NervpyError
+from nervpy.program.program import Window
 from nervpy.validation import Count, Stride
 
 TAPS_AT_ONCE = 8  # in one pass of a depthwise filter, so that a few small kernels serve every length
@@ -24,9 +25,8 @@ class Conv1DLayer(Layer):
     each column has a filter of its own, `size` is the input's width, and `ltp` is kernel x size.
     """
 
-    has_memory = True
-    kernel = "fused"
-    is_linear = True
+    replayable = True
+    traits = Traits("fused")
     stride: int
     examples = (
         ([4], {"size": 6, "kernel": 3}),
@@ -52,33 +52,25 @@ class Conv1DLayer(Layer):
         size, left = size or width, span if causal else span // 2
         if depthwise and size != width:
             raise NervpyError(f"a depthwise convolution keeps its input's width, {width}, so size cannot be {size}")
-        self.offsets, self.depthwise = range(-left, span - left + 1, dilation), depthwise
-        self.dim_out, self.stride, self.look_back, self.look_ahead = [size], stride, left, span - left
+        self.window, self.depthwise = Window(range(-left, span - left + 1, dilation), stride), depthwise
+        self.traits = self.traits._replace(kept_width=width * (7 * stride if depthwise else 2 * kernel))
         self.ltp = self.weights("ltp", (kernel if depthwise else kernel * width, size), init)
         self.bp = self.param("bp", (1, size), kind=BIAS) if bias else None
 
-    def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
-        return [layouts[0].subsampled(self.stride)]
-
-    def kept_width(self) -> int:
-        return self.dim_in[0] * (7 * self.stride if self.depthwise else 2 * len(self.offsets))
-
-    def operation(self) -> Window:
-        return Window(
-            self.offsets, self.stride, False, self.ltp.trans, self.bp.trans if self.bp else None, self.depthwise
-        )
+    def describe(self, d: Description, x: Value) -> Value:
+        frames = d.window(x, self.window.offsets, self.window.stride)
+        return (d.filter if self.depthwise else d.product)(frames, self.ltp, self.bp)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout, bias = self.layout_of(input), self.bp.trans if self.bp else None
         if self.depthwise:
-            self._taps = self._shifted("taps", input[0], self.offsets, layout)
+            self._taps = self._shifted("taps", input[0], self.window.offsets, layout)
             every_step = self.work.matrix("every step", *input[0].shape)
             self._filter(every_step, self._taps, 0.0 if bias is None else bias)
             self.output_layouts([layout])[0].by_step(output[0])[...] = layout.by_step(every_step)[:: self.stride]
             return
         windows = self._windows("windows", output)
-        cumat.take_rows(windows, input[0], layout.neighbours(self.offsets, self.stride, self.device))
-        self._zero_outside(windows, layout)
+        time_window.gather(windows, input[0], self.window, layout, self.device)
         cumat.mul(output[0], windows, self.ltp.trans, plus=bias)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
@@ -88,9 +80,7 @@ class Conv1DLayer(Layer):
         elif self.needs_error[0]:
             errors = self._windows("errors", output)
             cumat.mul(errors, bp_err[0], self.ltp.trans.T)
-            self._zero_outside(errors, layout)
-            next_bp_err[0].fill(0)
-            cumat.add_to_rows(next_bp_err[0], errors, layout.neighbours(self.offsets, self.stride, self.device))
+            time_window.scatter(next_bp_err[0], errors, self.window, layout, self.device)
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         if self.depthwise:
@@ -98,14 +88,11 @@ class Conv1DLayer(Layer):
         else:
             self.ltp.update(self._windows("windows", output).T, bp_err[0])
         if self.bp:
-            self.bp.update(self.column_sums(bp_err[0]))
+            self.bp.update(cumat.column_sums(bp_err[0], self.work))
 
     def _windows(self, name: str, output: Matrices) -> Matrix:
         """For each output frame, its input frames side by side."""
-        return self.work.matrix(name, len(output[0]), len(self.offsets) * self.dim_in[0])
-
-    def _zero_outside(self, windows: Matrix, layout: Layout) -> None:
-        layout.fill_outside(windows.reshape(-1, self.dim_in[0]), self.offsets, self.stride, self.device)
+        return self.work.matrix(name, len(output[0]), len(self.window.offsets) * self.dim_in[0])
 
     def _shifted(self, name: str, x: Matrix, offsets: Sequence[int], layout: Layout) -> list[Matrix]:
         """x[t + offset] for each offset. Rows are time-major, so these are views of one copy with zeros around it."""
@@ -132,7 +119,7 @@ class Conv1DLayer(Layer):
         for group, gradients in zip(_groups(self._taps), _groups(_rows(self._gradient))):
             _times_each(every_step, *group, add_to=gradients)
         if self.needs_error[0]:
-            mirrored = [-offset for offset in self.offsets]
+            mirrored = [-offset for offset in self.window.offsets]
             self._filter(input_error, self._shifted("errors", every_step, mirrored, layout), 0.0)
 
 

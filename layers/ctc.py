@@ -18,23 +18,20 @@ class CTCLayer(Criterion):
     """
 
     has_memory = True
-    takes_logits = True
+    takes_logits = replayable = True
     examples = (([6, 1], {}), ([2, 1], {}))
 
     def setup(self, **options: Any) -> None:
         super().setup(**options)
         if self.dim_in[0] < 2 or self.dim_in[1] != 1:
             raise NervpyError(f"needs scores for a blank and its classes, then class numbers, not widths {self.dim_in}")
-
-    def class_counts(self) -> dict[int, int]:
-        return {1: self.dim_in[0]}
+        self.expect_classes()
 
     def example_layouts(self, layout: Layout) -> Sequence[Layout]:
         return [layout, Layout.of(layout.lengths * 2 // 3)]
 
-    def example_input(self, port: int, layout: Layout, rng: np.random.Generator) -> Matrix:
-        values = super().example_input(port, layout, rng)
-        return np.maximum(values, 1) if port else values
+    def example_input(self, port: int, usual: Matrix, rng: np.random.Generator) -> Matrix:
+        return np.maximum(usual, 1) if port else usual
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [self.scored_layout(layouts[0])]

@@ -1,8 +1,7 @@
 from collections.abc import Sequence
 
 from nervpy import cumat
-from nervpy.core import FormulaLayer, Matrices, register_layer
-from nervpy.core.description import Description
+from nervpy.core import Description, FormulaLayer, Matrices, randomness, register_layer
 from nervpy.cumat import Matrix, Value
 from nervpy.validation import Fraction
 
@@ -11,7 +10,8 @@ from nervpy.validation import Fraction
 class DropoutLayer(FormulaLayer):
     """In training, each value is zeroed with probability `rate` and the rest are divided by 1 - rate."""
 
-    keeps_values = is_identity = True
+    replayable = True
+    traits = FormulaLayer.traits
     examples = (([21], {"rate": 0.3}),)
 
     def setup(self, rate: Fraction = 0.5) -> None:
@@ -19,7 +19,12 @@ class DropoutLayer(FormulaLayer):
 
     def extras(self, input: Matrices) -> Sequence[Matrix | float]:
         layout, rate = self.layout_of(input), self.rate if self.training else 0.0
-        return rate, self.random_key(), layout.row_streams(self.device), layout.row_steps(self.device)
+        return (
+            rate,
+            randomness.step_key(self.gconf, self.id),
+            layout.row_streams(self.device),
+            layout.row_steps(self.device),
+        )
 
     def describe(self, d: Description, x: Value) -> Value:
         return x

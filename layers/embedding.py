@@ -1,7 +1,6 @@
 from nervpy import cumat
-from nervpy.core import Layer, Matrices, register_layer
-from nervpy.core.operations import Lookup
-from nervpy.cumat import Matrix, to_host
+from nervpy.core import Description, Layer, Matrices, register_layer
+from nervpy.cumat import Matrix, Value, to_host
 from nervpy.devices.context import is_feeding
 from nervpy.errors import NervpyError
 from nervpy.validation import Count, Positive
@@ -12,22 +11,17 @@ class EmbeddingLayer(Layer):
     """y = the row of `ltp` (classes x size) that x numbers. The rows start Gaussian, with deviation `init_scale`."""
 
     constant_inputs = (0,)
+    replayable = True
     examples = (([1], {"classes": 9, "size": 5}),)
 
     def setup(self, classes: Count, size: Count, *, init_scale: Positive = 1.0) -> None:
         if self.dim_in != [1]:
             raise NervpyError(f"needs a column of class numbers, not a width of {self.dim_in[0]}")
-        self.dim_out, self.ltp = [size], self.weights("ltp", (classes, size), "gaussian", init_scale)
+        self.ltp = self.weights("ltp", (classes, size), "gaussian", init_scale)
         self._bad_numbers = self.device.zeros(1, 1)
 
-    def class_counts(self) -> dict[int, int]:
-        return {0: len(self.ltp.trans)}
-
-    def multiply_adds(self) -> int:
-        return 0
-
-    def operation(self) -> Lookup:
-        return Lookup(self.ltp.trans)
+    def describe(self, d: Description, x: Value) -> Value:
+        return d.lookup(x, self.ltp)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         self._bad_numbers += ((rows := self._rows(input)) != input[0]).sum()

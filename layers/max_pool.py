@@ -1,25 +1,17 @@
 import math
 
-from nervpy.core import Matrices, register_layer
-from nervpy.core.description import Description
-from nervpy.core.operations import Maximum
-from nervpy.core.pooling import PoolingLayer
-from nervpy.cumat import Value, where
+from nervpy.core import Description, Layer, Matrices, register_layer
+from nervpy.cumat import Value
 
 
 @register_layer("max_pool")
-class MaxPoolLayer(PoolingLayer):
+class MaxPoolLayer(Layer):
     """One frame for each utterance: the largest value of each column. Frames that tie share the gradient."""
 
-    keeps_values = True
+    replayable = True
 
     def describe(self, d: Description, x: Value) -> Value:
-        """The largest so far."""
-        largest = d.state(x.width, -math.inf)
-        return d.carry(largest, where(x < largest, largest, x))
-
-    def operation(self) -> Maximum:
-        return Maximum()
+        return d.max_pool(x)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

@@ -1,19 +1,17 @@
 import numpy as np
 
-from nervpy.core import Layout, Matrices, register_layer
-from nervpy.core.description import Description
-from nervpy.core.pooling import PoolingLayer
+from nervpy.core import Description, Layer, Layout, Matrices, register_layer
 from nervpy.cumat import Matrix, Value
 
 
 @register_layer("mean_pool")
-class MeanPoolLayer(PoolingLayer):
+class MeanPoolLayer(Layer):
     """One frame for each utterance: the mean of its frames."""
 
+    replayable = True
+
     def describe(self, d: Description, x: Value) -> Value:
-        """The mean so far."""
-        frames, mean = d.state(0), d.state(x.width)
-        return d.carry(mean, mean + (x - mean) / d.carry(frames, frames + 1))
+        return d.mean_pool(x)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)

@@ -25,6 +25,7 @@ class MSELayer(Criterion):
     With `power`, both sides are magnitudes and are first raised to it: 0.3 is usual for speech enhancement.
     """
 
+    replayable = True
     examples = (([5, 5], {}), ([1, 1], {}), ([19, 19], {"power": 0.3}))
 
     def setup(self, *, power: Positive | None = None, **options: Any) -> None:

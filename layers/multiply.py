@@ -1,4 +1,5 @@
 from nervpy.core import FormulaLayer, register_layer
+from nervpy.core.layer import require_equal_widths
 from nervpy.cumat import Value
 
 
@@ -10,7 +11,7 @@ class MultiplyLayer(FormulaLayer):
     examples = (([21, 21], {}),)
 
     def setup(self) -> None:
-        self.require_equal_widths()
+        require_equal_widths(self)
 
     def formula(self, a: Value, b: Value) -> Value:
         return a * b

@@ -8,7 +8,6 @@ from nervpy.validation import Count, Whole
 class PartLayer(FormulaLayer):
     """One of `parts` equal blocks of the columns, counting from 0."""
 
-    keeps_values = True
     examples = (([6], {"index": 1, "parts": 3}), ([38], {"index": 0, "parts": 2}))
 
     def setup(self, index: Whole, parts: Count) -> None:

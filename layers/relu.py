@@ -7,7 +7,5 @@ from nervpy.cumat import Value
 class ReLULayer(FormulaLayer):
     """y = max(x, 0)."""
 
-    keeps_values = True
-
     def formula(self, x: Value) -> Value:
         return cumat.relu(x)

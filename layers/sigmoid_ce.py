@@ -16,19 +16,18 @@ class SigmoidCELayer(Criterion):
     `smoothing` moves t that share of the way to a half, in training only. The accuracy counts each column.
     """
 
-    takes_logits = True
+    takes_logits = replayable = True
     examples = (([21, 21], {}), ([1, 1], {"smoothing": 0.2}))
 
     def setup(self, *, smoothing: Fraction = 0.0, **options: Any) -> None:
         super().setup(**options)
         self.require_equal_widths()
         self.smoothing = smoothing
+        if self.dim_in[1] == 1:
+            self.traits = self.traits._replace(class_counts={1: 2})
 
-    def class_counts(self) -> dict[int, int]:
-        return {1: 2} if self.dim_in[1] == 1 else {}
-
-    def example_input(self, port: int, layout: Layout, rng: np.random.Generator) -> Matrix:
-        return rng.random((layout.rows, self.dim_in[1])) if port else 3 * super().example_input(port, layout, rng)
+    def example_input(self, port: int, usual: Matrix, rng: np.random.Generator) -> Matrix:
+        return rng.random(usual.shape) if port else 3 * usual
 
     def unusable(self, layouts: Sequence[Layout], targets: Callable[[], Sequence[Matrix]]) -> dict[int, str]:
         strays = [k for k, target in enumerate(targets()) if np.abs(target - 0.5).max(initial=0) > 0.5]

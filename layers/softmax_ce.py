@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 
 from nervpy import cumat
-from nervpy.core import Criterion, Layout, Matrices, register_layer
+from nervpy.core import Criterion, Matrices, register_layer
 from nervpy.cumat import Matrix, Value, columns_of, equal, row_max, row_sum, where
 from nervpy.errors import NervpyError
 from nervpy.validation import Fraction, Positive
@@ -20,7 +20,7 @@ class SoftmaxCELayer(Criterion):
     """
 
     loss_sign = -1
-    takes_logits = True
+    takes_logits = replayable = True
     examples = (([7, 1], {}), ([20, 1], {"smoothing": 0.1}), ([5, 5], {}), ([4, 1], {"class_weights": [0.5, 3.0]}))
 
     def setup(
@@ -40,14 +40,11 @@ class SoftmaxCELayer(Criterion):
             )
 
         self.class_weights = self.weights_of_classes(class_weights) if class_weights else None
+        if self.compressed:
+            self.expect_classes()
 
-    def class_counts(self) -> dict[int, int]:
-        return {1: self.dim_in[0]} if self.compressed else {}
-
-    def example_input(self, port: int, layout: Layout, rng: np.random.Generator) -> Matrix:
-        if port == 1 and not self.compressed:
-            return rng.dirichlet(np.ones(self.dim_in[0]), layout.rows)
-        return super().example_input(port, layout, rng)
+    def example_input(self, port: int, usual: Matrix, rng: np.random.Generator) -> Matrix:
+        return rng.dirichlet(np.ones(self.dim_in[0]), len(usual)) if port and not self.compressed else usual
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         scores, rows = self.scores(input, output), len(input[0])

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 
 from nervpy import cumat
-from nervpy.core import Criterion, Layout, Matrices, register_layer
+from nervpy.core import Criterion, Matrices, register_layer
 from nervpy.cumat import Matrix, Value, columns_of, equal, row_max, row_sum, where
 from nervpy.errors import NervpyError
 from nervpy.validation import Positive
@@ -21,6 +21,7 @@ class SpottingCELayer(Criterion):
     A clip is right if its keyword, and no other, peaks above a half.
     """
 
+    replayable = True
     examples = (([5, 1], {}), ([3, 1], {"class_weights": [0.5, 1.0, 3.0]}))
 
     def setup(self, *, class_weights: list[Positive] | None = None, **options: Any) -> None:
@@ -30,14 +31,10 @@ class SpottingCELayer(Criterion):
                 f"needs peaks for silence, unknown and each keyword, and a label; not widths {self.dim_in}"
             )
         self.class_weights = self.weights_of_classes(class_weights or [1.0])
+        self.expect_classes()
 
-    def class_counts(self) -> dict[int, int]:
-        return {1: self.dim_in[0]}
-
-    def example_input(self, port: int, layout: Layout, rng: np.random.Generator) -> Matrix:
-        return (
-            super().example_input(port, layout, rng) if port else rng.uniform(0.1, 0.9, (layout.rows, self.dim_in[0]))
-        )
+    def example_input(self, port: int, usual: Matrix, rng: np.random.Generator) -> Matrix:
+        return usual if port else rng.uniform(0.1, 0.9, usual.shape)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         scores, correct = self.scores(input, output), self.work.matrix("correct", len(input[0]), 1)

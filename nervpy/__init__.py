@@ -11,7 +11,7 @@ if not Path(__path__[0], "layers").is_dir():  # a checkout without symlinks keep
 _HOMES = {
     "nervpy.core": (
         *("Criterion", "DAGLayer", "FormulaLayer", "GConf", "Layer", "LayerRepo", "Layout", "Param", "ParamRepo"),
-        *("load_plugin", "register_layer"),
+        *("Description", "load_plugin", "register_layer"),
     ),
     "nervpy.data.recordings": ("allow_pipes",),
     "nervpy.formats.importing": ("import_model",),
@@ -19,16 +19,18 @@ _HOMES = {
     "nervpy.errors": ("NervpyError", "NervpyWarning"),
     "nervpy.formats.exporting": ("export",),
     "nervpy.quant.quantizer": ("quantize",),
-    "nervpy.recipe.starter": ("new",),
+    "nervpy.wizard.starter": ("new",),
     "nervpy.runtime.model": ("Model", "load"),
-    "nervpy.runtime.predicting": ("predict",),
-    "nervpy.runtime.sampling": ("sample",),
-    "nervpy.runtime.evaluation": ("eval",),
+    "nervpy.predicting.files": ("predict",),
+    "nervpy.predicting.sampling": ("sample",),
+    "nervpy.scoring.evaluation": ("eval",),
+    "nervpy.tasks": ("Task", "register_task"),
+    "nervpy.formats.base": ("Exported", "register_format"),
     "nervpy.benchmark": ("bench",),
     "nervpy.training.inspection": ("check", "show"),
     "nervpy.training.trainer": ("train",),
 }
-_SUBMODULES = ("cumat", "layers", "quant", "testing")
+_SUBMODULES = ("cumat", "layers", "quant", "tasks", "testing")
 
 if TYPE_CHECKING:
     from nervpy.benchmark import bench as bench
@@ -36,20 +38,24 @@ if TYPE_CHECKING:
     from nervpy.data.recordings import allow_pipes as allow_pipes
     from nervpy.errors import NervpyError as NervpyError
     from nervpy.errors import NervpyWarning as NervpyWarning
+    from nervpy.formats.base import Exported as Exported
+    from nervpy.formats.base import register_format as register_format
     from nervpy.formats.exporting import export as export
     from nervpy.formats.importing import import_model as import_model
     from nervpy.plots import plot_prediction as plot_prediction
     from nervpy.plots import plot_run as plot_run
+    from nervpy.predicting.files import predict as predict
+    from nervpy.predicting.sampling import sample as sample
     from nervpy.quant.quantizer import quantize as quantize
-    from nervpy.recipe.starter import new as new
-    from nervpy.runtime.evaluation import eval as eval
     from nervpy.runtime.model import Model as Model
     from nervpy.runtime.model import load as load
-    from nervpy.runtime.predicting import predict as predict
-    from nervpy.runtime.sampling import sample as sample
+    from nervpy.scoring.evaluation import eval as eval
+    from nervpy.tasks import Task as Task
+    from nervpy.tasks import register_task as register_task
     from nervpy.training.inspection import check as check
     from nervpy.training.inspection import show as show
     from nervpy.training.trainer import train as train
+    from nervpy.wizard.starter import new as new
 
 
 def __getattr__(name: str) -> Any:

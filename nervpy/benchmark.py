@@ -31,8 +31,9 @@ def bench(*names: str, device: str = "auto", precision: Precision | None = None)
 
 def timings(names: Sequence[str], device: str, precision: Precision | None = None) -> Iterator[dict[str, Any]]:
     known = [*WORKLOADS, *STREAMS]
-    for name in (name for name in names if name not in known):
-        raise unknown("workload", name, known)
+    for name in names:
+        if name not in known:
+            raise unknown("workload", name, known)
     with ranks.joined():
         for name in names or WORKLOADS:
             results = list(_timed(name, choose_device(device, ranks.local_rank()), precision))

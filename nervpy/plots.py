@@ -13,7 +13,6 @@ from nervpy.errors import NervpyError, needs_extra, unknown
 from nervpy.files import PathLike, read_text
 from nervpy.outputs import Outputs
 from nervpy.runtime.model import Model, load
-from nervpy.runtime.tasks import SymbolTask
 from nervpy.terminal import printable
 from nervpy.training.run_folder import METRICS, SCORES
 
@@ -60,8 +59,7 @@ def plot_prediction(model: PathLike | Model, file: PathLike, out: PathLike, *, o
         above, below = figure.subplots(2, sharex=True)
         above.set_title(printable(Path(file).name))
         _image(above, inputs[0], end, f"{first.name}, as the model takes it")
-        if isinstance(model.task, SymbolTask) or len(model.labels) == output.shape[1]:
-            probabilities = model.task.probabilities(output) if isinstance(model.task, SymbolTask) else output
+        if (probabilities := model.task.plotted_probabilities(output)) is not None:
             _posteriors(below, probabilities, model.labels, end, "probability" + " so far" * is_running)
         else:
             _image(below, output, end, "output")

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.core import Criterion, DAGLayer, GConf, Layer, Layout, ParamRepo
+from nervpy.core import DAGLayer, GConf, Layer, Layout, ParamRepo
 from nervpy.core.gradients import GradientSet
-from nervpy.core.integer_layer import Calibration, IntegerLayer
-from nervpy.core.registry import integer_form, layer_type
+from nervpy.core.lowering import lowered
+from nervpy.core.registry import layer_type
 from nervpy.cumat import Device, Matrix, to_host
+from nervpy.errors import NervpyError
 from nervpy.kernels.choice import choose_device
-from nervpy.program.grid import Grid
-from nervpy.runtime.streaming.plan import Pipeline, Plan, why_not_streamable
+from nervpy.kernels.streaming.pipeline import Plan
+from nervpy.program import interpreter
 
 LENGTHS = (5, 11, 1, 11, 8, 2, 3)  # more streams than a tile of the product has rows
 STEPS = 12
@@ -39,8 +40,7 @@ def check_layer(
     given = [(dim_in or layer_class.examples[0][0], options)] if dim_in or options else layer_class.examples
     for widths, settings in given:
         try:
-            battery = _IntegerBattery if issubclass(layer_class, IntegerLayer) else _Battery
-            battery(layer_class, widths, settings, choose_device(device)).run()
+            _Battery(layer_class, widths, settings, choose_device(device)).run()
         except AssertionError as error:
             raise AssertionError(f"{layer_class.__name__} on widths {widths} with {dict(settings)}: {error}") from None
 
@@ -55,17 +55,21 @@ class _Battery:
     def prepare(self) -> DAGLayer:
         self.rng, self.repo = np.random.default_rng(0), ParamRepo()
         graph = self.build(REFERENCE, self.repo)
-        self.layer = graph.nodes[0].layer
+        self.layer, self.criterion = graph.nodes[0].layer, graph.nodes[0].criterion
         self.repo = ParamRepo.merge([self.repo, graph.get_params()])
         for param in self.repo:  # zero biases and unit gains would hide mistakes
             param.trans[...] = np.float32(param.trans + self.rng.uniform(-0.3, 0.3, param.trans.shape))
-        self.layouts = self.layer.example_layouts(Layout.of(LENGTHS, STEPS))
-        self.inputs = [
-            self.layer.example_input(k, each, self.rng).astype(np.float32) for k, each in enumerate(self.layouts)
-        ]
+        layout = Layout.of(LENGTHS, STEPS)
+        self.layouts = self.criterion.example_layouts(layout) if self.criterion else [layout] * len(self.dim_in)
+        self.inputs = [self.example_input(port).astype(np.float32) for port in range(len(self.dim_in))]
         self.output_layouts = graph.output_layouts(self.layouts)
         self.errors = [self.rng.standard_normal((k.rows, w)) for k, w in zip(self.output_layouts, graph.dim_out)]
         return graph
+
+    def example_input(self, port: int) -> Matrix:
+        shape, classes = (self.layouts[port].rows, self.dim_in[port]), self.layer.traits.class_counts.get(port)
+        usual = self.rng.integers(classes, size=shape) if classes else self.rng.standard_normal(shape)
+        return self.criterion.example_input(port, usual, self.rng) if self.criterion else usual
 
     def run(self) -> None:
         graph = self.prepare()
@@ -113,14 +117,14 @@ class _Battery:
         results |= {f"input {k + 1}": to_host(e) for k, e in enumerate(input_errors) if k not in graph.constant_inputs}
         results |= {f"parameter {param.id}": to_host(gradient) for param, gradient in gradients.of.items()}
         results |= {f"frozen {param.id}": to_host(param.trans).copy() for param in graph.get_params() if param.frozen}
-        if isinstance(layer := graph.nodes[0].layer, Criterion):
+        if layer := graph.nodes[0].criterion:
             results |= {f"statistic {name}": np.array(total) for name, total in layer.statistics().items()}
             layer.reset_statistics()
         return results
 
     def check_gradients(self, graph: DAGLayer, found: Results) -> None:
         inputs = [x.astype(np.float64) for x in self.inputs]
-        sign = self.layer.loss_sign if isinstance(self.layer, Criterion) else 1
+        sign = self.criterion.loss_sign if self.criterion else 1
         varied = {f"input {k + 1}": x for k, x in enumerate(inputs)} | {f"parameter {p.id}": p.trans for p in self.repo}
 
         def loss_at(matrix: Matrix, values: Matrix) -> float:
@@ -168,63 +172,34 @@ class _Battery:
         _compare("in chunks", _numbered([np.concatenate(ys) for ys in zip(*pieces)]), _numbered(whole), 1e-5)
 
     def check_stream(self) -> None:
-        """Whatever lets the layer stream, be it `describe`, its state or `look_back`, agrees with `propagate`."""
-        if isinstance(self.layer, Criterion) or why_not_streamable(self.layer):
+        """Its `describe`, and the state or `look_back` by which it streams, agree with `propagate`."""
+        if self.criterion:
             return
-        graph = self.copy(Device(), training=False)
         inputs = [_stream(x, layout, 1) for x, layout in zip(self.inputs, self.layouts)]
-        whole = self.forward(graph, inputs, [Layout.of([len(x)]) for x in inputs])[0]
-        pipeline, parts = Pipeline(Plan(lambda: graph)), (slice(0, 1), slice(1, 1), slice(1, 7), slice(7, None))
-        streamed = np.concatenate(
-            [pipeline.push([x[part].astype(np.float32) for x in inputs], part.stop is None) for part in parts]
-        )
+        whole = self.forward(self.copy(Device(), training=False), inputs, [Layout.of([len(x)]) for x in inputs])
+        program = lowered(lambda: self.copy(Device(), training=False))
+        if self.layer.traits.is_described:
+            _compare("as it describes itself", _numbered(interpreter.run(program, *inputs)), _numbered(whole), 1e-5)
+        try:
+            pipeline = Plan(program).start()
+        except NervpyError:  # it cannot stream
+            return
+        parts = slice(0, 1), slice(1, 1), slice(1, 7), slice(7, None)
+        streamed = np.concatenate([pipeline.push([x[part] for x in inputs], part.stop is None) for part in parts])
         pools = self.layer.stride == np.inf
-        _compare("as a stream", _numbered([streamed[-1:] if pools else streamed]), _numbered([whole]), 1e-5)
-
-    def has_chunk_form(self) -> bool:
-        return {param.trans.dtype.kind for param in self.repo} == {"f"}
+        _compare("as a stream", _numbered([streamed[-1:] if pools else streamed]), _numbered([np.hstack(whole)]), 1e-5)
 
     def check_reload(self) -> None:
         saved = self.copy(self.device, training=False)
         wanted = _numbered(self.forward(saved, self.inputs, self.layouts))
         with tempfile.TemporaryDirectory() as folder:
-            for file in (Path(folder, "saved.safetensors"), Path(folder, "saved.nerv"))[: 1 + self.has_chunk_form()]:
+            for file in (Path(folder, f"saved.{suffix}") for suffix in ("safetensors", "nerv") if len(self.repo)):
                 saved.get_params().save(file)
                 graph = self.build(self.device, ParamRepo.load(file))
                 graph.set_training(False)
                 _compare(
                     f"after reloading {file.name}", _numbered(self.forward(graph, self.inputs, self.layouts)), wanted, 0
                 )
-
-
-class _IntegerBattery(_Battery):
-    """Converts the float layer that the options describe. In place of gradients, the two must agree closely."""
-
-    def run(self) -> None:
-        integer_class, spec = self.layer_class, self.options
-        self.layer_class, self.options = layer_type(spec["type"]), {k: v for k, v in spec.items() if k != "type"}
-        self.prepare()
-        graph, grid = (
-            self.copy(Device(), training=False),
-            Grid.covering(float(self.inputs[0].min()), float(self.inputs[0].max())),
-        )
-        self.inputs = [_padded(grid.values(grid.integers(self.inputs[0])), self.layouts[0], 0)]
-        (wanted,), self.repo = self.forward(graph, self.inputs, self.layouts), ParamRepo()
-        form = integer_form(
-            Calibration(graph.nodes[0].layer, spec, self.inputs[0], self.layouts[0], grid, wanted), self.repo
-        )
-        if not form or form[0].pop("type") != integer_class.type_name:
-            raise AssertionError("the float layer is not converted to this one")
-        self.layer_class, self.options = integer_class, form[0]
-        graph = self.copy(self.device, training=False)
-        self.layer, junk = graph.nodes[0].layer, [_padded(self.inputs[0], self.layouts[0], np.nan)]
-        error = np.linalg.norm(self.forward(graph, junk, self.layouts)[0] - wanted) / np.linalg.norm(wanted)
-        if not error < 0.05:
-            raise AssertionError(f"it is {error:.1%} away from the float layer")
-        self.check_streams_alone(self.device)
-        self.check_chunks(self.device)
-        self.check_reload()
-        self.check_stream()
 
 
 def _padded(matrix: Matrix, layout: Layout, padding: float | None) -> Matrix:

@@ -9,7 +9,6 @@ import re
 from pathlib import Path
 
 from nervpy.core import Criterion, layer_types
-from nervpy.core.integer_layer import IntegerLayer
 from nervpy.core.options import declared_options
 from nervpy.layers import RecurrentLayer
 
@@ -34,7 +33,6 @@ GROUPS = {
         '`"relu"` or `"linear"`.',
     ),
     "Criteria": (Criterion, "A criterion takes a prediction and a target. `weight` is its share in a sum of several."),
-    "Integer layers": (IntegerLayer, "[`quantize`](deployment.md) makes these. A recipe cannot use them."),
     "Other layers": (object, ""),
 }
 
@@ -66,7 +64,7 @@ def page():
                 lambda line: re.sub(r"(`[^`]*`)|\*", lambda m: m[1] or r"\*", line[0]),
                 inspect.getdoc(layer),
             )
-            parts += [f"### {name}", "" if base is IntegerLayer else signature(name, layer, inherited), text]
+            parts += [f"### {name}", signature(name, layer, inherited) if layer.examples else "", text]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -52,9 +52,10 @@ decode = "feats >> main >> softmax()"
 
 def shared(relative):
     """Other people's files, which are not part of the project."""
-    path = Path(os.environ.get("NERVPY_TEST_DATA", ROOT.parent / "shared")) / relative
-    if not path.exists():
-        pytest.skip(f"{relative} is not in ../shared or NERVPY_TEST_DATA")
+    folder = os.environ.get("NERVPY_TEST_DATA")
+    path = folder and next((each for top in ("", "*/") for each in Path(folder).glob(top + relative)), None)
+    if not path:
+        pytest.skip(f"{relative} is not in the folder NERVPY_TEST_DATA")
     return path
 
 

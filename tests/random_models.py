@@ -28,6 +28,13 @@ def random_model(chain, widths=(5,), classes=None, seed=0):
     return model
 
 
-def in_int8(model):
-    frames = np.random.default_rng(0).standard_normal((8, 40, model.widths["x0"]))
-    return convert(model, Batch({"x0": Sequences.pad(list(frames))}))
+def in_int8(model, target="litert"):
+    rng, batch = np.random.default_rng(0), {}
+    for name, each in model.inputs.items():
+        frames = (
+            rng.integers(len(each.classes), size=(32, 40, 1))
+            if each.source == "label"
+            else rng.standard_normal((32, 40, each.width))
+        )
+        batch[name] = Sequences.pad([x[:length] for x, length in zip(frames, (40, 40, 40, 30, 20, 5, 2, 1) * 4)])
+    return convert(model, Batch(batch), target)

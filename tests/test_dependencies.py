@@ -14,7 +14,7 @@ from nervpy.cli import main
 from nervpy.cumat import Device
 from nervpy.data.disk_cache import cache_folder
 from nervpy.devices import memory
-from nervpy.runtime.metrics import error_rate
+from nervpy.tasks.reading.metrics import error_rate
 
 
 def run(*words):

@@ -30,13 +30,19 @@ def test_python_examples(page):
     exec("\n".join(blocks(page, "python")), {"__name__": "example"})
 
 
-@pytest.mark.parametrize(("page", "name"), [("extending.md", "prelu"), ("cells.md", "light_gru")])
+@pytest.mark.parametrize(
+    ("page", "name"), [("extending.md", "gated_conv"), ("extending.md", "prelu"), ("cells.md", "light_gru")]
+)
 @pytest.mark.slow
 def test_plug_ins_are_as_shown_pass_the_battery_and_train(page, name):
     shutil.copytree(ROOT / "examples", "examples")
     source = (ROOT / "examples" / f"{name}.py").read_text()
     assert source in blocks(page, "python") and source.count("\n") < 40
-    command = [*shlex.split(blocks(page, "sh")[0])[1:], "--set", "gconf.epochs=5"]
+    command = [
+        *shlex.split(next(block for block in blocks(page, "sh") if name in block))[1:],
+        "--set",
+        "gconf.epochs=5",
+    ]
     assert CliRunner().invoke(main, command, catch_exceptions=False).exit_code == 0
     assert nervpy.eval("runs/digits")["accuracy"] > 0.7
     check_layer(name)

@@ -2,16 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from nervpy import cumat
-from nervpy.core import Examples, Layer, Layout, Matrices, operations
-from nervpy.core.description import Description
+from nervpy.core import Description, Examples, Layer, Layout, Matrices, randomness
 from nervpy.core.randomness import Initializer
 from nervpy.core.time_loop import TimeLoop
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value
-from nervpy.errors import NervpyError
 from nervpy.kernels.cell import CellStep, TracedCell
 from nervpy.layers.recurrent.params import CellParams, DescribedParams
 from nervpy.program.values import as_value
@@ -31,8 +29,8 @@ def _as_state(result: Value | tuple[Value, ...]) -> tuple[Value, ...]:
 class Direction:
     """One pass over time, with its parameters."""
 
-    def __init__(self, layer: "RecurrentLayer", prefix: str, reverse: bool, watching: bool = False) -> None:
-        p = CellParams(layer, prefix, watching)
+    def __init__(self, layer: "RecurrentLayer", prefix: str, reverse: bool) -> None:
+        p = CellParams(layer, prefix)
 
         def step(x: Value, state: Sequence[Value]) -> CellStep:
             new = _as_state(layer.step(p, x, *state))
@@ -53,8 +51,8 @@ class RecurrentLayer(Layer):
     """
 
     has_memory = True
-    kernel = "fused"
-    only_kernels = True
+    replayable = True
+    traits = Traits("fused", only_kernels=True)
     examples: Examples = (([5], {"size": 19}),)
 
     def setup(
@@ -75,7 +73,8 @@ class RecurrentLayer(Layer):
         self.dim_out = [sum(each.width for each in self.directions)]
         self.carries_state = direction == "forward"
         self.look_ahead = 0 if direction == "forward" else math.inf
-        self.time_loops = len(self.directions)
+        kept_width = sum(each.loop.kept_width for each in self.directions)
+        self.traits = self.traits._replace(time_loops=len(self.directions), kept_width=kept_width)
         for each in self.directions if self.look_ahead else ():
             each.loop.most_ranges = 1  # no layer can start before both directions end
         self.stride = math.inf if self.last_only else 1
@@ -88,37 +87,24 @@ class RecurrentLayer(Layer):
         """The new state, from an input frame and the old state. It is traced once, and never sees numbers."""
         raise NotImplementedError
 
-    def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
-        return [layouts[0].pooled() if self.last_only else layouts[0]]
+    def describe(self, d: Description, x: Value) -> Value:
+        return cumat.concat(*(self._described_pass(d, x, direction) for direction in self.directions))
 
-    def describe(self, d: Description, x: Value, direction: Direction | None = None) -> Value:
-        """One pass, by default the forward one. With `output` "last", it is the result so far."""
-        p = DescribedParams(d, self.constants(direction or self.directions[0], Layout.of_frames(1)))
+    def _described_pass(self, d: Description, x: Value, direction: Direction) -> Value:
+        p = DescribedParams(d, self.constants(direction, Layout.of_frames(1)))
         old = [d.state(width) for width in self.state_widths().values()]
+        x = d.reverse(x) if direction.loop.reverse else x
         output, *_ = map(d.carry, old, _as_state(self.step(p, x, *old)))
-        return output
-
-    def stock_kind(self) -> operations.StockKind | None:
-        """Which of other runtimes' cells this one is, with its options, if any."""
-        return None
-
-    def operation(self) -> operations.Recurrence:
-        passes, kind = [], self.stock_kind()
-        for each in self.directions:
-            stock = operations.StockCell(kind, self.pass_params(each)) if kind else None
-            passes.append(operations.Pass(each.loop.reverse, partial(self.describe, direction=each), stock))
-        return operations.Recurrence(passes)
-
-    def pass_params(self, direction: Direction) -> dict[str, Matrix]:
-        """The values that a pass runs on, by their short names."""
-        constants = self.constants(direction, Layout.of_frames(1))
-        return {name.removeprefix("param."): constants[name] for name in direction.params}
+        output = d.timed_by(x, output)
+        if self.last_only:
+            return d.last(output)
+        return d.reverse(output) if direction.loop.reverse else output
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
         y = self.work.matrix("y", layout.rows, self.dim_out[0]) if self.last_only else output[0]
         for direction, part in zip(self.directions, self._parts(y)):
-            self._start(direction, layout)
+            direction.loop.begin(layout, self.training, self.id)
             direction.loop.forward(
                 input[0], part, layout.live(self.device), self.constants(direction, layout), self.training
             )
@@ -164,38 +150,15 @@ class RecurrentLayer(Layer):
         params = {param.id: loop.gradients[name].copy() for name, param in direction.params.items()}
         return StepGradients(dx, tuple(error.copy() for error in loop.state_error.values()), params)
 
-    def probe(self, direction: Direction, x: Matrix, layout: Layout) -> dict[str, Matrix]:
-        """The output `h` and the values that `step` watches, for each real frame."""
-        loop = Direction(self, direction.prefix, direction.loop.reverse, watching=True).loop
-        y, live = self.device.zeros(len(x), direction.width), layout.live(self.device)
-        loop.start(layout.streams)
-        loop.forward(x, y, live, self.constants(direction, layout), keep=True)
-        return {name: layout.without_padding(values) for name, values in ({"h": y} | loop.recorded()).items()}
-
-    def kept_width(self) -> int:
-        return sum(sum(k.loop.cell.kept.values()) + sum(k.loop.cell.states.values()) for k in self.directions)
-
     def carried_state(self) -> dict[str, Matrix]:
         return self.directions[0].loop.state
 
     def carry_on_from(self, state: Mapping[str, Matrix]) -> None:
-        (loop := self.directions[0].loop).start(len(next(iter(state.values()))))
-        for name, matrix in state.items():
-            loop.state[name][...] = matrix
+        self.directions[0].loop.carry_on_from(state)
 
     def _parts(self, matrix: Matrix) -> list[Matrix]:
         width = self.directions[0].width
         return [matrix[:, k * width : (k + 1) * width] for k in range(len(self.directions))]
-
-    def _start(self, direction: Direction, layout: Layout) -> None:
-        if layout.resets is None or not direction.loop.state:
-            direction.loop.start(layout.streams)
-        elif layout.streams != direction.loop.streams:
-            raise NervpyError(
-                f"layer {self.id} has the state of {direction.loop.streams} streams, not {layout.streams}"
-            )
-        elif layout.resets.any() or self.training:
-            direction.loop.start(layout.streams, keep=layout.on_device(self.device, Layout.going_on))
 
     def constants(self, direction: Direction, layout: Layout) -> dict[str, Matrix]:
         """The matrices that the step loads, beside its input and state."""
@@ -204,7 +167,7 @@ class RecurrentLayer(Layer):
             mask = constants[name] = self.work.matrix(direction.prefix + name, layout.streams, width)
             rate = self.recurrent_dropout if self.training else 0.0
             streams = layout.on_device(self.device, Layout.stream_ids)
-            _draw_mask(mask, rate, self.random_key(direction.prefix + name), streams, out=mask)
+            _draw_mask(mask, rate, randomness.step_key(self.gconf, self.id, direction.prefix + name), streams, out=mask)
         return constants
 
 

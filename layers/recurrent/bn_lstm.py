@@ -3,6 +3,7 @@ from typing import Any
 import numpy as np
 
 from nervpy.core import Layout, Matrices, register_layer
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value, sqrt, stream_sum, where
 from nervpy.errors import NervpyError
 from nervpy.layers.batch_norm import EPSILON, roll
@@ -27,7 +28,7 @@ class BatchNormLSTMLayer(LSTMLayer):
 
     whole_batch = True
     replayable = False
-    plain_reason = "batch normalisation needs all the streams of a step together"
+    traits = Traits("fused", plain_reason="batch normalisation needs all the streams of a step together")
     examples = (([5], {"size": 6}), ([3], {"size": 4, "direction": "both", "peephole": True, "projection": 3}))
 
     def setup(self, size: Count, *, momentum: Fraction = 0.95, **options: Any) -> None:
@@ -47,8 +48,6 @@ class BatchNormLSTMLayer(LSTMLayer):
         products = p.product("w", x, width), p.recurrent("r", h, width)
         return sum((_normalized(p, name, z) for name, z in zip(PRODUCTS, products)), p.vector("b_r", width))
 
-    usual_gate_sums = gate_sums  # once folded
-
     def set_training(self, training: bool) -> None:
         super().set_training(training)
         self._choose_path()
@@ -56,10 +55,10 @@ class BatchNormLSTMLayer(LSTMLayer):
     def propagate(self, input: Matrices, output: Matrices) -> None:
         self._choose_path()
         if self._unfolded and ranks.size() > 1:
-            raise NervpyError(f"layer {self.id} cannot train on several ranks, as {self.plain_reason}")
+            raise NervpyError(f"layer {self.id} cannot train on several ranks, as {self.traits.plain_reason}")
         super().propagate(input, output)
 
-    describe, operation = LSTMLayer.describe, LSTMLayer.operation  # of the folded layer
+    describe = LSTMLayer.describe  # of the folded layer
 
     def _choose_path(self) -> None:
         self._unfolded = self.training and not all(param.frozen for param in self._params.values())

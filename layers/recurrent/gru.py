@@ -1,7 +1,7 @@
 from typing import Any, Literal
 
 from nervpy.core import register_layer
-from nervpy.cumat import ACTIVATIONS, Value, sigmoid, split, tanh
+from nervpy.cumat import ACTIVATIONS, Value, split
 from nervpy.layers.recurrent.base import RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
 from nervpy.program.functions import Activation
@@ -40,13 +40,6 @@ class GRULayer(RecurrentLayer):
         self.reset_after = reset == "after"
         self.activation, self.gate_activation = ACTIVATIONS[activation], ACTIVATIONS[gate_activation]
         super().setup(size, **options)
-
-    def stock_kind(self) -> Literal["gru"] | None:
-        return (
-            "gru"
-            if type(self).step is GRULayer.step and (self.activation, self.gate_activation) == (tanh, sigmoid)
-            else None
-        )
 
     def step(self, p: CellParams, x: Value, h: Value) -> Value:
         size, blocks = self.size, 3 if self.reset_after else 2

@@ -1,10 +1,10 @@
 from itertools import product
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from nervpy.core import Examples, register_layer
-from nervpy.cumat import ACTIVATIONS, Value, clamp, sigmoid, split, standardize, tanh
+from nervpy.cumat import ACTIVATIONS, Value, clamp, split, standardize
 from nervpy.errors import NervpyError
 from nervpy.layers.recurrent.base import RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
@@ -67,20 +67,8 @@ class LSTMLayer(RecurrentLayer):
     def state_widths(self) -> dict[str, int]:
         return {"h": self.projection or self.size, "c": self.size}
 
-    @property
-    def has_usual_gates(self) -> bool:
-        kind = type(self)
-        has_own_arithmetic = kind.step is not LSTMLayer.step or kind.gate_sums is not kind.usual_gate_sums
-        return not has_own_arithmetic and (self.activation, self.gate_activation) == (tanh, sigmoid)
-
-    def stock_kind(self) -> Literal["lstm"] | None:
-        has_extras = self.layer_norm or self.projection_clip or self.cell_clip or "i" not in self.gates
-        return "lstm" if self.has_usual_gates and not has_extras else None
-
     def gate_sums(self, p: CellParams, x: Value, h: Value, width: int) -> Value:
         return p.product("w", x, width) + p.recurrent("r", h, width)
-
-    usual_gate_sums = gate_sums  # a subclass repeats this line only if its own come to the same outside training
 
     def step(self, p: CellParams, x: Value, h: Value, c: Value) -> tuple[Value, Value]:
         width = len(self.gates) * self.size
@@ -92,7 +80,7 @@ class LSTMLayer(RecurrentLayer):
         bias = by_gate(p.vector("b", width, np.repeat([self.forget_bias * (k == "f") for k in self.gates], self.size)))
 
         def gate(name: str, c: Value) -> Value:
-            a = p.watch(f"products_{name}", sums[name])
+            a = sums[name]
             if self.peephole and name != "g":
                 a = a + p.vector(f"p_{name}", self.size) * c
             if self.layer_norm:
@@ -103,7 +91,7 @@ class LSTMLayer(RecurrentLayer):
         c = f * c + (gate("i", c) if "i" in self.gates else 1 - f) * gate("g", c)
         if self.cell_clip:
             c = clamp(c, self.cell_clip)
-        h = p.watch("m", gate("o", c) * self.activation(c))
+        h = gate("o", c) * self.activation(c)
         if self.projection:
             h = p.product("w_p", h, self.projection)
         if self.projection_bias:

@@ -1,11 +1,10 @@
 """Where a cell's step gets its parameters."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from nervpy import cumat
-from nervpy.core import Param
-from nervpy.core.description import Description
+from nervpy.core import Description, Param
 from nervpy.core.layer import Start
 from nervpy.core.param import BIAS
 from nervpy.core.randomness import Initializer
@@ -13,15 +12,26 @@ from nervpy.cumat import Matrix, Value
 from nervpy.kernels.cell import LIVE
 from nervpy.program.values import Slot, Weights, as_value, load
 
-if TYPE_CHECKING:
-    from nervpy.layers.recurrent.base import RecurrentLayer
+
+class Cell(Protocol):
+    """The layer that makes the parameters."""
+
+    size: int
+    recurrent_dropout: float
+    initializer: Initializer
+    recurrent_init: Initializer | None
+    init_scale: float | None
+
+    def param(self, name: str, shape: tuple[int, int], start: Start, kind: str) -> Param: ...
+
+    def weights(self, name: str, shape: tuple[int, int], init: Initializer, scale: float | None) -> Param: ...
 
 
 class CellParams:
     """What `step` gets its parameters from. Each is made, under the layer's id and `name`, where it is first used."""
 
-    def __init__(self, layer: "RecurrentLayer", prefix: str, watching: bool = False) -> None:
-        self._layer, self._prefix, self._watching = layer, prefix, watching
+    def __init__(self, layer: Cell, prefix: str) -> None:
+        self._layer, self._prefix = layer, prefix
         self.params: dict[str, Param] = {}
         self.vectors: list[str] = []
         self.records: dict[str, Value] = {}
@@ -51,14 +61,8 @@ class CellParams:
         return load(Slot(_key(name)), width)
 
     def record(self, name: str, value: Value) -> None:
-        """Keep `value` for every frame of a training batch; `Recurrence.recorded` gives it."""
+        """Keep `value` for every frame of a training batch; `TimeLoop.recorded` gives it."""
         self.records[name] = value
-
-    def watch(self, name: str, value: Value) -> Value:
-        """Name a value for `RecurrentLayer.probe`. Otherwise this costs nothing."""
-        if self._watching:
-            self.record(name, value)
-        return value
 
 
 class DescribedParams(CellParams):
@@ -66,7 +70,7 @@ class DescribedParams(CellParams):
 
     def __init__(self, description: Description, matrices: Mapping[str, Matrix]) -> None:
         self._description, self._matrices, self.live = description, matrices, as_value(1)
-        self.records, self._watching = {}, False
+        self.records = {}
 
     def product(self, name: str, x: Value, width: int, init: Initializer | None = None) -> Value:
         return self._description.product(x, self._matrices[_key(name)])

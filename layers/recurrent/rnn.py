@@ -1,8 +1,7 @@
 from typing import Any
 
 from nervpy.core import register_layer
-from nervpy.core.operations import StockKind
-from nervpy.cumat import ACTIVATIONS, Value, relu, tanh
+from nervpy.cumat import ACTIVATIONS, Value
 from nervpy.layers.recurrent.base import RecurrentLayer
 from nervpy.layers.recurrent.params import CellParams
 from nervpy.program.functions import Activation
@@ -22,10 +21,6 @@ class RNNLayer(RecurrentLayer):
     def setup(self, size: Count, *, activation: Activation = "tanh", **options: Any) -> None:
         self.activation = ACTIVATIONS[activation]
         super().setup(size, **options)
-
-    def stock_kind(self) -> StockKind | None:
-        kinds: dict[Any, StockKind] = {tanh: "rnn", relu: "relu_rnn"}
-        return kinds.get(self.activation) if type(self).step is RNNLayer.step else None
 
     def step(self, p: CellParams, x: Value, h: Value) -> Value:
         return self.activation(p.product("w", x, self.size) + p.recurrent("r", h, self.size) + p.vector("b", self.size))

@@ -113,8 +113,9 @@ def command(function: Command) -> click.Command:
 def _overrides(context: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
     from nervpy.recipe.document import Typed
 
-    for pair in (pair for pair in pairs if "=" not in pair):
-        raise click.BadParameter(f"write NAME=VALUE, not {pair!r}")
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"write NAME=VALUE, not {pair!r}")
     return {name.strip(): Typed(value.strip()) for name, value in (pair.split("=", 1) for pair in pairs)}
 
 

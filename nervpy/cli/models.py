@@ -12,14 +12,15 @@ from nervpy.cli.base import command, device_option, emit, overwrite_option, set_
 
 @command
 @click.argument("what", metavar="RECIPE|MODEL")
+@click.option("--program", is_flag=True, help="Print the frame program, from samples to outputs.")
 @click.option("--plot", metavar="FILE", help="Draw a run's learning curves and confusion matrix: .png, .svg or .pdf.")
 @overwrite_option
 @set_option
-def show(what: str, plot: str | None, overwrite: bool, set: dict[str, Any], as_json: bool) -> None:
+def show(what: str, program: bool, plot: str | None, overwrite: bool, set: dict[str, Any], as_json: bool) -> None:
     """List the layers, with their size, cost and look-ahead."""
     if plot:
         nervpy.plot_run(what, plot, overwrite=overwrite)
-    emit(nervpy.show(what, set=set), as_json, reports.layers)
+    emit(nervpy.show(what, set=set, program=program), as_json, reports.program if program else reports.layers)
 
 
 @command
@@ -37,6 +38,14 @@ def sample(model: str, prompt: str, as_json: bool, **options: Any) -> None:
 @click.argument("model")
 @click.option("-o", "--out", metavar="FILE", required=True, help="The int8 checkpoint, NAME.safetensors.")
 @click.option("--data", metavar="PATH", help="Another corpus to calibrate and score on, split like the recipe's.")
+@click.option(
+    "--for",
+    "target",
+    type=click.Choice(["litert", "c"]),
+    default="litert",
+    show_default=True,
+    help="With c, LSTMs get the general scheme, whose tables suit a small board.",
+)
 @overwrite_option
 @set_option
 def quantize(model: str, as_json: bool, **options: Any) -> None:
@@ -49,10 +58,11 @@ def quantize(model: str, as_json: bool, **options: Any) -> None:
 @click.option(
     "-o", "--out", metavar="FILE", required=True, help="NAME.onnx, .tflite, .nerv, .gob, or .safetensors for PyTorch."
 )
+@click.option("--audio", is_flag=True, help="An ONNX graph that takes samples, and makes the features itself.")
 @overwrite_option
-def export(model: str, out: str, overwrite: bool, as_json: bool) -> None:
+def export(model: str, out: str, as_json: bool, **options: Any) -> None:
     """Write MODEL for another runtime, after checking it there."""
-    emit(nervpy.export(model, out, overwrite=overwrite), as_json, reports.exporting)
+    emit(nervpy.export(model, out, **options), as_json, reports.exporting)
 
 
 @command

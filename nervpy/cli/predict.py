@@ -43,9 +43,8 @@ def predict(
     The FILE - is a stream on standard input: a file in any format, or raw 16-bit mono PCM. Results are printed as they
     change, and an enhancer writes raw 16-bit PCM at the input's rate and in its channels.
     """
-    from nervpy.runtime.predicting import predictions
-    from nervpy.runtime.tasks import Enhancement
-    from nervpy.runtime.writers import is_stdout
+    from nervpy.predicting.files import predictions
+    from nervpy.predicting.writers import is_stdout
 
     if not (files := (*files, data) if data else files):
         raise click.UsageError("name at least one FILE")
@@ -60,7 +59,7 @@ def predict(
         if len(files) > 1 or (Path(files[0]).exists() and not Path(files[0]).is_file()):
             raise click.UsageError("--plot draws one file, not a folder or a pipe")
         nervpy.plot_prediction(loaded, files[0], options["plot"], overwrite=options["overwrite"])
-    failed, out = False, out or ("enhanced" if isinstance(loaded.task, Enhancement) else None)
+    failed, out = False, out or ("enhanced" if loaded.task.gives_audio else None)
     for result in predictions(
         loaded, files, out, overwrite=options["overwrite"], scores=options["scores"], only_job=True
     ):
@@ -75,7 +74,7 @@ def predict(
 
 def _follow(model: Any, rate: int | None, as_json: bool) -> None:
     from nervpy.data.audio.writing import as_pcm
-    from nervpy.runtime.streaming.pipe import follow_pipe
+    from nervpy.predicting.pipe import follow_pipe
 
     if sys.stdin is None or sys.stdin.isatty():
         raise click.UsageError("pipe audio in, as in: arecord -f S16_LE | nervpy predict MODEL -")

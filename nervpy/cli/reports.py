@@ -25,7 +25,6 @@ def scores(result: Result) -> str:
 
 def training(result: Result, plugins: Sequence[str]) -> str:
     import nervpy
-    from nervpy.runtime import tasks
 
     lines = [
         "",
@@ -40,7 +39,7 @@ def training(result: Result, plugins: Sequence[str]) -> str:
     sources = {each.source for each in model.frontend.inputs.values()}
     file = "FILE.wav" if model.frontend.audio else "FILE.npy"
     use = f"predict {run} {'CORPUS' if sources & {'features', 'ivector'} else file}"
-    commands = [f"sample {run}" if isinstance(model.task, tasks.LanguageModel) else use, f"show {run}"]
+    commands = [f"sample {run}" if model.task.generates_text else use, f"show {run}"]
     commands += [f"eval {run}"] if "test" in result else []
     return "\n".join([*lines, f"The model is {result['model']}. Next:", *(f"  nervpy {text}" for text in commands)])
 
@@ -60,6 +59,10 @@ def checking(result: Result) -> str:
     return "\n".join(
         as_lines(result) + ([problem["cause"] for problem in result["problems"]] or ["No problems found."])
     )
+
+
+def program(result: Result) -> str:
+    return "\n".join(result["program"])
 
 
 def layers(result: Result) -> str:
@@ -121,8 +124,11 @@ def exporting(result: Result) -> str:
     notes = f" and {result['notes']}" if "notes" in result else ""
     lines = [f"Wrote {result['file']} ({result['bytes']:,} bytes){notes}."]
     if "largest_error" in result:
-        error = f"{result['largest_error']:.2g}" + " int8 step(s)" * result["file"].lower().endswith(".tflite")
+        error = f"{result['largest_error']:.2g} {result.get('error_unit', '')}".strip()
         lines.append(f"Run in its own runtime, its largest difference from nervpy was {error}.")
+    if "runs_in_micro" in result:
+        verdict = f"does not run in TFLite Micro: {result['micro_obstacle']}"
+        lines.append(f"It {'also runs in TFLite Micro' if result['runs_in_micro'] else verdict}.")
     return "\n".join(lines)
 
 

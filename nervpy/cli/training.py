@@ -27,7 +27,7 @@ def train(recipe: str, as_json: bool, **options: Any) -> None:
 @click.argument("name")
 @click.option("--from", "template", metavar="RECIPE|MODEL", help="A recipe to copy, or a model to fine-tune.")
 @click.option("--data", metavar="PATH", help="The corpus to write the recipe for.")
-@click.option("--task", metavar="TASK", help="classify or transcribe, where the corpus leaves a doubt.")
+@click.option("--task", metavar="TASK", help="classify, transcribe, wake or denoise.  [default: as the corpus shows]")
 @overwrite_option
 def new(name: str, as_json: bool, **options: Any) -> None:
     """Write NAME.toml, a commented recipe to edit."""

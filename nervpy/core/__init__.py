@@ -2,6 +2,7 @@
 
 from nervpy.core.criterion import Criterion
 from nervpy.core.dag import DAGLayer
+from nervpy.core.derived import derived_passes
 from nervpy.core.formula_layer import FormulaLayer
 from nervpy.core.gconf import GConf
 from nervpy.core.layer import Examples, Layer, Matrices
@@ -10,8 +11,11 @@ from nervpy.core.layout import Layout
 from nervpy.core.param import Param
 from nervpy.core.param_repo import ParamRepo
 from nervpy.core.registry import layer_types, load_plugin, register_layer
+from nervpy.program.description import Description
+
+Layer._derive_passes = derived_passes
 
 __all__ = [
-    "Criterion", "DAGLayer", "Examples", "FormulaLayer", "GConf", "Layer", "LayerRepo", "Layout", "Matrices", "Param",
-    "ParamRepo", "layer_types", "load_plugin", "register_layer",
+    "Criterion", "DAGLayer", "Description", "Examples", "FormulaLayer", "GConf", "Layer", "LayerRepo", "Layout",
+    "Matrices", "Param", "ParamRepo", "layer_types", "load_plugin", "register_layer",
 ]  # fmt: skip

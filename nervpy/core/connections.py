@@ -39,8 +39,8 @@ def sources_in_order(connections: Connections, layers: Collection[str] | None = 
                 raise NervpyError(f"{target} is fed twice, by {feeds[target.layer][target.number]} and by {source}")
         if source.layer != INPUT:
             feeds.setdefault(source.layer, {})
-    for layer in feeds.keys() - {OUTPUT} - set(feeds if layers is None else layers):
-        raise unknown("layer", layer, layers or ())
+    if strangers := sorted(feeds.keys() - {OUTPUT} - set(feeds if layers is None else layers)):
+        raise unknown("layer", strangers[0], layers or ())
     for layer, ports in feeds.items():
         for number in range(1, max(ports, default=layer != OUTPUT) + 1):
             if number not in ports:

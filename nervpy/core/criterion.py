@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from nervpy.core.layer import Layer, Matrices
+from nervpy.core.layer import Layer, Matrices, require_equal_widths
 from nervpy.core.layout import Layout
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value, rowwise, to_host, where
 from nervpy.errors import NervpyError
 from nervpy.validation import Positive
@@ -22,7 +23,7 @@ class Criterion(Layer):
 
     inputs = 2
     constant_inputs = (1,)
-    kernel = "fused"
+    traits = Traits("fused")
     takes_logits = False  # whether it turns scores into probabilities itself
     target_stride = 1  # how much lower the rate of the prediction is; its graph sets this
     loss_sign: ClassVar[int] = 1  # -1 where the output is a log-likelihood
@@ -36,6 +37,21 @@ class Criterion(Layer):
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [layouts[0]] if layouts[1].steps == 1 or self._follows(layouts) else super().output_layouts(layouts)
+
+    def require_equal_widths(self) -> None:
+        require_equal_widths(self)
+
+    def expect_classes(self) -> None:
+        """In `setup`: the target is the number of one of the prediction's columns."""
+        self.traits = self.traits._replace(class_counts={1: self.dim_in[0]})
+
+    def example_layouts(self, layout: Layout) -> Sequence[Layout]:
+        """For `check_layer`: a valid layout for each input, given the first's."""
+        return [layout] * len(self.dim_in)
+
+    def example_input(self, port: int, usual: Matrix, rng: np.random.Generator) -> Matrix:
+        """For `check_layer`: valid random values, if the usual ones are not."""
+        return usual
 
     def scored_layout(self, prediction: Layout) -> Layout:
         """The layout of the scores, over whose frames the loss is a mean."""

@@ -1,7 +1,7 @@
 """A graph of layers, which is itself a layer."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -24,6 +24,14 @@ class Node(NamedTuple):
     sources: list[Port]
     inputs: list[Port]
     outputs: list[Port]  # none for a criterion whose output is left loose
+
+    @property
+    def criterion(self) -> Criterion | None:
+        return _as_criterion(self.layer)
+
+
+def _as_criterion(layer: Layer) -> Criterion | None:
+    return layer if isinstance(layer, Criterion) else None
 
 
 class DAGLayer(Layer):
@@ -48,13 +56,13 @@ class DAGLayer(Layer):
         for id, ports in sources.items():
             layer = repo.get_layer(id, self._widths_of(ports))
             outputs = [Port(id, k + 1) for k in range(len(layer.dim_out))]
-            if isinstance(layer, Criterion) and outputs[0] not in self.consumers:
+            if _as_criterion(layer) and outputs[0] not in self.consumers:
                 outputs = []
             self._widths |= zip(outputs, layer.dim_out)
             self.nodes.append(Node(layer, ports, [Port(id, k + 1) for k in range(len(ports))], outputs))
         self.dim_out = self._widths_of(self.output_sources)
-        for port in self._widths.keys() - self.consumers.keys():
-            raise NervpyError(f"{port} feeds nothing")
+        if loose := sorted(self._widths.keys() - self.consumers.keys()):
+            raise NervpyError(f"{loose[0]} feeds nothing")
         self._capacity = 0
         self.errors: dict[Port, Matrix] = {}  # what the last `back_propagate` sent back from each layer's inputs
         self._gradients: GradientSet | None = None
@@ -81,8 +89,8 @@ class DAGLayer(Layer):
         waits: dict[Port, float] = dict.fromkeys(self._input_ports, 0)
         for layer, sources, _, outputs in self.nodes:
             stride, wait = self.strides[sources[0]], max(waits[port] for port in sources)
-            if isinstance(layer, Criterion) and 1 < (ratio := stride / self.strides[sources[1]]) < math.inf:
-                layer.target_stride = int(ratio)
+            if (criterion := _as_criterion(layer)) and 1 < (ratio := stride / self.strides[sources[1]]) < math.inf:
+                criterion.target_stride = int(ratio)
             self.strides |= dict.fromkeys(outputs, stride * layer.stride)
             waits |= dict.fromkeys(outputs, wait + (layer.look_ahead and layer.look_ahead * stride))
         self.look_ahead = max((waits[port] for port in self.output_sources), default=0)
@@ -91,7 +99,9 @@ class DAGLayer(Layer):
     def leaves(self) -> Iterator[Layer]:
         """Every layer that is not itself a graph, in running order."""
         for node in self.nodes:
-            yield from node.layer.leaves() if isinstance(node.layer, DAGLayer) else [node.layer]
+            yield from node.layer._leaves()
+
+    _leaves = leaves
 
     def init(self, batch_size: int) -> None:
         self._capacity = batch_size
@@ -103,10 +113,23 @@ class DAGLayer(Layer):
 
     def multiply_adds(self) -> int:
         """For each input frame. What runs once an utterance is left out."""
-        costs = [(node.layer, self.strides[node.sources[0]]) for node in self.nodes]
         return round(
-            sum(k.multiply_adds() / (stride * (1 if isinstance(k, DAGLayer) else k.stride)) for k, stride in costs)
+            sum(k.layer.traits.multiply_adds / (self.strides[k.sources[0]] * k.layer.stride) for k in self.nodes)
         )
+
+    def carried_state(self) -> dict[str, Matrix]:
+        """By layer/name."""
+        return {f"{k.layer.id}/{name}": rows for k in self.nodes for name, rows in k.layer.carried_state().items()}
+
+    def carry_on_from(self, state: Mapping[str, Matrix]) -> None:
+        for layer, *_ in self.nodes:
+            prefix = f"{layer.id}/"
+            if own := {name.removeprefix(prefix): rows for name, rows in state.items() if name.startswith(prefix)}:
+                layer.carry_on_from(own)
+
+    def raise_deferred(self) -> None:
+        for node in self.nodes:
+            node.layer.raise_deferred()
 
     def set_training(self, training: bool) -> None:
         super().set_training(training)
@@ -147,7 +170,7 @@ class DAGLayer(Layer):
             for port in outputs:
                 if port not in values:
                     values[port] = self._buffer(port, port)
-            with cuda_streams.on(layer.cuda_stream):
+            with cuda_streams.on(layer if layer.traits.only_kernels else None):
                 # Tuples, so that `output[0] = y`, which would write nothing, is an error.
                 layer.propagate(tuple(values[port] for port in sources), tuple(values[port] for port in outputs))
                 for port in outputs:
@@ -170,7 +193,7 @@ class DAGLayer(Layer):
         for layer, sources, inputs, outputs in reversed(self._nodes_that_matter(set(wanted))):
             leaving = [self._buffer(("error", end), port) for end, port in zip(inputs, sources)]
             seen, made = [self._values[port] for port in sources], [self._values[port] for port in outputs]
-            with cuda_streams.on(layer.cuda_stream):
+            with cuda_streams.on(layer if layer.traits.only_kernels else None):
                 arriving = [self._gather(port, errors) for port in outputs]
                 layer.back_propagate(arriving, tuple(leaving), seen, made)
                 for end, port, error, needed in zip(inputs, sources, leaving, layer.needs_error):

@@ -5,17 +5,18 @@ from functools import cached_property
 from typing import Any
 
 from nervpy import cumat
-from nervpy.core.description import Description
 from nervpy.core.layer import Layer, Matrices
 from nervpy.core.param import Param
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value
+from nervpy.program.description import Description
 
 
 class FormulaLayer(Layer):
     """`formula` gets each input, then each parameter (a row) in the order made, then whatever `extras` gave."""
 
-    kernel = "fused"
-    only_kernels = True
+    replayable = True
+    traits = Traits("fused", only_kernels=True)
 
     def formula(self, *values: Any, **_: Any) -> Value:
         raise NotImplementedError
@@ -25,27 +26,28 @@ class FormulaLayer(Layer):
         return ()
 
     def describe(self, d: Description, /, *inputs: Any, **_: Any) -> Value:
-        return self.formula(*inputs, *(d.row(param.trans) for param in self._rows))
+        return self.formula(*inputs, *(d.row(param) for param in self._rows))
 
-    @property
-    def is_described(self) -> bool:
-        has_extras = type(self).extras is not FormulaLayer.extras
-        return super().is_described and not (has_extras and type(self).describe is FormulaLayer.describe)
+    def _learn_from_description(self, has_passes: bool) -> None:
+        """A formula of a frame has nothing to add."""
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         self._extras = self.extras(input)
-        self._forward(*input, *(param.trans for param in self._rows), *self._extras, out=output[0])
+        self._forward(*input, *self._values(), *self._extras, out=output[0])
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
-        totals = tuple(self.work.matrix(k, *param.trans.shape) for k, param in enumerate(self._rows))
+        totals = tuple(self.work.matrix(k, 1, param.trans.size) for k, param in enumerate(self._rows))
         for total in totals:
             cumat.assign(total, 0)
-        args = *input, *(param.trans for param in self._rows), *self._extras
+        args = *input, *self._values(), *self._extras
         self._backward(bp_err[0], *args, self.layout_of(input).live(self.device), out=tuple(next_bp_err), add_to=totals)
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         for k, param in enumerate(self._rows):
-            param.update(self.work.matrix(k, *param.trans.shape))
+            param.update(self.work.matrix(k, 1, param.trans.size))
+
+    def _values(self) -> list[Matrix]:
+        return [param.trans.reshape(1, -1) for param in self._rows]
 
     @cached_property
     def _rows(self) -> list[Param]:

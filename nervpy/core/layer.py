@@ -1,23 +1,26 @@
 """The base of all layers: Nerv's five methods, and what a layer declares about itself."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cached_property
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from nervpy.core import randomness
-from nervpy.core.description import Description
 from nervpy.core.gconf import GConf
 from nervpy.core.layout import Layout
-from nervpy.core.operations import Operation
 from nervpy.core.options import checked_options
 from nervpy.core.param import LINEAR, MATRIX, Param
 from nervpy.core.param_repo import ParamRepo
-from nervpy.cumat import Matrix, Value, Workspace, colsum, to_host
+from nervpy.core.traits import Traits
+from nervpy.cumat import Matrix, Value, Workspace, to_host
 from nervpy.devices import memory
 from nervpy.errors import NervpyError, located, unknown
+from nervpy.program.description import Description
+from nervpy.program.program import Program, input_value
+from nervpy.program.timing import timings
+from nervpy.program.values import spread
 
 METHODS_OF_A_STEP = ("propagate", "back_propagate", "update", "extras", "constants")
 CHECKED_FROM = 1 << 24  # bytes of a parameter
@@ -39,22 +42,20 @@ class Layer:
     examples: Examples = (([5], {}),)
 
     constant_inputs: Sequence[int] = ()  # ports that get no gradient, such as targets
+    gives_probabilities = False  # decoders put a softmax on any other output
+    whole_batch = False  # whether streams affect each other in training, so that the batch cannot be shared out
+    # These follow from `describe`, unless the layer sets `has_memory` itself.
     has_memory = False  # whether a frame's output depends on other frames
     carries_state = False  # whether that memory can go on from one batch to the next
     look_ahead: float = 0  # input frames; infinite if it needs the whole utterance
     look_back: int | None = None  # input frames, if its memory is a bounded window; it can then stream
     stride: float = 1  # input frames for each output frame; infinite if it gives one for the utterance
-    keeps_values = False  # whether each output is an input or zero outside training, so that int8 stays int8
-    is_identity = False  # outside training
-    is_linear = False  # whether `quantize` may fold a following scale and shift into it
-    gives_probabilities = False  # decoders put a softmax on any other output
-    kernel = "plain"  # "fused" where the work is in traced formulas and products; `nervpy show` prints it
-    plain_reason = ""  # why a layer that has a kernel cannot train on it; the trainer reports this
-    whole_batch = False  # whether streams affect each other in training, so that the batch cannot be shared out
-    # For a GPU. See docs/gpu.md.
-    replayable: bool | None = None  # whether a recorded step stays right; by default, only for nervpy's own methods
-    only_kernels = False  # whether both passes use nothing but nervpy's kernels, so that they can overlap others'
-    time_loops = 0
+    # A subclass with passes of its own inherits neither of these.
+    replayable = True  # whether a step that a GPU has recorded stays right; see docs/gpu.md
+    traits = Traits()
+
+    _derive_passes: ClassVar[Callable[["Layer", Program], "Layer"]]  # they are a graph, so the package sets this
+    _passes: "Layer | None" = None
 
     def __init__(
         self,
@@ -75,12 +76,50 @@ class Layer:
         self.work = Workspace(self.device)
         self._param_ids, self._prefix = dict(params or {}), shares or id
         self._params: dict[str, Param] = {}
+        self.replayable = self.replayable and self._speaks_for("replayable", METHODS_OF_A_STEP)
         with located(id and f"layer {id}"):
             if not dim_in or self.inputs not in (None, len(dim_in)):
                 raise NervpyError(f"takes {self.inputs or 'one or more'} input(s), but is given {len(dim_in)}")
             self.setup(**checked_options(type(self), options))
-            for name in self._param_ids.keys() - self._params.keys():
-                raise unknown("parameter", name, self._params)
+            if strangers := sorted(self._param_ids.keys() - self._params.keys()):
+                raise unknown("parameter", strangers[0], self._params)
+            self._complete_declarations()
+
+    def _speaks_for(self, name: str, methods: Sequence[str]) -> bool:
+        """Whether the class that declares `name` is that of the methods, or one derived from it."""
+        return name in vars(next(base for base in type(self).__mro__ if {name, *methods} & vars(base).keys()))
+
+    def _complete_declarations(self) -> None:
+        has_description = type(self).describe is not Layer.describe
+        has_passes = type(self).propagate is not Layer.propagate
+        if has_description and not (self.has_memory and has_passes):
+            self._learn_from_description(has_passes)
+        traits = self.traits
+        self.traits = traits._replace(
+            is_described=has_description and self._speaks_for("describe", ("propagate", "extras")),
+            only_kernels=traits.only_kernels and self.replayable and self._speaks_for("traits", METHODS_OF_A_STEP),
+            multiply_adds=self.get_params().size if traits.multiply_adds < 0 else traits.multiply_adds,
+        )
+
+    def _learn_from_description(self, has_passes: bool) -> None:
+        program = program_of(self)
+        found = timings(program)
+        self.dim_out = [value.width for value in program.outputs]
+        _, self.look_ahead, self.stride = map(max, zip(*map(found.__getitem__, program.outputs)))
+        windows = [value.detail for value in program.values if value.op == "window"]
+        self.has_memory = bool(windows or program.updates) or math.isinf(self.stride) or math.isinf(self.look_ahead)
+        if len(windows) == 1 and not program.updates:
+            self.look_back = windows[0].back
+        if not has_passes:
+            self._passes = passes = Layer._derive_passes(self, program)
+            self.carries_state, self.constant_inputs = passes.carries_state, passes.constant_inputs
+            self.traits = passes.traits
+        lookups = [value for value in program.values if value.op == "lookup" and value.args[0] in program.inputs]
+        products = [value.detail.weights for value in program.values if value.op in ("affine", "filter")]
+        counts = {program.inputs.index(value.args[0]): len(value.detail.values) for value in lookups}
+        self.traits = self.traits._replace(class_counts=counts)
+        if lookups or products:
+            self.traits = self.traits._replace(multiply_adds=sum(weights.values.size for weights in products))
 
     def setup(self, *args: Any, **options: Any) -> None:
         """Take the options, set `dim_out` if it is not the first input's width, and get the parameters."""
@@ -95,14 +134,22 @@ class Layer:
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         """Overwrite each output."""
-        raise NotImplementedError(f"{type(self).__name__} has no propagate")
+        if not self._passes:
+            raise NotImplementedError(f"{type(self).__name__} has neither propagate nor describe")
+        self._passes.layouts = self.layouts
+        self._passes.propagate(input, output)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         """From the gradients at the outputs, `bp_err`, overwrite those at the inputs, `next_bp_err`."""
-        raise NotImplementedError(f"{type(self).__name__} has no back_propagate")
+        if not self._passes:
+            raise NotImplementedError(f"{type(self).__name__} has no back_propagate")
+        self._passes.needs_error = self.needs_error
+        self._passes.back_propagate(bp_err, next_bp_err, input, output)
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         """Hand each parameter its gradient, summed over the rows, with `param.update`."""
+        if self._passes:
+            self._passes.update(bp_err, input, output)
 
     def get_params(self) -> ParamRepo:
         return ParamRepo(self._params.values())
@@ -146,23 +193,11 @@ class Layer:
         """A linear transform, inputs x outputs. Weight decay applies to these alone."""
         return self.param(name, shape, lambda rng: randomness.initial_weights(rng, shape, init, scale), LINEAR)
 
-    def require_equal_widths(self) -> None:
-        if len(set(self.dim_in)) > 1:
-            raise NervpyError(f"needs inputs of one width, but is given widths {self.dim_in}")
-
-    def column_sums(self, matrix: Matrix) -> Matrix:
-        """The gradient of a bias, in a buffer that the next call overwrites."""
-        sums = self.work.matrix("column sums", 1, matrix.shape[1])
-        colsum(sums, matrix)
-        return sums
-
-    def random_key(self, name: str = "") -> Matrix | float:
-        """A key for `cumat.uniform` that belongs to this seed, step and layer."""
-        return self.device.number(lambda: randomness.kernel_key(self.gconf.seed, self.gconf.step, self.id, name))
-
     def set_training(self, training: bool) -> None:
         """Outside training there is no dropout, and nothing is kept for `back_propagate`."""
         self.training = training
+        if self._passes:
+            self._passes.set_training(training)
 
     def set_layout(self, *layouts: Layout) -> Sequence[Layout]:
         """Say how the coming inputs form sequences, one layout for all ports or one each. Returns the outputs'."""
@@ -172,12 +207,14 @@ class Layer:
         return self.output_layouts(self.layouts)
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
-        """A layer that changes the frame rate overrides this."""
+        """By default they follow from `stride`."""
         for other in layouts[1:]:
             if not other.matches(layouts[0]):
                 counts = f"{layouts[0].frames} and {other.frames}"
                 raise NervpyError(f"layer {self.id} needs inputs of equal lengths, but is given {counts} frames")
-        return [layouts[0]] * len(self.dim_out)
+        if math.isinf(self.stride):
+            return [layouts[0].pooled()] * len(self.dim_out)
+        return [layouts[0] if self.stride == 1 else layouts[0].subsampled(int(self.stride))] * len(self.dim_out)
 
     def layout_of(self, input: Matrices, port: int = 0) -> Layout:
         """An input's layout. Until `set_layout` is called, rows are unrelated frames, as in Nerv."""
@@ -187,68 +224,44 @@ class Layer:
             raise ValueError(f"layer {self.id} has a layout of {self.layouts[port].rows} rows, not {len(input[port])}")
         return self.layouts[port]
 
-    def describe(self, d: Description, /, *inputs: Any, **_: Any) -> Value:
-        """Optional: an output frame outside training, from a frame of each input. It goes to every output."""
+    def describe(self, d: Description, /, *inputs: Any, **_: Any) -> Value | tuple[Value, ...]:
+        """An output frame outside training, from a frame of each input: one for all the outputs, or one for each.
+
+        Streams, int8 and exports come from this, and so do both passes of a layer that has no `propagate`.
+        """
         raise NotImplementedError
-
-    @property
-    def is_described(self) -> bool:
-        return self.declares("describe")
-
-    @cached_property
-    def is_replayable(self) -> bool:
-        return self._has_only_built_in_methods if self.replayable is None else self.replayable
-
-    @cached_property
-    def cuda_stream(self) -> Hashable | None:
-        """Its key for `cuda_streams.on`, if it can have one."""
-        return self if self.only_kernels and self._has_only_built_in_methods else None
-
-    @property
-    def _has_only_built_in_methods(self) -> bool:
-        methods = (getattr(type(self), name, Layer.init) for name in METHODS_OF_A_STEP)
-        return all(getattr(method, "__module__", "").startswith("nervpy.") for method in methods)
-
-    def declares(self, method: str) -> bool:
-        """A subclass that has a `propagate` of its own does not inherit what its base says about itself."""
-        owner = next(base for base in type(self).__mro__ if {method, "propagate"} & vars(base).keys())
-        return owner is not Layer and method in vars(owner)
-
-    def operation(self) -> Operation | None:
-        """Optional: what the layer is outside training, for streams and exporters, if `describe` cannot say it."""
-        return None
 
     def carried_state(self) -> Mapping[str, Matrix]:
         """With `carries_state`: what goes on to the next batch, a row for each stream, so that a run can be resumed."""
-        return {}
+        return self._passes.carried_state() if self._passes else {}
 
     def carry_on_from(self, state: Mapping[str, Matrix]) -> None:
         """The reverse of `carried_state`."""
+        if self._passes:
+            self._passes.carry_on_from(state)
 
     def raise_deferred(self) -> None:
         """Raise any error that a replayed step could only note. It is called before results are reported or saved."""
+        if self._passes:
+            self._passes.raise_deferred()
 
-    def kept_width(self) -> int:
-        """Values that training holds for each output frame, beside those at the ports, for estimates of memory."""
-        return 0
+    def _leaves(self) -> Iterator["Layer"]:
+        yield self
 
-    def scale_and_shift(self) -> tuple[Matrix, Matrix] | None:
-        """The two rows, if all that the layer does outside training is x * scale + shift."""
-        return None
 
-    def class_counts(self) -> dict[int, int]:
-        """For each input that holds class numbers, how many classes the layer has."""
-        return {}
+def program_of(layer: Layer) -> Program:
+    """What `describe` says. If the layer pools and that gives the result so far, the program takes the last."""
+    d = Description(layer.named_params().values())
+    inputs = [input_value(f"x{k + 1}", width) for k, width in enumerate(layer.dim_in)]
+    given = layer.describe(d, *inputs)
+    results = given if isinstance(given, tuple) else (given,) * len(layer.dim_out)
+    outputs = [d.timed_by(inputs[0], spread(value, value.width or layer.dim_out[0])) for value in results]
+    if math.isinf(layer.stride):
+        found = timings(d.program(inputs, outputs))
+        outputs = [value if math.isinf(found[value].stride) else d.last(value) for value in outputs]
+    return d.program(inputs, outputs)
 
-    def example_layouts(self, layout: Layout) -> Sequence[Layout]:
-        """For `check_layer`: a valid layout for each input, given the first's."""
-        return [layout] * len(self.dim_in)
 
-    def example_input(self, port: int, layout: Layout, rng: np.random.Generator) -> Matrix:
-        """Valid random values for `check_layer`, on the host."""
-        shape, classes = (layout.rows, self.dim_in[port]), self.class_counts().get(port)
-        return rng.integers(classes, size=shape) if classes else rng.standard_normal(shape)
-
-    def multiply_adds(self) -> int:
-        """The cost of an output frame."""
-        return self.get_params().size
+def require_equal_widths(layer: Layer) -> None:
+    if len(set(layer.dim_in)) > 1:
+        raise NervpyError(f"needs inputs of one width, but is given widths {layer.dim_in}")

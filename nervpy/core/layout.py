@@ -130,7 +130,11 @@ class Layout:
 
     def without_padding(self, matrix: Matrix) -> Matrix:
         """The rows of a host matrix that are frames."""
-        return matrix[self._is_live()[:, 0]]
+        return matrix[self.live_rows]
+
+    @property
+    def live_rows(self) -> Matrix:
+        return self._is_live()[:, 0]
 
     def fill_padding(self, matrix: Matrix, device: Device, value: float = 0) -> Matrix:
         if self.is_padded:

@@ -67,7 +67,7 @@ class ParamRepo:
 
     @property
     def is_int8(self) -> bool:
-        return any(param.trans.dtype == "int8" for param in self)
+        return any(param.trans.dtype.kind == "i" for param in self)
 
     def add(self, param: Param) -> None:
         """Adding the same parameter again does nothing, so tied layers merge."""

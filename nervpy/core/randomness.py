@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from nervpy.core.gconf import GConf
 from nervpy.cumat import Matrix
 from nervpy.program.functions import HASH_RANGE
 
@@ -19,9 +20,9 @@ def generator(*keys: int | str) -> np.random.Generator:
     return np.random.default_rng(digest(*keys))
 
 
-def kernel_key(*keys: int | str) -> float:
-    """A first key for `cumat.uniform`."""
-    return float(digest(*keys) % HASH_RANGE)
+def step_key(gconf: GConf, layer: str, name: str = "") -> Matrix | float:
+    """A first key for `cumat.uniform`, which belongs to this seed, step and layer."""
+    return gconf.device.number(lambda: float(digest(gconf.seed, gconf.step, layer, name) % HASH_RANGE))
 
 
 def initial_weights(rng: np.random.Generator, shape: tuple[int, int], kind: Initializer, scale: float | None) -> Matrix:

@@ -7,15 +7,11 @@ import traceback
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from nervpy.core.integer_layer import Calibration, IntegerLayer
 from nervpy.core.layer import Layer
-from nervpy.core.param import Param
-from nervpy.core.param_repo import ParamRepo
 from nervpy.errors import NervpyError, unknown
 from nervpy.files import PathLike
-from nervpy.program.grid import Grid
 
 ENTRY_POINT_GROUP, PLUGIN_PREFIX = "nervpy.layers", "nervpy_plugin_"
 
@@ -53,20 +49,6 @@ def layer_types() -> dict[str, type[Layer]]:
     importlib.import_module("nervpy.layers")
     _load_entry_points()
     return dict(sorted(_types.items()))
-
-
-def integer_form(seen: Calibration, params: ParamRepo) -> tuple[dict[str, Any], Grid | None] | None:
-    """The description of the integer layer that stands in for a float one, and its output's grid, if there is one.
-
-    Its tensors are added to `params`.
-    """
-    kinds = [kind for kind in layer_types().values() if issubclass(kind, IntegerLayer)]
-    for kind in sorted(kinds, key=lambda kind: kind.is_fallback):
-        if form := kind.convert(seen):
-            for name, tensor in form.tensors.items():
-                params.add(Param(f"{seen.layer.id}_{name}", tensor))
-            return {"type": kind.type_name, **form.options}, form.grid
-    return None
 
 
 def load_plugin(path: PathLike) -> None:

@@ -15,7 +15,7 @@ from nervpy.errors import NervpyError
 from nervpy.files import accessing
 from nervpy.outputs import write_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 KEY = "nervpy"
 
 

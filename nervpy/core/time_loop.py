@@ -1,15 +1,15 @@
 """Runs a traced cell over the steps of a batch, in one direction, and keeps what its backward pass needs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
+from nervpy.core.layout import Layout
 from nervpy.cumat.matrix import add, mul
 from nervpy.devices import cuda_streams
 from nervpy.devices.device import Device, Matrix, Workspace
 from nervpy.errors import NervpyError
 from nervpy.kernels.cell import TracedCell, state_matrix
 from nervpy.kernels.choice import kernels_for
-from nervpy.kernels.pieces import in_pieces
 from nervpy.kernels.rowwise import assign, rowwise
 from nervpy.kernels.runners import make_runner
 from nervpy.kernels.stores import Runner
@@ -38,7 +38,6 @@ class TimeLoop:
     ) -> None:
         self.cell, self.device, self.reverse = cell, device, reverse
         self.range_rows, self.most_ranges = RANGE_ROWS, GPU_RANGES
-        self.integer_products = False  # for inference with weights that never change
         self.state: dict[str, Matrix] = {}
         self.state_error: dict[str, Matrix] = {}
         self._shapes, self._has_kept = shapes, False
@@ -66,6 +65,20 @@ class TimeLoop:
                 else:
                     _kept(state, keep, out=state)
 
+    def begin(self, layout: Layout, is_training: bool, layer: str) -> None:
+        """Zero the state of the streams that begin a sequence."""
+        if layout.resets is None or not self.state:
+            self.start(layout.streams)
+        elif layout.streams != self.streams:
+            raise NervpyError(f"layer {layer} has the state of {self.streams} streams, not {layout.streams}")
+        elif layout.resets.any() or is_training:
+            self.start(layout.streams, keep=layout.on_device(self.device, Layout.going_on))
+
+    def carry_on_from(self, state: Mapping[str, Matrix]) -> None:
+        self.start(len(next(iter(state.values()))))
+        for name, matrix in state.items():
+            self.state[name][...] = matrix
+
     def forward(self, x: Matrix, y: Matrix, live: Matrix, constants: Mapping[str, Matrix], keep: bool) -> None:
         """`constants` are the parameters and whatever else the step loads. Only with `keep` can `backward` follow."""
         streams, rows = self.streams, len(x)
@@ -73,11 +86,8 @@ class TimeLoop:
         for name, width in self.cell.kept.items():
             self._frames[name] = self._work.matrix(name, rows if keep else streams, width)
         histories = {name: self._history(name, "", rows, self._frames) for name in self.cell.states}
-        if self.integer_products:
-            runner, multiply = self._integer_path
-        else:
-            runner, multiply = self._runner("forward", x, y), lambda out, x, name: mul(out, x, constants[name])
-            runner.set_weights(constants)
+        runner = self._runner("forward", x, y)
+        runner.set_weights(constants)
         with cuda_streams.on(self):
             for name, (first, _) in histories.items():
                 assign(first, self.state[name])
@@ -86,7 +96,7 @@ class TimeLoop:
                 with cuda_streams.on((self, "input")):
                     for name in self.cell.input_weights:
                         buffers[f"x@{name}"] = self._for_range(f"x@{name}", part, self._shapes[name][1])
-                        multiply(buffers[f"x@{name}"], x[part], name)
+                        mul(buffers[f"x@{name}"], x[part], constants[name])
                 runner.run(buffers, (part.stop - part.start) // streams, streams, self.reverse)
             for name, (_, last) in histories.items():
                 assign(self.state[name], last)
@@ -161,17 +171,9 @@ class TimeLoop:
     def streams(self) -> int:
         return len(next(iter(self.state.values())))
 
-    @cached_property
-    def _integer_path(self) -> tuple[Runner, Callable[[Matrix, Matrix, str], None]]:
-        from nervpy.kernels.cpu import integer_rows
-        from nervpy.kernels.cpu.driver import FusedRunner
-
-        packed = {
-            use.weights: integer_rows.pack_with_scale(self._constants[use.weights]) for use in self.cell.weight_uses
-        }
-        runner = FusedRunner(in_pieces(self.cell.forward))
-        runner.use_products(integer_rows.step_product().address, packed)
-        return runner, lambda out, x, name: integer_rows.multiply_floats(out, x, packed[name])
+    @property
+    def kept_width(self) -> int:
+        return sum(self.cell.kept.values()) + sum(self.cell.states.values())
 
     def _runner(self, program: str, *given: Matrix) -> Runner:
         key = program, kernels_for(*given) if self.cell.is_fusable else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nervpy.devices.cuda_streams import Region
-from nervpy.devices.device import Matrix, array_module, to_host
+from nervpy.devices.device import Matrix, Workspace, array_module, to_host
 from nervpy.errors import NervpyError
 from nervpy.kernels.choice import takes_gpu_kernels, takes_kernels
 from nervpy.kernels.ctc import ctc as plain_ctc
@@ -48,6 +48,13 @@ def colsum(out: Matrix, a: Matrix) -> None:
     """out (1 x columns) = the sum of the rows of `a`."""
     assign(out, 0)
     _sum(a, add_to=out)
+
+
+def column_sums(a: Matrix, work: Workspace) -> Matrix:
+    """The gradient of a bias, in a buffer that the next call overwrites."""
+    sums = work.matrix("column sums", 1, a.shape[1])
+    colsum(sums, a)
+    return sums
 
 
 def softmax(out: Matrix, a: Matrix) -> None:

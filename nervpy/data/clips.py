@@ -79,8 +79,8 @@ class Clips:
             self.share = (0.0, 1.0)
         self.files = [AudioFile(folder / name) for name in names]
         self.store = waveform_store(form, folder)
-        for error in self.store.prepare(self.files).values():
-            raise NervpyError(error)
+        if errors := list(self.store.prepare(self.files).values()):
+            raise NervpyError(errors[0])
 
     def draw(self, rng: np.random.Generator) -> Matrix:
         samples = self.store[self.files[rng.integers(len(self.files))]]

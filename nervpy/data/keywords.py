@@ -30,8 +30,8 @@ def for_spotting(utterances: Sequence[Utterance], settings: KeywordSettings, spl
     """Other words become UNKNOWN, and clips of SILENCE are added."""
     keywords = set(map(str, settings.words))
     labels = [field_of(utterance, "label") for utterance in utterances]
-    for missing in sorted(keywords - set(labels)) if split == "train" and labels else ():
-        raise unknown("keyword", missing, labels)
+    if split == "train" and labels and (missing := sorted(keywords - set(labels))):
+        raise unknown("keyword", missing[0], labels)
     clips = [
         replace(
             utterance,

@@ -4,7 +4,7 @@ They are computed here, for many files in one pass, because that is several time
 and leaves the interpreter to other threads. The tests compare the two.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal
@@ -12,15 +12,19 @@ from typing import Annotated, Literal
 import numpy as np
 from annotated_types import Ge, Le
 
-from nervpy.cumat import Matrix, context_rows
+from nervpy.cumat import Matrix, Value, concat, context_rows, log, maximum, row_mean, row_sum, split
 from nervpy.data.fourier import scaled_rfft
 from nervpy.data.sequences import Sequences
 from nervpy.errors import NervpyError
+from nervpy.program.description import Description
+from nervpy.program.program import Framing
+from nervpy.program.values import spread
 from nervpy.validation import Count, NotNegative, Window
 
 INT16_SCALE = 32768
 FLOOR = np.finfo(np.float32).eps
 FRAMES_AT_ONCE = 512
+DELTA_REACH = 2  # frames on each side, for each order
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,13 +49,12 @@ class CepstrumSettings:
 class MelAnalyzer:
     """Gives each frame's log mel energies, and after them its log energy."""
 
-    lead = 0
-
     def __init__(self, settings: MelSettings, rate: int) -> None:
         self.settings, self.rate = settings, rate
         self.size, self.shift = int(rate * settings.window_ms / 1000), int(rate * settings.shift_ms / 1000)
         if self.size < 2 or self.shift < 1:
             raise NervpyError(f"window_ms and shift_ms are too short for {rate} Hz; they are in milliseconds")
+        self.framing = Framing(self.size, self.shift)
         self.fft_size = 1 << (self.size - 1).bit_length()
         cosine = np.cos(2 * np.pi * np.arange(self.size) / (self.size - 1))
         hann = 0.5 - 0.5 * cosine
@@ -61,12 +64,6 @@ class MelAnalyzer:
 
     def count(self, samples: int) -> int:
         return max(0, 1 + (samples - self.size) // self.shift)
-
-    def tail(self, samples: int) -> int:
-        return 0
-
-    def unpadded(self, samples: Matrix) -> Matrix:
-        return self([samples])[0] if self.count(len(samples)) else np.empty((0, self.settings.bins + 1), np.float32)
 
     def check(self, samples: Matrix) -> None:
         if len(samples) < self.size:
@@ -84,6 +81,16 @@ class MelAnalyzer:
         (self._kernel if in_bulk else self._in_parts)(samples, starts, energies)
         np.log(np.maximum(energies, FLOOR, out=energies), out=energies)
         return [energies[end - count : end] for end, count in zip(ends.tolist(), counts.tolist())]
+
+    def describe(self, d: Description, samples: Value) -> Value:
+        x = d.frames(samples, self.framing) * INT16_SCALE
+        if self.settings.remove_dc:
+            x = x - row_mean(x)
+        windowed = (x - self.settings.preemphasis * concat(x[:1], x[:-1])) * d.row(self.window[None])
+        padding = [spread(0, self.fft_size - self.size)] if self.fft_size > self.size else []
+        real, imaginary = split(d.rfft(concat(windowed, *padding)), 2)
+        energies = d.product(real * real + imaginary * imaginary, self.mel_matrix), row_sum(x * x)
+        return concat(*(log(maximum(each, float(FLOOR))) for each in energies))
 
     def of_white_noise(self, decibels: float) -> Matrix:
         """The frame that white noise at this RMS level, in dBFS, gives on average."""
@@ -151,20 +158,31 @@ def cepstrum_matrix(bins: int, settings: CepstrumSettings) -> Matrix:
     return matrix
 
 
-def with_deltas(features: Sequences, order: int, window: int = 2) -> Sequences:
+def delta_filters(order: int) -> Iterator[Matrix]:
     """Kaldi's add-deltas: each order is one filter over the static features, whose edge frames repeat."""
+    slope, taps = np.arange(-DELTA_REACH, DELTA_REACH + 1, dtype=np.float32), np.ones(1, np.float32)
+    for _ in range(order):
+        yield (taps := np.convolve(taps, slope / (slope @ slope)))
+
+
+def with_deltas(features: Sequences, order: int) -> Sequences:
     if not order:
         return features
     steps, streams, width = features.values.shape
-    reach = order * window
+    reach = order * DELTA_REACH
     rows = context_rows(features.lengths, np.arange(-reach, steps + reach), [0])[..., 0]
     padded = features.values.reshape(-1, width).take(rows, 0)
-    slope = np.arange(-window, window + 1, dtype=np.float32)
-    taps = np.ones(1, np.float32)
     blocks = [features.values]
-    for done in range(1, order + 1):
-        taps = np.convolve(taps, slope / (slope @ slope))
-        first = reach - done * window
-        windows = np.lib.stride_tricks.sliding_window_view(padded[first:].reshape(-1, streams * width), len(taps), 0)
+    for taps in delta_filters(order):
+        frames = padded[reach - len(taps) // 2 :].reshape(-1, streams * width)
+        windows = np.lib.stride_tricks.sliding_window_view(frames, len(taps), 0)
         blocks.append((windows[:steps] @ taps).reshape(steps, streams, width))
     return features._replace(values=np.concatenate(blocks, 2))
+
+
+def described_deltas(d: Description, static: Value, order: int) -> Value:
+    blocks = [static]
+    for taps in delta_filters(order):
+        frames = d.window(static, range(-(len(taps) // 2), len(taps) // 2 + 1), edges="repeat")
+        blocks.append(d.filter(frames, np.repeat(taps[:, None], static.width, 1)))
+    return concat(*blocks)

@@ -7,8 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, Value
 from nervpy.data.sequences import Sequences
+from nervpy.program.description import Description
 
 Normalization = Literal["none", "global", "utterance", "running", "speaker"]
 
@@ -28,8 +29,6 @@ class Normalizer:
     prior_frames: float
     mean: Matrix | None = None
     deviation: Matrix | None = None
-    _frames = 0  # that `go_on` has seen, and their sum
-    _sum = np.zeros((1, 1), np.float32)
 
     def fit(self, batches: Iterable[Sequences]) -> None:
         if self.kind == "none":
@@ -54,19 +53,14 @@ class Normalizer:
     def __call__(self, batch: Sequences) -> Sequences:
         return batch if self.deviation is None else batch._replace(values=self._centred(batch) / self.deviation)
 
-    def go_on(self, frames: Matrix) -> Matrix:
-        """The next frames of one utterance that comes in pieces. Use a copy of the normaliser for each."""
-        if self.kind != "running" or not len(frames):
-            return self(Sequences(frames[:, None], np.array([len(frames)]))).values[:, 0]
-        centred = frames - self.mean
-        sums = np.concatenate([np.broadcast_to(self._sum, centred[:1].shape), centred]).cumsum(0)[1:]
-        means = sums / self._counts(self._frames, len(frames))[:, None]
-        self._frames = self._frames + len(frames)
-        self._sum = sums[-1:]
-        return np.asarray((centred - means) / self.deviation)
-
-    def _counts(self, before: int, frames: int) -> Matrix:
-        return (np.arange(before + 1, before + frames + 1) + self.prior_frames).astype(np.float32)
+    def describe(self, d: Description, x: Value) -> Value:
+        if self.mean is None or self.deviation is None:
+            return x
+        centred = x - (d.whole_mean(x) if self.kind == "utterance" else d.row(self.mean[None]))
+        if self.kind == "running":
+            frames, mean = d.state(0, self.prior_frames), d.state(x.width)
+            centred = centred - d.carry(mean, mean + (centred - mean) / d.carry(frames, frames + 1))
+        return centred / d.row(self.deviation[None])
 
     def _centred(self, batch: Sequences) -> Matrix:
         if self.kind == "utterance":
@@ -74,7 +68,8 @@ class Normalizer:
             return np.asarray(batch.values - np.float32(totals / np.maximum(batch.lengths, 1)[:, None]))
         centred: Matrix = batch.values - self.mean
         if self.kind == "running":
-            centred -= _running_sum(centred) / self._counts(0, len(centred))[:, None, None]
+            counts = (np.arange(1, len(centred) + 1) + self.prior_frames).astype(np.float32)
+            centred -= _running_sum(centred) / counts[:, None, None]
         return centred
 
 

@@ -97,6 +97,7 @@ def _find_header(path: Path, lines: list[str], landmarks: Collection[str]) -> tu
 
 def _names(place: str, given: list[str]) -> list[str]:
     names = list(map(folded, given))
-    for name in (name for name in names if name and names.count(name) > 1):
-        raise NervpyError(f"{place}: two columns are named {name}")
+    for name in names:
+        if name and names.count(name) > 1:
+            raise NervpyError(f"{place}: two columns are named {name}")
     return names

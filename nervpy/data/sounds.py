@@ -97,8 +97,8 @@ class Sounds:
 
     def digests_of(self, recordings: Sequence[Recording]) -> Mapping[Recording, int]:
         """Of their samples."""
-        for failure in self._waveforms.prepare(recordings).values():
-            raise NervpyError(failure)
+        if failures := list(self._waveforms.prepare(recordings).values()):
+            raise NervpyError(failures[0])
         return self._waveforms.digests
 
     def cached_features(self, name: str, utterance: Utterance) -> Matrix:
@@ -133,7 +133,7 @@ class Sounds:
     def timing(self, scene: Scene) -> Timing:
         analyzer = next(iter(self.inputs.values())).analyzer
         frames = max(1, analyzer.count(len(scene.audio)))
-        return Timing(scene.spans, frames, analyzer.shift, analyzer.size / 2 - analyzer.lead)
+        return Timing(scene.spans, frames, analyzer.shift, analyzer.size / 2 - analyzer.framing.lead)
 
     def _takes(self, utterance: Utterance, source: str) -> list[Take]:
         recording = _recording(utterance, source)

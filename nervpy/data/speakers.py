@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, Value, maximum, sqrt
 from nervpy.errors import NervpyError
+from nervpy.program.description import Description
 
 VARIANCE_FLOOR = 1e-20
 
@@ -21,3 +22,9 @@ def mean_and_scale(totals: Matrix, width: int, with_variance: bool) -> tuple[Mat
     mean, squares = totals[:, :-1] / totals[0, -1]
     scale = np.maximum(squares - mean * mean, VARIANCE_FLOOR) ** -0.5 if with_variance else np.ones(width)
     return mean.astype(np.float32), scale.astype(np.float32)
+
+
+def described_as_own(d: Description, x: Value, with_variance: bool) -> Value:
+    """The same for an utterance whose speaker is not known, as a part of a frame program."""
+    centred = x - d.whole_mean(x)
+    return centred / sqrt(maximum(d.whole_mean(centred * centred), VARIANCE_FLOOR)) if with_variance else centred

@@ -84,8 +84,8 @@ def _select(utterances: Sequence[Utterance], rule: str | SplitTable, name: str) 
     if rule.speakers is not None:
         wanted = set(map(str, rule.speakers))
         present = {field_of(u, "speaker") for u in utterances}
-        for missing in sorted(wanted - present):
-            raise unknown("speaker", missing, present)
+        if missing := sorted(wanted - present):
+            raise unknown("speaker", missing[0], present)
         return [u for u in utterances if field_of(u, "speaker") in wanted]
     return _share(utterances, rule.fraction or 0, rule.by, name)
 

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, Value, concat, split, sqrt
 from nervpy.data.fourier import scaled_rfft
 from nervpy.errors import NervpyError
+from nervpy.program.description import Description
+from nervpy.program.program import Framing
 
 
 class STFT:
@@ -18,7 +20,7 @@ class STFT:
         self.size = size
         self.shift = shift
         self.bins = size // 2 + 1
-        self.lead = size - shift
+        self.framing = Framing(size, shift, lead=size - shift, tail=size - 1)
         self.window = np.sin(np.pi * (np.arange(size) + 0.5) / size).astype(np.float32)
         phase = np.arange(size) % shift
         self.synthesis_window = (self.window / np.bincount(phase, self.window**2)[phase]).astype(np.float32)
@@ -31,37 +33,32 @@ class STFT:
         if not len(samples):
             raise NervpyError("has no samples")
 
-    def tail(self, samples: int) -> int:
-        return self.count(samples) * self.shift - samples
-
     def forward(self, samples: Matrix) -> Matrix:
         """Complex frames x bins."""
-        padded = np.zeros(self.lead + len(samples) + self.tail(len(samples)), np.float32)
-        padded[self.lead : self.lead + len(samples)] = samples
-        return self.spectra(padded)
-
-    def inverse(self, spectrum: Matrix, samples: int) -> Matrix:
-        return self.overlap_add(spectrum)[self.lead :][:samples]
-
-    def spectra(self, samples: Matrix) -> Matrix:
-        """Of each window that fits."""
-        if len(samples) < self.size:
-            return np.empty((0, self.bins), np.complex64)
-        frames = np.lib.stride_tricks.sliding_window_view(samples, self.size)[:: self.shift]
+        padded = np.pad(np.asarray(samples, np.float32), (self.framing.lead, self.framing.tail))
+        frames = np.lib.stride_tricks.sliding_window_view(padded, self.size)[:: self.shift]
         return scaled_rfft(frames * (self.size * self.window), self.size)
 
-    def overlap_add(self, spectra: Matrix) -> Matrix:
-        """The last `lead` samples lack the windows that would follow."""
+    def inverse(self, spectra: Matrix, samples: int) -> Matrix:
         frames = np.fft.irfft(spectra, self.size) * self.synthesis_window
         overlaps = -(-self.size // self.shift)
         blocks = np.zeros((len(frames) + overlaps, self.shift), np.float32)
         for k in range(overlaps):
             part = frames[:, k * self.shift : (k + 1) * self.shift]
             blocks[k : k + len(frames), : part.shape[1]] += part
-        return blocks.reshape(-1)[: len(frames) * self.shift + self.lead]
+        return blocks.reshape(-1)[self.framing.lead :][:samples]
 
-    def unpadded(self, samples: Matrix) -> Matrix:
-        return np.asarray(np.abs(self.spectra(samples)))
+    def described_forward(self, d: Description, samples: Value) -> list[Value]:
+        """The real and the imaginary parts."""
+        return split(d.rfft(d.frames(samples, self.framing) * d.row(self.window[None])), 2)
+
+    def described_inverse(self, d: Description, real: Value, imaginary: Value, like: Value) -> Value:
+        frames = d.irfft(concat(real, imaginary), self.size) * d.row(self.synthesis_window[None])
+        return d.overlap_add(frames, self.framing, like)
+
+    def describe(self, d: Description, samples: Value) -> Value:
+        real, imaginary = self.described_forward(d, samples)
+        return sqrt(real * real + imaginary * imaginary)
 
     def __call__(self, signals: Sequence[Matrix], in_bulk: bool = False) -> list[Matrix]:
         """Each signal's magnitudes."""

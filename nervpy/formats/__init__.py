@@ -1,6 +1,6 @@
 """Other tools' model files.
 
-A module `to_SUFFIX` has `export(model)` and `HAS_NOTES`.
+A module `to_SUFFIX` registers a format for `export`, and is imported when that suffix is asked for.
 A module `from_TOOL` has `takes(files)` and `load(files, overrides)`.
 """
 

@@ -84,8 +84,9 @@ class _Network:
         }
         if section.kind not in kinds:
             raise NervpyError(f"{section.place}: cannot be imported; only {', '.join(kinds)} can")
-        for key in (key for key in NOT_READ if section.options.get(key, "0") != "0"):
-            raise NervpyError(f"{section.place}: the key {key} cannot be imported")
+        for key in NOT_READ:
+            if section.options.get(key, "0") != "0":
+                raise NervpyError(f"{section.place}: the key {key} cannot be imported")
         kinds[section.kind](section, id)
 
     def _connected(self, section: Section, id: str) -> None:

@@ -15,7 +15,14 @@ TEST_SECONDS, TEST_FRAMES = 0.3, 30
 
 def handover(model: Model) -> dict[str, Any]:
     inputs = {name: _settings(each) for name, each in model.frontend.inputs.items()}
-    return {"features": inputs, "labels": model.labels, "test_vector": _test_vector(model)}
+    task = {"task": model.task.name, **model.task.notes()}
+    return {"features": inputs, "labels": model.labels, **task, "test_vector": _test_vector(model)}
+
+
+def chirp(samples: int) -> Matrix:
+    """16-bit, with some noise."""
+    noise = np.random.default_rng(0).standard_normal(samples)
+    return np.asarray(8000 * np.sin(samples * np.linspace(0, 1, samples) ** 2) + 200 * noise, np.int16)
 
 
 def random_frames(model: Model, frames: int, rng: np.random.Generator) -> list[Matrix]:
@@ -42,10 +49,8 @@ def _settings(each: Input) -> dict[str, Any]:
 def _test_vector(model: Model) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     vector = {}
-    if len(model.frontend.audio) == len(model.frontend.inputs):
-        time = np.linspace(0, 1, int(TEST_SECONDS * model.frontend.form.sample_rate))
-        chirp = 8000 * np.sin(len(time) * time**2) + 200 * rng.standard_normal(len(time))
-        vector["pcm"] = chirp.astype(np.int16)
+    if model.frontend.needs_only_audio:
+        vector["pcm"] = chirp(int(TEST_SECONDS * model.frontend.form.sample_rate))
         batch = model.frontend.batch([model.frontend.read(vector["pcm"])])
         frames = [each.unpad()[0] for each in batch.inputs.values()]
     else:

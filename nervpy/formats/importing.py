@@ -16,8 +16,8 @@ from nervpy.files import PathLike
 from nervpy.outputs import Outputs
 from nervpy.parallel import threads
 from nervpy.recipe.recipe import Recipe
-from nervpy.runtime.corpus import settle_problems
 from nervpy.runtime.model import Model
+from nervpy.scoring.corpus import settle_problems
 from nervpy.training.experiment import Experiment
 
 FORMS = "Darknet's .cfg and .weights, the Go LSTM's .gob, or a recipe with Nerv's chunk files or PyTorch's .safetensors"

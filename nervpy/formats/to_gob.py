@@ -4,17 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
-from nervpy.core.operations import Lookup, Recurrence
 from nervpy.cumat import Matrix
 from nervpy.data.inputs.symbols import TextInput
 from nervpy.errors import NervpyError
 from nervpy.formats import from_gob, gob
-from nervpy.formats.exporting import Exported, largest_difference
+from nervpy.formats.base import Exported, largest_difference, register_format
+from nervpy.formats.stock_layers import as_cells, as_linear, only_operation
 from nervpy.runtime.model import Model
 
-HAS_NOTES = False
 
-
+@register_format(".gob", has_notes=False)
 def export(model: Model) -> Exported:
     fields = _fields(model)
     first, *_ = model.frontend.inputs.values()
@@ -27,23 +26,24 @@ def export(model: Model) -> Exported:
 
 def _fields(model: Model) -> dict[str, Matrix]:
     """Each is outputs x inputs."""
-    layers = [layer for layer in model.network("decode").dag.leaves() if not layer.is_identity]
-    table = found.table if isinstance(found := layers[0].operation(), Lookup) else None
-    layers = layers[table is not None :]
-    passes = found.passes if layers and isinstance(found := layers[0].operation(), Recurrence) else ()
-    cell = passes[0].stock if len(passes) == 1 and not passes[0].reverse else None
-    is_plain_lstm = cell and cell.kind == "lstm" and cell.params.keys() == {"w", "r", "b"}
-    has_affine_head = len(layers) == 3 and layers[1].is_linear and not layers[1].has_memory
-    if not (cell and is_plain_lstm and has_affine_head):
+    singles = {layer: only_operation(layer) for layer in model.decoder.leaves()}
+    kinds = {layer: None if value is None else value.op for layer, value in singles.items()}
+    table = next(
+        (value.detail.values for value in list(singles.values())[:1] if value is not None and value.op == "lookup"),
+        None,
+    )
+    layers = [layer for layer, kind in kinds.items() if kind != "input"][table is not None :]
+    cells, head = (as_cells(layers[0]), as_linear(layers[1])) if len(layers) == 3 else ([], None)
+    if not (head and [(cell.kind, set(cell.params)) for cell in cells] == [("lstm", {"w", "r", "b"})]):
         found_layers = ", ".join(layer.id for layer in layers)
         raise NervpyError(
             f"the Go LSTM is one forward lstm with no options, an affine layer and a softmax, not {found_layers}"
         )
+    (cell,) = cells
     w = cell.params["w"] if table is None else table @ cell.params["w"]
     gates = dict(zip(from_gob.GATES, zip(*(np.split(m.T, 4) for m in (w, cell.params["r"], cell.params["b"])))))
-    head = {name: param.trans.T for name, param in layers[1].named_params().items()}
     fields = {name: part for k in "ifoc" for name, part in zip((f"W{k}", f"U{k}", f"Bias{k.upper()}"), gates[k])}
-    return fields | {"Wy": head["ltp"], "BiasY": head.get("bp", np.zeros(len(head["ltp"])))}
+    return fields | {"Wy": head[0].T, "BiasY": np.zeros(head[0].shape[1]) if head[1] is None else head[1].T}
 
 
 def _bare(fields: dict[str, Matrix], id: int) -> bytes:

@@ -1,80 +1,91 @@
 """ONNX, with time and batch free and the state as inputs and outputs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnxruntime
-from onnx import helper
 
-from nervpy.core.connections import INPUT, Port
 from nervpy.cumat import Matrix
-from nervpy.errors import NervpyError, located
-from nervpy.formats.exporting import Exported
-from nervpy.formats.handover import random_frames
-from nervpy.formats.onnx_layers import State, Translator
-from nervpy.formats.onnx_nodes import float_port
+from nervpy.errors import NervpyError
+from nervpy.formats.base import Exported, register_format
+from nervpy.formats.handover import chirp, random_frames
+from nervpy.formats.onnx.writer import Writer
 from nervpy.runtime.model import Model
 
-HAS_NOTES = True
-OPSET = 18
-IR_VERSION = 8
 OUTPUT = "model.output"
 CHECKS = ((1, 1), (7, 3), (300, 1))  # frames and streams
-TOLERANCE = 1e-4  # relative to the largest output, or to 1
+CHECKED_SECONDS = (0.11, 1.0)
+TOLERANCE, FEATURE_TOLERANCE = 1e-4, 5e-3  # relative to the largest value, or to 1
+
+Comparison = tuple[str, Matrix, Matrix, float]  # what it is on, what was found, what is wanted, and the tolerance
 
 
-def export(model: Model) -> Exported:
-    if model.params.is_int8:
-        raise NervpyError("an int8 model has no ONNX form; export the float one, or this one to .tflite")
-    dag = model.network("decode").dag
-    names = model.graphs["decode"].inputs
-    translator = Translator()
-    tensors = {Port(INPUT, k + 1): name for k, name in enumerate(names)}
-    for layer, sources, _, outputs in dag.nodes:
-        with located(f"layer {layer.id}"):
-            tensors |= dict.fromkeys(outputs, translator.layer(layer, [tensors[port] for port in sources]))
-    translator.op.several("Identity", [OUTPUT], tensors[dag.output_sources[0]])
-    states = translator.states
-    inputs = [float_port(name, ["time", "batch", width]) for name, width in zip(names, dag.dim_in)]
-    inputs += [float_port(state.input, ["batch", state.width]) for state in states]
-    results = [float_port(OUTPUT, ["output_time", "batch", dag.dim_out[0]])]
-    results += [float_port(state.output, ["batch", state.width]) for state in states]
-    graph = helper.make_graph(translator.op.nodes, "nervpy", inputs, results, translator.op.constants)
-    versions = [helper.make_opsetid("", OPSET)]
-    content = helper.make_model(
-        graph, ir_version=IR_VERSION, opset_imports=versions, producer_name="nervpy"
-    ).SerializeToString()
-    chunk = math.lcm(*(int(k) for k in dag.strides.values() if math.isfinite(k))) if translator.can_go_on else None
-    listed = [state._asdict() | {"start": max(state.start, float(np.finfo(np.float32).min))} for state in states]
-    interface = {"inputs": names, "output": OUTPUT, "state": listed, "chunk_multiple": chunk}
-    return Exported(content, _check(model, content, states, chunk), interface)
-
-
-def _check(model: Model, content: bytes, states: Sequence[State], chunk: int | None) -> float:
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    rng = np.random.default_rng(0)
-    names = [each.name for each in session.get_inputs()]
+@register_format(".onnx", takes_audio=True)
+def export(model: Model, audio: bool = False) -> Exported:
+    program = model.program(audio)
+    writer = Writer(program)
+    names = {len(program.outputs) - 1: OUTPUT}
+    content = writer.content(names)
+    interface = {
+        "inputs": [value.detail for value in program.inputs],
+        "output": OUTPUT,
+        "state": [state._asdict() for state in writer.states],
+        "chunk_multiple": writer.chunk_multiple,
+    }
+    if audio:
+        comparisons = _on_audio(model, content, writer.content(names, shown=tuple(model.frontend.audio)))
+        interface["sample_rate"] = model.frontend.form.sample_rate
+    else:
+        comparisons = _on_frames(model, content, writer)
     largest = 0.0
+    for what, found, wanted, tolerance in comparisons:
+        error = float(np.abs(found - wanted).max()) if found.shape == wanted.shape else math.inf
+        if not error <= tolerance * max(1, np.abs(wanted).max()):
+            raise NervpyError(f"ONNX Runtime differs from nervpy by {error:.3g} on {what}")
+        largest = max(largest, error)
+    return Exported(content, largest, interface)
+
+
+def _session(content: bytes) -> onnxruntime.InferenceSession:
+    return onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+
+
+def _on_frames(model: Model, content: bytes, writer: Writer) -> Iterator[Comparison]:
+    session, rng, chunk = _session(content), np.random.default_rng(0), writer.chunk_multiple
+    names = [each.name for each in session.get_inputs()]
 
     def run(*calls: Sequence[Matrix]) -> Matrix:
-        state = [np.full((calls[0][0].shape[1], k.width), k.start, np.float32) for k in states]
+        state = [np.full((calls[0][0].shape[1], k.width), k.start, k.type) for k in writer.states]
         outputs = []
         for frames in calls:
             output, *state = session.run(None, dict(zip(names, [*frames, *state])))
             outputs.append(output)
-        return np.asarray(outputs[-1] if math.isinf(model.network("decode").dag.stride) else np.concatenate(outputs))
+        return np.asarray(outputs[-1] if math.isinf(model.decoder.stride) else np.concatenate(outputs))
 
     for frames, streams in CHECKS:
         utterances = [random_frames(model, frames, rng) for _ in range(streams)]
         wanted = np.stack([model.run(*each) for each in utterances], 1)
         batch = [np.stack(x, 1) for x in zip(*utterances)]
-        results = [run(batch)]
+        yield f"{frames} frame(s)", run(batch), wanted, TOLERANCE
         if chunk and chunk < frames:
-            results.append(run([x[:chunk] for x in batch], [x[chunk:] for x in batch]))
-        for found in results:
-            error = float(np.abs(found - wanted).max()) if found.shape == wanted.shape else math.inf
-            if not error <= TOLERANCE * max(1, np.abs(wanted).max()):
-                raise NervpyError(f"ONNX Runtime differs from nervpy by {error:.3g} on {frames} frame(s)")
-            largest = max(largest, error)
-    return largest
+            yield (
+                f"{frames} frames in two calls",
+                run([x[:chunk] for x in batch], [x[chunk:] for x in batch]),
+                wanted,
+                TOLERANCE,
+            )
+
+
+def _on_audio(model: Model, content: bytes, showing_features: bytes) -> Iterator[Comparison]:
+    """The network is given the file's own features, since int8 would magnify a rounding in those."""
+    session, showing, frontend = _session(content), _session(showing_features), model.frontend
+    shortest = max(each.analyzer.size for each in frontend.audio.values())
+    for seconds in CHECKED_SECONDS:
+        samples = chirp(shortest + int(seconds * frontend.form.sample_rate)) / np.float32(32768)
+        (found,), (_, *features) = (each.run(None, {"samples": samples[None]}) for each in (session, showing))
+        for own, wanted in zip(features, frontend.batch([frontend.item(samples)]).inputs.values()):
+            yield "the features", own, wanted.values, FEATURE_TOLERANCE
+        output = model.run(*(own[:, 0] for own in features))
+        result = model.task.interpret(output, samples)["audio"][None] if model.task.gives_audio else output[:, None]
+        yield f"{len(samples):,} samples", found, result, TOLERANCE

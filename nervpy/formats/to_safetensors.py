@@ -5,13 +5,12 @@ import re
 import numpy as np
 import safetensors.numpy
 
-from nervpy.formats.exporting import Exported
+from nervpy.formats.base import Exported, register_format
 from nervpy.formats.torch_modules import to_module
 from nervpy.runtime.model import Model
 
-HAS_NOTES = True
 
-
+@register_format(".safetensors")
 def export(model: Model) -> Exported:
     tensors = {
         f"{layer.id}.{re.sub(r'_(ih|hh|hr)', lambda found: f'{found[0]}_l0', name)}": np.ascontiguousarray(tensor)

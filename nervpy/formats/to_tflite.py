@@ -1,134 +1,107 @@
-"""LiteRT, for int8 models that are a chain of LSTM and affine layers, with at most one mean or maximum over time."""
+"""LiteRT and TFLite Micro: a call takes one block of frames and the state, and gives one frame and the next state."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
-from nervpy.core import Layer, Layout
-from nervpy.core.dag import Node
-from nervpy.core.integer_layer import IntegerLayer
-from nervpy.core.operations import IntegerAffine, IntegerLSTM, IntegerMean, Maximum, Operation, Window
-from nervpy.cumat import Matrix
-from nervpy.errors import NervpyError, located
-from nervpy.formats.exporting import Exported
+from nervpy.cumat import Value, row_softmax, sigmoid
+from nervpy.formats.base import Exported, register_format
 from nervpy.formats.handover import random_frames
-from nervpy.formats.litert_graph import Graph
+from nervpy.formats.litert import checking
+from nervpy.formats.litert.checking import dtype_of, start_of
+from nervpy.formats.litert.flatbuffer import record
+from nervpy.formats.litert.writer import Writer, file_grid
+from nervpy.program.blocks import in_blocks
 from nervpy.program.grid import Grid
+from nervpy.program.program import Program, input_value
+from nervpy.program.simplifying import with_extremes
 from nervpy.runtime.model import Model
 
-HAS_NOTES = True
 CHECKED_FRAMES = (1, 7, 300)
-AFFINE_NOTES = "weights", "bias", "scale", "x", "y"
-# LiteRT's affine and mean kernels round in their own ways, by delegate and processor. The others are exact.
-ONE_ROUNDING = 1
+PROBABILITIES = Grid(1 / 256, -128)  # as LiteRT fixes it
+COUNT = "frame.count"
+LAST_STEPS = {"softmax": row_softmax, "sigmoid": sigmoid}
 
 
-class Stage(NamedTuple):
-    """A layer, and its output in the file."""
-
-    layer: Layer
-    tensor: int
-    grid: Grid
-    allowed_steps: int
-
-
+@register_format(".tflite")
 def export(model: Model) -> Exported:
-    nodes, interface = _chain(model)
-    graph = Graph()
-    first = nodes[0].layer
-    input_grid: Grid = first.operation().x  # type: ignore[union-attr]
-    interface["input"] = input_grid._asdict()
-    start = graph.frames("input", first.dim_in[0], input_grid)
-    x, grid = start, input_grid
-    stages: list[Stage] = []
-    before_pooling: list[int] = []
-    for layer in (node.layer for node in nodes):
-        with located(f"layer {layer.id}"):
-            match operation := _operation(layer):
-                case IntegerLSTM():
-                    x, grid = graph.lstm(layer.id, x, operation.tensors), operation.y
-                case IntegerAffine(weights, bias, scale, x_grid, grid):
-                    x = graph.affine(layer.id, x, weights, bias, scale, (x_grid, grid))
-                    interface.get("after_pooling", []).append({k: getattr(operation, k) for k in AFFINE_NOTES})
-                case IntegerMean() | Maximum():
-                    pooling = "max" if isinstance(operation, Maximum) else "mean"
-                    before_pooling.append(x)
-                    interface |= {"pooling": pooling, "frames": grid._asdict(), "after_pooling": []}
-                    x = graph.pool(layer.id, x, pooling, layer.dim_out[0], grid)
-                case _:
-                    raise NervpyError(
-                        "has no LiteRT form; only affine, mean_pool, max_pool and forward LSTMs of all steps have"
-                    )
-        stages.append(Stage(layer, x, grid, ONE_ROUNDING if isinstance(operation, IntegerAffine | IntegerMean) else 0))
-    outputs = [x, *before_pooling]
-    content = graph.content(start, outputs)
-    interface |= {"output": grid._asdict(), "state_bytes": graph.state_bytes}
-    showing_all = graph.content(start, [stage.tensor for stage in stages])
-    largest = 0
-    rng = np.random.default_rng(0)
-    for frames in CHECKED_FRAMES:
-        model.run(*random_frames(model, frames, rng))
-        integers = input_grid.integers(model.network("decode").dag.at(nodes[0].sources[0])[0])
-        found = _run(showing_all, integers) | _run(content, integers)
-        largest = max(largest, _check(stages, input_grid.values(integers), found))
-    return Exported(content, largest, interface)
+    program, last_step = _with_integer_ends(model.program())
+    program = with_extremes(program)
+    blocked = in_blocks(program)
+    call, writer = blocked.program, Writer(blocked.program)
+    states = {f"state.{k}": old for k, old in enumerate(old for old in writer.tensors if old.op == "state")}
+    given = dict(zip([*(x.detail for x in program.inputs), COUNT], call.inputs))
+    inputs = {name: writer.tensors[value] for name, value in (given | states).items()}
+    results = {"output": call.outputs[0]} | {f"{name}.next": call.updates[old] for name, old in states.items()}
+    outputs = {name: writer.copy(value) for name, value in results.items()}
+
+    check = checking.OperatorCheck(call, writer, inputs, {outputs[name]: value for name, value in results.items()})
+    rng, largest = np.random.default_rng(0), 0.0
+    for count in CHECKED_FRAMES:
+        frames = [x.grid.integers(k) if x.grid else k for x, k in zip(program.inputs, random_frames(model, count, rng))]
+        checking.check_blocks(program, blocked, frames)
+        largest = max(largest, check.largest_error(checking.calls_for(blocked, frames)))
+
+    listed = [_notes("output", call.outputs[0])]
+    if last_step:
+        outputs["probabilities"] = _probabilities(writer, outputs["output"], last_step, call.outputs[0].width)
+        listed.append(
+            listed[0] | {"name": "probabilities", "scale": PROBABILITIES.scale, "zero_point": PROBABILITIES.zero_point}
+        )
+    report = {"runs_in_micro": not writer.micro_obstacle, "micro_obstacle": writer.micro_obstacle}
+    interface = {
+        "frames_a_call": blocked.frames,
+        "delay": blocked.delay,
+        "inputs": [
+            _notes(name, value) | {"index": list(inputs).index(name)} for name, value in given.items() if name != COUNT
+        ],
+        "count": {"name": COUNT, "index": list(inputs).index(COUNT)} if COUNT in inputs else None,
+        "outputs": [each | {"index": list(outputs).index(each["name"])} for each in listed],
+        "state": [_state_notes(name, old, list(inputs), list(outputs)) for name, old in states.items()],
+        "state_bytes": sum(start_of(old).nbytes for old in states.values()),
+        **report,
+    }
+    unit = {"error_unit": "int8 step(s)"} if model.params.is_int8 else {}
+    return Exported(writer.file.content(inputs, outputs), largest, interface, report | unit)
 
 
-def _operation(layer: Layer) -> Operation | None:
-    """Leaving out what has no LiteRT form here: a convolution, and an LSTM that gives its last frame alone."""
-    found = layer.operation()
-    is_affine, is_lstm = isinstance(found, IntegerAffine), isinstance(found, IntegerLSTM)
-    return None if (is_affine and layer.has_memory) or (is_lstm and layer.stride != 1) else found
+def _with_integer_ends(program: Program) -> tuple[Program, str | None]:
+    """An int8 model's file takes integers, and gives its logits. The second result names the step after those."""
+    (output,), last_step = program.outputs, None
+    for logits in (value for value in program.values if value.op == "convert" and not value.grid):
+        for name, step in LAST_STEPS.items():
+            if step(logits) is output and logits.args[0].grid and logits.args[0].grid.bits == 8:
+                output, last_step = logits, name
+    ends, inputs = {}, list(program.inputs)
+    for k, x in enumerate(program.inputs):
+        user, *others = program.users.get(x, [None])
+        if user is not None and user.op == "convert" and not others:
+            inputs[k] = ends[user] = input_value(x.detail, x.width, user.grid)
+    output = output.args[0] if output.op == "convert" else output
+    return replace(program, inputs=tuple(inputs), outputs=(output,)).applied(ends), last_step
 
 
-def _chain(model: Model) -> tuple[list[Node], dict[str, Any]]:
-    """The layers that go into the file. Splicing before them and a softmax after are left to the program."""
-    dag = model.network("decode").dag
-    if not any(isinstance(layer, IntegerLayer) for layer in dag.leaves()):
-        raise NervpyError("LiteRT takes int8 models; run `nervpy quantize` first")
-    for before, node in zip([None, *dag.nodes], dag.nodes):
-        if len(node.sources) > 1 or (before and node.sources != before.outputs):
-            raise NervpyError(f"layer {node.layer.id}: LiteRT export takes a plain chain of layers, with no branches")
-    nodes = [node for node in dag.nodes if not node.layer.is_identity]
-    interface: dict[str, Any] = {}
-    if isinstance(window := nodes[0].layer.operation(), Window) and window.weights is None:
-        nodes = nodes[1:]
-        interface = {"splice": {"offsets": list(window.offsets), "stride": window.stride}}
-    if nodes[-1].layer.gives_probabilities:
-        interface["last_step"] = nodes.pop().layer.type_name
-    for node in nodes[:1]:
-        if not isinstance(_operation(node.layer), IntegerLSTM | IntegerAffine):
-            raise NervpyError(
-                f"layer {node.layer.id}: has no LiteRT form; the first must be affine, or a forward LSTM of all steps"
-            )
-    return nodes, interface
+def _probabilities(writer: Writer, logits: int, step: str, width: int) -> int:
+    y = writer.file.tensor("int8", [1, width], PROBABILITIES)
+    if step == "sigmoid":
+        return writer.file.operator("LOGISTIC", [logits], y)
+    return writer.file.operator("SOFTMAX", [logits], y, record("SoftmaxOptions", beta=1.0))
 
 
-def _run(content: bytes, x: Matrix) -> dict[int, Matrix]:
-    """The file's outputs, by the numbers of their tensors."""
-    interpreter = Interpreter(model_content=content, num_threads=1)
-    interpreter.resize_tensor_input(index := interpreter.get_input_details()[0]["index"], x[:, None].shape)
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(index, x[:, None])
-    interpreter.invoke()
-    return {each["index"]: interpreter.get_tensor(each["index"])[:, 0] for each in interpreter.get_output_details()}
+def _notes(name: str, value: Value) -> dict[str, Any]:
+    scale, zero_point, _ = file_grid(value) or Grid(1.0, 0)
+    return {"name": name, "type": dtype_of(value), "width": value.width, "scale": scale, "zero_point": zero_point}
 
 
-def _check(stages: list[Stage], x: Matrix, found: dict[int, Matrix]) -> int:
-    """The largest difference of any layer, in integer steps.
-
-    Each is given what LiteRT gave it. From end to end there is no sound limit, since the layers after a rounding
-    magnify it, and an LSTM carries it on.
-    """
-    largest = 0
-    for layer, tensor, grid, allowed_steps in stages:
-        (layout,) = layer.set_layout(Layout.of([len(x)]))
-        wanted = np.empty((layout.rows, layer.dim_out[0]), np.float32)
-        layer.propagate([x], [wanted])
-        steps = int(np.abs(found[tensor].astype(int) - grid.integers(wanted)).max())
-        if steps > allowed_steps:
-            raise NervpyError(f"layer {layer.id}: LiteRT differs from nervpy by {steps} steps on {len(x)} frame(s)")
-        largest = max(largest, steps)
-        x = grid.values(found[tensor])
-    return largest
+def _state_notes(name: str, state: Value, inputs: list[str], outputs: list[str]) -> dict[str, Any]:
+    start = start_of(state)
+    places = {"input_index": inputs.index(name), "output_index": outputs.index(f"{name}.next")}
+    return {
+        "input": name,
+        "output": f"{name}.next",
+        "type": dtype_of(state),
+        "width": start.size,
+        "start": start[0, 0].item(),
+        **places,
+    }

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from nervpy.core import Layer
-from nervpy.core.operations import Recurrence, StockCell
 from nervpy.cumat import Matrix
 from nervpy.errors import NervpyError
+from nervpy.formats.stock_layers import as_cells, as_linear
+from nervpy.program.stock import StockCell
 
 Module = dict[str, Matrix]  # by PyTorch's names, without a cell's layer number
 WEIGHTS = {"w": "weight_ih", "r": "weight_hh", "w_p": "weight_hr"}
@@ -15,9 +16,9 @@ DIRECTIONS = {"": "", "back_": "_reverse"}
 
 
 def to_module(layer: Layer) -> Module:
-    if layer.is_linear and not layer.has_memory:
-        params = layer.named_params()
-        return {"weight": params["ltp"].trans.T} | ({"bias": params["bp"].trans[0]} if "bp" in params else {})
+    if linear := as_linear(layer):
+        weights, bias = linear
+        return {"weight": weights.T} | ({} if bias is None else {"bias": bias[0]})
     module: Module = {}
     for cell, suffix in zip(_cells(layer), DIRECTIONS.values()):
         second = np.zeros_like(cell.params["b"][0])
@@ -40,7 +41,10 @@ def from_module(layer: Layer, module: Mapping[str, Matrix]) -> dict[str, Matrix]
     if "weight" in full:
         return {"ltp": full["weight"].T} | ({"bp": full["bias"][None]} if "bias" in full else {})
     values: Module = {}
+    own = {name: param.trans for name, param in layer.named_params().items()}
     for cell, (prefix, suffix) in zip(_cells(layer), DIRECTIONS.items()):
+        if not all(np.array_equal(own.get(prefix + name, ()), matrix) for name, matrix in cell.params.items()):
+            raise NervpyError(f"layer {layer.id}: its parameters are not those of PyTorch's cell")
         values |= {prefix + ours: full[theirs + suffix].T for ours, theirs in WEIGHTS.items() if ours in cell.params}
         second = full[f"bias_hh{suffix}"][None]
         if "b_n" in cell.params:  # the reset gate multiplies this part, so it stays apart
@@ -51,9 +55,8 @@ def from_module(layer: Layer, module: Mapping[str, Matrix]) -> dict[str, Matrix]
 
 
 def _cells(layer: Layer) -> list[StockCell]:
-    passes = found.passes if layer.declares("operation") and isinstance(found := layer.operation(), Recurrence) else ()
-    cells = [each.stock for each in passes if each.stock and each.stock.params.keys() <= {*WEIGHTS, "b", "b_n"}]
-    if not cells or len(cells) < len(passes) or passes[0].reverse:
+    cells = as_cells(layer)
+    if not cells or not all(cell.params.keys() <= {*WEIGHTS, "b", "b_n"} for cell in cells):
         lacking = "which have no layer_norm, peephole, cifg or clips"
         raise NervpyError(f"layer {layer.id}: is not an affine layer or one of PyTorch's cells, {lacking}")
     return cells

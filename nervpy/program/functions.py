@@ -58,11 +58,15 @@ def clamp(x: Value, limit: Operand) -> Value:
 
 
 def row_sum(x: Value) -> Value:
-    return as_value(x) if x.width == SCALAR else node("row_sum", (as_value(x),), SCALAR)
+    return as_value(x) if x.width == SCALAR else _reduced("row_sum", x)
 
 
 def row_max(x: Value) -> Value:
-    return as_value(x) if x.width == SCALAR else node("row_max", (as_value(x),), SCALAR)
+    return as_value(x) if x.width == SCALAR else _reduced("row_max", x)
+
+
+def _reduced(op: str, x: Value) -> Value:
+    return node(op, (as_value(x),), SCALAR, None, x.grid)
 
 
 def row_mean(x: Value) -> Value:

@@ -44,19 +44,25 @@ class Grid(NamedTuple):
         return (integers.astype(np.float32) - np.float32(self.zero_point)) * np.float32(self.scale)
 
 
+WHOLE = Grid(1.0, 0, 32)  # the steps of a calculation, which stand for nothing by themselves
+
+
 def symmetric(values: Array, dtype: Any = np.int8) -> tuple[Array, float]:
     """Integers and their scale, with no zero point."""
     scale = float(np.float32(max(float(np.abs(values).max()), SMALLEST_RANGE) / np.iinfo(dtype).max))
     return np.rint(values / scale).astype(dtype), scale
 
 
-def weights_and_bias(weights: Array, bias: Array, x_scale: float) -> tuple[Array, Array, float]:
-    """int8 weights, the int32 bias of their product, and the weights' scale, which is never too fine for the bias."""
-    integers, scale = symmetric(weights)
-    if (needed := float(np.float32(np.abs(bias).max() / (x_scale * LARGEST_BIAS)))) > scale:
-        integers, scale = np.rint(weights / needed).astype(np.int8), needed
-    return integers, bias_integers(bias, scale * x_scale), scale
+def weights_and_bias(weights: Array, bias: Array, x_scale: float, axis: int | None = None) -> tuple[Array, Array, Any]:
+    """int8 weights, the int32 bias of their product, and the weights' scale, which is never too fine for the bias.
+
+    With the axis 0, each column has a scale of its own.
+    """
+    for_weights = np.maximum(np.abs(weights).max(axis), SMALLEST_RANGE) / 127
+    for_bias = np.abs(bias).max(axis) / (x_scale * LARGEST_BIAS)
+    scale = np.maximum(for_weights, for_bias).astype(np.float32)
+    return np.rint(weights / scale).astype(np.int8), bias_integers(bias, scale.astype(np.float64) * x_scale), scale
 
 
-def bias_integers(values: Array, scale: float) -> Array:
+def bias_integers(values: Array, scale: float | Array) -> Array:
     return np.asarray(np.rint(values.astype(np.float64) / scale).clip(-LARGEST_BIAS, LARGEST_BIAS), np.int32)

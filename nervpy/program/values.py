@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 from nervpy.errors import NervpyError
-from nervpy.program.grid import Grid
+from nervpy.program.grid import WHOLE, Grid
 
 SCALAR = 0  # the width of a value that is one number a row, which spreads over any other width
 COMPARISONS = ("less", "equal")
@@ -65,6 +65,11 @@ class Value:
     __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
     __truediv__, __rtruediv__ = _operator("div"), _operator("div", swapped=True)
     __lt__, __gt__ = _operator("less"), _operator("less", swapped=True)
+    # For integers.
+    __lshift__, __rshift__ = _operator("shift_left"), _operator("shift_right")
+    __rlshift__, __rrshift__ = _operator("shift_left", swapped=True), _operator("shift_right", swapped=True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", swapped=True)
+    __and__ = _operator("bit_and")
 
     __array_ufunc__ = None  # so that NumPy's scalars defer to these operators, and its functions refuse
 
@@ -98,6 +103,9 @@ class Value:
             raise NervpyError(f"cannot multiply {self.width} values by {weights.name}, which has {weights.rows} rows")
         return node("product", (as_value(self),), weights.columns, Slot(weights.name))
 
+    def __iter__(self) -> Iterator[Value]:
+        raise TypeError("a traced value cannot be unpacked; cut it with cumat.split")
+
     def __bool__(self) -> bool:
         raise TypeError("a traced value has no truth value; choose with cumat.where(condition, a, b)")
 
@@ -127,24 +135,27 @@ def load(slot: Slot, width: int) -> Value:
     return node("load", (), width, slot)
 
 
-def as_value(operand: Operand) -> Value:
-    """The operand as numbers. A comparison becomes 1 or 0."""
+def as_value(operand: Operand, grid: Grid | None = None) -> Value:
+    """The operand as numbers. A comparison becomes 1 or 0. With a grid, a number stands for that integer."""
     if not isinstance(operand, Value):
-        return node("constant", (), SCALAR, float(operand))
+        return node("constant", (), SCALAR, int(operand) if grid else float(operand), grid)
     return elementwise("where", operand, 1, 0) if operand.op in COMPARISONS else operand
 
 
 def elementwise(op: str, *operands: Operand) -> Value:
+    """On integers it is arithmetic on the whole numbers themselves, whatever they stand for."""
+    bits = [operand.grid.bits for operand in operands if isinstance(operand, Value) and operand.grid]
+    grid = WHOLE._replace(bits=max(WHOLE.bits, *bits)) if bits else None
     if op != "where":
-        args = tuple(map(as_value, operands))
+        args = tuple(as_value(operand, grid) for operand in operands)
     elif isinstance(condition := operands[0], Value) and condition.op in COMPARISONS:
-        args = (condition, *map(as_value, operands[1:]))
+        args = (condition, *(as_value(operand, grid) for operand in operands[1:]))
     else:
         return elementwise(op, elementwise("equal", condition, 0), operands[2], operands[1])
     widths = {arg.width for arg in args} - {SCALAR}
     if len(widths) > 1:
         raise NervpyError(f"cannot {op} values of widths {' and '.join(map(str, sorted(widths)))}")
-    return node(op, args, max(widths, default=SCALAR))
+    return node(op, args, max(widths, default=SCALAR), None, grid)
 
 
 def spread(x: Operand, width: int) -> Value:

@@ -1,6 +1,6 @@
 """All-integer inference."""
 
-from nervpy.kernels.integer.qlstm import QLSTM
-from nervpy.kernels.integer.validation import validate
+from nervpy.kernels.cpu.qlstm import QLSTM
+from nervpy.program.integer.lstm_validation import validate
 
 __all__ = ["QLSTM", "validate"]

@@ -1,79 +1,69 @@
-"""Replaces a model's layers by their integer forms, with scales from what they see on real data."""
+"""Quantises a model's program, and puts each layer's part of that in the layer's place."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
-from nervpy.core import DAGLayer, GConf, ParamRepo
-from nervpy.core.connections import Port
-from nervpy.core.dag import Node
+import numpy as np
+
+from nervpy.core import GConf, ParamRepo
+from nervpy.core.connections import INPUT, Port
 from nervpy.core.graph import Graph
-from nervpy.core.integer_layer import Calibration
-from nervpy.core.registry import integer_form
-from nervpy.cumat import Matrix
+from nervpy.core.int8_spec import int8_spec
+from nervpy.cumat import Value
 from nervpy.data.sequences import Batch
-from nervpy.errors import located
-from nervpy.parallel import threads
-from nervpy.program.grid import Grid
+from nervpy.program.integer.quantizing import quantized
+from nervpy.program.interpreter import Frames
+from nervpy.program.program import Program
 from nervpy.runtime.model import Model
 
-PASS_THROUGH = {"type": "dropout", "rate": 0}  # takes the place of a layer that was folded away
+Target = Literal["litert", "c"]
+PASS_THROUGH = {"type": "dropout", "rate": 0}  # takes the place of a layer that has nothing left to do
+ROWS_AT_ONCE = 25_000
 
 
-def observed(model: Model, batch: Batch) -> DAGLayer:
-    """The decode graph, holding the batch's values at every port."""
-    network = model.network("decode")
-    with threads.limited_to(1):
-        network.on_shards(batch, lambda _: None)
-    return network.dag
-
-
-def frames_at(dag: DAGLayer, port: Port) -> Matrix:
-    values, layout = dag.at(port)
-    return layout.without_padding(values)
-
-
-def convert(model: Model, batch: Batch) -> Model:
-    dag = observed(model, batch)
-    decode = model.graphs["decode"]
-    params = ParamRepo()
-    specs: dict[str, dict[str, Any]] = {}
-    grids: dict[Port, Grid | None] = {}
-    folds = _folds(dag)
-    for node in dag.nodes:
-        layer = node.layer
-        source = node.sources[0]
-        last = folds.get(node.layer.id, node)
-        if layer.keeps_values or layer.id in specs:
-            grids[node.outputs[0]] = grids.get(source)
-        elif len(node.sources) == 1:
-            grid = grids.get(source) or Grid.covering(
-                float(frames_at(dag, source).min()), float(frames_at(dag, source).max())
-            )
-            folded = None if last is node else last.layer.scale_and_shift()
-            seen = Calibration(
-                layer, decode.layers[layer.id], *dag.at(source), grid, frames_at(dag, last.outputs[0]), folded
-            )
-            with located(f"layer {layer.id}"):
-                form = integer_form(seen, params)
-            if form:
-                specs[layer.id], grids[node.outputs[0]] = form
-                if last is not node:
-                    specs[last.layer.id] = PASS_THROUGH
+def convert(model: Model, batch: Batch, target: Target = "litert") -> Model:
+    """With scales from what the batch brings about."""
+    dag, decode, floats = model.decoder, model.graphs["decode"], model.program()
+    last_step = dag.output_sources[0].layer if dag.gives_probabilities else None
+    floats = replace(
+        floats, outputs=(*floats.outputs, *(_at(floats, port) for port in _read_in_training(model, last_step)))
+    )
+    program = quantized(floats, _in_groups(batch, decode.inputs), last_step, with_litert_lstm=target == "litert")
+    params, specs = ParamRepo(), dict[str, dict[str, Any]]()
+    for layer, sources, _, _ in dag.nodes:
+        inputs, outputs = [_at(program, port) for port in sources], program.layers[layer.id]
+        if len(inputs) == 1 and list(outputs) == inputs:
+            specs[layer.id] = PASS_THROUGH
+        elif any(value.grid for value in outputs):
+            specs[layer.id] = int8_spec(layer.id, program.part(inputs, outputs), params, layer.gives_probabilities)
     graphs = {name: _with_layers(graph, specs, decode) for name, graph in model.graphs.items()}
-    floats = [
-        k
-        for name in graphs
-        for k in model.network(name).dag.leaves()
-        if graphs[name].layers[k.id] not in specs.values()
-    ]
-    params = ParamRepo.merge([params, *(layer.get_params() for layer in floats)])
-    return Model(model.recipe, model.inputs, graphs, params, GConf(), model.target, model.trained_on)
+    for name, graph in graphs.items():
+        for layer in model.network(name).dag.leaves():
+            if graph.layers[layer.id] is not specs.get(layer.id):
+                params = ParamRepo.merge([params, layer.get_params()])
+    return Model(model.recipe, model.inputs, graphs, params, GConf(), model.target, model.trained_on, model.task.name)
 
 
-def _folds(dag: DAGLayer) -> dict[str, Node]:
-    """For each linear layer whose only use is a scale and a shift, such as a batch norm: that node."""
-    pairs = [(dag.node(node.sources[0]), node) for node in dag.nodes if len(dag.consumers[node.sources[0]]) == 1]
-    return {a.layer.id: b for a, b in pairs if a and a.layer.is_linear and b.layer.scale_and_shift() is not None}
+def _at(program: Program, port: Port) -> Value:
+    return (program.inputs if port.layer == INPUT else program.layers[port.layer])[port.number - 1]
+
+
+def _read_in_training(model: Model, last_step: str | None) -> list[Port]:
+    """The decode graph's ports that the loss reads too, and which must therefore keep their meaning."""
+    decode, train = (model.graphs[name].sources() for name in ("decode", "train"))
+    ports = [port for layer, sources in train.items() if layer not in decode for port in sources]
+    return [port for port in ports if port.layer in decode and port not in decode.get(last_step or "", ())]
+
+
+def _in_groups(batch: Batch, names: Sequence[str]) -> Iterator[list[Frames]]:
+    """Utterances of like lengths, so that little is padding."""
+    inputs = [batch.inputs[name] for name in names]
+    order = np.argsort(-inputs[0].lengths, kind="stable")
+    while len(order):
+        count = max(1, ROWS_AT_ONCE // int(inputs[0].lengths[order[0]]))
+        group, order = order[:count], order[count:]
+        yield [Frames(values[: lengths[group].max(), group], lengths[group]) for values, lengths in inputs]
 
 
 def _with_layers(graph: Graph, specs: dict[str, dict[str, Any]], decode: Graph) -> Graph:

@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from nervpy import terminal
-from nervpy.core import Layer, randomness
-from nervpy.core.integer_layer import IntegerLayer
+from nervpy.core import DAGLayer, Layer, randomness
+from nervpy.core.connections import Port
+from nervpy.core.layer import program_of
 from nervpy.core.param_repo import check_checkpoint_name, read_checkpoint
 from nervpy.cumat import Matrix
 from nervpy.data.dataset import Dataset
 from nervpy.data.sequences import Batch, Sequences
-from nervpy.errors import NervpyError
+from nervpy.errors import NervpyError, unknown
 from nervpy.files import PathLike
 from nervpy.outputs import Outputs
 from nervpy.parallel import threads
-from nervpy.quant.conversion import convert, frames_at, observed
-from nervpy.runtime.corpus import Data, list_corpus
+from nervpy.quant.conversion import PASS_THROUGH, Target, convert
 from nervpy.runtime.model import Model, load
-from nervpy.runtime.scoring import open_split, report
+from nervpy.scoring.corpus import Data, list_corpus
+from nervpy.scoring.scores import open_split, report
 
 CALIBRATION_UTTERANCES, CALIBRATION_ROWS = 500, 100_000
 TIMED_FRAMES = 2000
@@ -33,14 +34,17 @@ def quantize(
     *,
     set: Mapping[str, Any] | None = None,
     data: Data | None = None,
+    target: Target = "litert",
     overwrite: bool = False,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Write an int8 checkpoint, with scales from the training set. Returns `float` and `int8` scores and costs.
 
     The scores are the test set's, or the validation set's if there is none. `data` replaces the recipe's corpus.
-    Without `overwrite`, only an earlier int8 model is replaced.
+    With the `target` "c", LSTMs get the general scheme. Without `overwrite`, only an earlier int8 model is replaced.
     """
+    if target not in ("litert", "c"):
+        raise unknown("target", target, ("litert", "c"))
     floats = load(model, device="cpu", set=set)
     if floats.params.is_int8:
         raise NervpyError(f"{model}: is an int8 model already")
@@ -51,7 +55,7 @@ def quantize(
         training = splits.get("train", [])
         chosen = randomness.generator().permutation(len(training))[:CALIBRATION_UTTERANCES]
         splits["train"] = [training[k] for k in chosen]
-        integers = convert(floats, _one_batch(open_split(floats, splits, "train").in_scenes()))
+        integers = convert(floats, _one_batch(open_split(floats, splits, "train").in_scenes()), target)
         held_out = open_split(floats, splits, "test" if "test" in splits else "valid")
         batch = _one_batch(held_out)
         sides = {
@@ -96,26 +100,50 @@ def _costs(model: Model, batch: Batch) -> dict[str, Any]:
 
 def _errors(floats: Model, integers: Model, batch: Batch) -> list[dict[str, Any]]:
     """How far each layer's output is from the float model's, errors from earlier layers included."""
-    before = observed(floats, batch)
-    after = observed(integers, batch)
-    rows = []
-    folded = {
-        old.sources[0]: old.outputs[0]
-        for old, new in zip(before.nodes, after.nodes)
-        if new.layer.keeps_values > old.layer.keeps_values
-    }
-    for old, (layer, _, _, (port, *_)) in zip(before.nodes, after.nodes):
-        wanted = frames_at(before, folded.get(port, port))
-        error = _rms(frames_at(after, port) - wanted) / (_rms(wanted) or 1)
-        form = "folded" if port in folded.values() else _form(layer)
-        rows.append({"id": layer.id, "type": old.layer.type_name, "form": form, "error": error})
+    before, after = _observed(floats, batch), _observed(integers, batch)
+    rows: list[dict[str, Any]] = []
+    for old, new in zip(before.nodes, after.nodes):
+        wanted, found = _frames_at(before, old.outputs[0]), _frames_at(after, new.outputs[0])
+        form = "int8" if new.layer.traits.path == "int8" else "float"
+        if integers.graphs["decode"].layers[new.layer.id] is PASS_THROUGH:
+            form = "unchanged" if np.array_equal(wanted, _frames_at(before, old.sources[0])) else "folded"
+        rows.append(
+            {
+                "id": old.layer.id,
+                "type": old.layer.type_name,
+                "form": form,
+                "error": _rms(found - wanted) / (_rms(wanted) or 1),
+            }
+        )
+    by_id = {row["id"]: row for row in rows}
+    for node in reversed(after.nodes):
+        source, row = by_id.get(node.sources[0].layer), by_id[node.layer.id]
+        if source and (row["form"] == "folded" or _is_clip(node.layer)) and len(after.consumers[node.sources[0]]) == 1:
+            source["error"] = row["error"]  # it already does this layer's work, so only here can the two be compared
     return rows
 
 
-def _form(layer: Layer) -> str:
-    if isinstance(layer, IntegerLayer):
-        return layer.note or "int8"
-    return "unchanged" if layer.keeps_values else "float"
+def _is_clip(layer: Layer) -> bool:
+    operations = {value.op for value in program_of(layer).values} if layer.traits.is_described else set()
+    return bool(operations & {"maximum", "minimum"}) and operations <= {
+        "input",
+        "convert",
+        "constant",
+        "maximum",
+        "minimum",
+    }
+
+
+def _observed(model: Model, batch: Batch) -> DAGLayer:
+    """The decode graph, holding the batch's values at every port."""
+    with threads.limited_to(1):
+        model.network("decode").on_shards(batch, lambda _: None)
+    return model.decoder
+
+
+def _frames_at(dag: DAGLayer, port: Port) -> Matrix:
+    values, layout = dag.at(port)
+    return layout.without_padding(values)
 
 
 def _rms(values: Matrix) -> float:

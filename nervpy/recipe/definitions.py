@@ -28,8 +28,8 @@ class Definition:
     def bind(self, args: Sequence[Any], keywords: Mapping[str, Any], names: Mapping[str, Any]) -> dict[str, Any]:
         parameters = self.parameters or {}
         values = name_arguments(list(parameters), args, keywords)
-        for name in values.keys() - parameters.keys():
-            raise unknown("argument", name, parameters)
+        if strangers := sorted(values.keys() - parameters.keys()):
+            raise unknown("argument", strangers[0], parameters)
         for name, default in parameters.items():
             if name in values:
                 continue

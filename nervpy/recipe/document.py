@@ -149,6 +149,9 @@ class Document:
         self._text_read += " ".join(strings(table))
 
     def _merge(self, target: dict[str, Any], source: Mapping[str, Any], above: Key, origin: Origin) -> None:
+        replaces_decode = above == ("model",) and source.get("decode", target.get("decode")) != target.get("decode")
+        if replaces_decode and self.origin(("model", "task")) != origin:
+            target.pop("task", None)  # it said what the other graph's output means
         for name, value in source.items():
             key = (*above, name)
             self._origins[key] = origin

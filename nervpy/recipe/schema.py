@@ -54,6 +54,7 @@ class ModelSettings:
 
     train: str
     decode: str
+    task: str | None = None  # by default, the one that the target implies
     beam: Annotated[int, Gt(0), Le(10_000)] = 1  # for transcripts; 1 decodes greedily
     # For keyword spotters. Without a threshold, training chooses one on the validation set.
     threshold: Factor | None = None

@@ -153,8 +153,8 @@ class Wiring:
         with located(definition.place, once=True):
             body = definition.body
             if not isinstance(body, ast.expr):
-                for spare in definition.members.keys() - set(re.findall(r"\w+", definition.text)):
-                    raise NervpyError(f"{spare} is defined, but nothing connects it")
+                if spare := sorted(definition.members.keys() - set(re.findall(r"\w+", definition.text))):
+                    raise NervpyError(f"{spare[0]} is defined, but nothing connects it")
                 return self._wire(body, given, scope)
             if id and isinstance(body, ast.Call) and all(keyword.arg != "id" for keyword in body.keywords):
                 body = ast.Call(body.func, body.args, [*body.keywords, ast.keyword("id", ast.Constant(id))])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,15 +13,29 @@ from nervpy.data.audio.arrays import ArrayLayout
 from nervpy.data.audio.conversion import Converter, Restorer
 from nervpy.data.audio.decoding import Decoded
 from nervpy.data.audio.reading import blocks_until, joined
+from nervpy.data.frontend import Frontend, Item, Source, name_of
 from nervpy.data.spool import Spool
 from nervpy.errors import located
-from nervpy.runtime.frontend import Item, Source, name_of
-from nervpy.runtime.tasks import Enhancement
-
-if TYPE_CHECKING:
-    from nervpy.runtime.model import Model
+from nervpy.runtime.stream import Stream
+from nervpy.tasks import Task
 
 LONG_SECONDS = 60
+
+
+class Hearing(Protocol):
+    """What a Listener uses of its Model."""
+
+    frontend: Frontend
+
+    @property
+    def task(self) -> Task: ...
+
+    @property
+    def streams_audio(self) -> bool: ...
+
+    def stream(self) -> Stream: ...
+
+    def outputs(self, items: Sequence[Item]) -> list[Matrix]: ...
 
 
 class Clip(NamedTuple):
@@ -47,9 +61,9 @@ class Outcome(NamedTuple):
 class Listener:
     """`scores` names the kind of output frames to keep. Without it they are kept only where they are the result."""
 
-    def __init__(self, model: Model, scores: str | None = None) -> None:
+    def __init__(self, model: Hearing, scores: str | None = None) -> None:
         self._model = model
-        self._enhances = isinstance(model.task, Enhancement) and bool(model.frontend.audio)
+        self._enhances = model.task.gives_audio
         self._keeps_frames = bool(scores) or not (self._enhances or model.task.reading().has_result)
         self._as_scores = model.task.scorer(scores or "posteriors")
 

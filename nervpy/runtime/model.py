@@ -6,34 +6,29 @@ import threading
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from nervpy.core import GConf, ParamRepo, tensor_file
-from nervpy.core.connections import INPUT, OUTPUT
+from nervpy.core import DAGLayer, GConf, ParamRepo, tensor_file
 from nervpy.core.graph import Graph
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.cumat import Matrix
 from nervpy.data.fingerprints import Fingerprints
+from nervpy.data.frontend import Frontend, Item, Source
 from nervpy.data.inputs import Input, make_input
-from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
 from nervpy.kernels.choice import choose_device
+from nervpy.program.program import Program
 from nervpy.recipe import stored
 from nervpy.recipe.recipe import Recipe
-from nervpy.runtime.frontend import Frontend, Item, Source
+from nervpy.runtime import migration, programs
 from nervpy.runtime.hearing import Listener
 from nervpy.runtime.network import Network
-from nervpy.runtime.spotting import Spotting
-from nervpy.runtime.tasks import Classification, Task, Transcription, task_for
-
-if TYPE_CHECKING:
-    from nervpy.runtime.streaming.plan import Plan
-    from nervpy.runtime.streaming.stream import Stream
+from nervpy.runtime.stream import Plans, Stream
+from nervpy.tasks import Task, task_of
 
 
 class Model:
@@ -48,6 +43,7 @@ class Model:
         gconf: GConf,
         target: str | None = None,
         trained_on: Fingerprints | None = None,
+        task: str | None = None,
     ) -> None:
         self.recipe = recipe
         self.inputs = inputs
@@ -59,12 +55,13 @@ class Model:
         self.frontend = Frontend({name: inputs[name] for name in graphs["decode"].inputs}, recipe.data)
         self.files: list[Path] = []  # that it was loaded from, which no output may replace
         self._networks = threading.local()
-        self._plan: Plan | None = None
+        self._task_name = task  # as a checkpoint has it
+        self._plans: Plans | None = None
 
     def __reduce__(self) -> tuple[type["Model"], tuple[Any, ...]]:
-        """For pickle and copy. Each thread's networks and the streams' plan are made again when they are needed."""
+        """For pickle and copy. Each thread's networks and the streams' plans are made again when they are needed."""
         parts = self.recipe, self.inputs, self.graphs, self.params, self.gconf, self.target, self.trained_on
-        return type(self), parts
+        return type(self), (*parts, self._task_name)
 
     @property
     def widths(self) -> dict[str, int]:
@@ -75,25 +72,19 @@ class Model:
         """The class of each output column, where the outputs are classes."""
         return list(getattr(self.inputs.get(self.target or ""), "classes", ()))
 
+    @property
+    def decoder(self) -> DAGLayer:
+        """This thread's instance of the decode graph."""
+        return self.network("decode").dag
+
     @cached_property
     def task(self) -> Task:
-        dag = self.network("decode").dag
-        if self.recipe.data.keywords:
-            return Spotting(self, self.recipe.data.keywords)
-        target = self.inputs.get(self.target or "")
-        task = task_for(target, dag.dim_out[0], dag.gives_probabilities, self._gives_a_mask())
-        if isinstance(task, Transcription):
-            task.beam = self.recipe.model.beam
-        if isinstance(task, Classification):
-            task.stride = dag.stride
-        return task
+        return task_of(self, self.recipe.model.task or self._task_name)
 
-    def _gives_a_mask(self) -> bool:
-        """Whether training's last layer joins an input, the noisy magnitudes, to something, and decoding's does not."""
-        train, decode = self.graphs["train"].sources(), self.graphs["decode"].sources()
-        last = train.get(train[train[OUTPUT][0].layer][0].layer, []), decode.get(decode[OUTPUT][0].layer, [])
-        applies = [len(ports) > 1 and any(port.layer == INPUT for port in ports) for ports in last]
-        return applies == [True, False]
+    def program(self, audio: bool = False) -> Program:
+        """The frame program, with the weights as they are now. It takes what `run` does or, with `audio`, samples."""
+        program = programs.of_graph(self.graphs["decode"], self.widths, self.params)
+        return programs.from_samples(program, self.frontend, self.task) if audio else program
 
     def network(self, graph: str) -> Network:
         """This thread's instance of the train or decode graph, out of training."""
@@ -110,15 +101,13 @@ class Model:
 
     def run(self, *inputs: ArrayLike) -> Matrix:
         """Frames x inputs -> frames x outputs, from the zero state. Give one array for each input of the graph."""
-        frames = dict(zip(self.graphs["decode"].inputs, self.checked_frames(inputs)))
+        frames = dict(zip(self.graphs["decode"].inputs, self.frontend.checked_frames(inputs)))
         return self.network("decode").run(Batch({name: Sequences.pad([x]) for name, x in frames.items()}))[0]
 
-    def stream(self) -> "Stream":
+    def stream(self) -> Stream:
         """A new stream, for frames or audio as they come. It runs on the CPU."""
-        from nervpy.runtime.streaming.stream import Stream, plan_for  # these load Numba
-
-        self._plan = self._plan or plan_for(self)
-        return Stream(self, self._plan)
+        self._plans = self._plans or Plans(self.program(), self.frontend, self.task)
+        return Stream(self._plans)
 
     @cached_property
     def streams_audio(self) -> bool:
@@ -127,28 +116,6 @@ class Model:
         except NervpyError:
             return False
         return True
-
-    def checked_frames(self, inputs: Sequence[ArrayLike]) -> list[Matrix]:
-        wanted = self.frontend.inputs
-        checked = []
-        if len(inputs) != len(wanted):
-            raise NervpyError(f"the model takes {len(wanted)} array(s), for {', '.join(wanted)}, not {len(inputs)}")
-        for each, values in zip(wanted.values(), inputs):
-            frames = np.asarray(values)
-            if frames.dtype.kind not in "biuf":
-                raise NervpyError(f"frames are arrays of numbers, not {type(values).__name__}; predict takes files")
-            if frames.ndim == 1 and (each.width == 1 or isinstance(each, SymbolInput) or not len(frames)):
-                frames = frames.reshape(-1, 1 if isinstance(each, SymbolInput) else each.width)
-            if not np.isfinite(frames).all():
-                raise NervpyError(f"{each.name} holds values that are NaN or infinite")
-            if isinstance(each, SymbolInput) and frames.shape[1:] == (1,):
-                if not np.isin(frames, np.arange(len(each.classes))).all():
-                    raise NervpyError(f"{each.name} must hold class numbers from 0 to {len(each.classes) - 1}")
-                frames = each.as_frames(frames)
-            if frames.ndim != 2 or frames.shape[1] != each.width:
-                raise NervpyError(f"{each.name} must be frames x {each.width}, not {frames.shape}")
-            checked.append(frames.astype(np.float32, copy=False))
-        return checked
 
     def predict(self, source: Source, sample_rate: int | None = None) -> dict[str, Any]:
         """A `label` with its `probability`, a `text`, `events`, enhanced `audio`, or `frames`; features included."""
@@ -173,6 +140,7 @@ class Model:
             "graphs": {name: dataclasses.asdict(graph) for name, graph in self.graphs.items()},
             "inputs": {name: {"settings": each.table(), **each.state()} for name, each in self.inputs.items()},
             "target": self.target,
+            "task": self.task.name,
             "trained_on": self.trained_on and self.trained_on.packed,
         }
         tensor_file.write(
@@ -194,8 +162,11 @@ def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None 
     graphs = {name: Graph(**graph) for name, graph in saved["graphs"].items()}
     if set:
         _refuse_changes_to_the_model(recipe, stored.restore(saved, file), inputs)
+    if metadata["format"] == 1:
+        with located(file):
+            graphs = migration.from_format_1(graphs, {name: each.width for name, each in inputs.items()}, params)
     gconf = recipe.run.gconf(choose_device(device))
-    model = Model(recipe, inputs, graphs, params, gconf, saved["target"], trained_on(metadata))
+    model = Model(recipe, inputs, graphs, params, gconf, saved["target"], trained_on(metadata), saved.get("task"))
     model.files = [file]
     count = len(params)
     model.network("decode")

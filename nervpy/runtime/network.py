@@ -86,14 +86,14 @@ class Network:
         self.graph = graph
         self.dag = self.shards[0].dag
         is_large = not self.dag.has_memory and params.size > SHARDED_WEIGHTS
-        loops = [layer.time_loops for layer in self.dag.leaves()]
+        loops = [layer.traits.time_loops for layer in self.dag.leaves()]
         most = max(loops, default=0)
         loops_at_once = most if most > 1 else min(max(sum(loops), 1), LOOPS_AT_ONCE)
         self._conditions = {"precision": gconf.working_precision, "loops_at_once": loops_at_once}
         self._runs_in_pieces = self.dag.carries_state and all(layer.stride == 1 for layer in self.dag.leaves())
-        activations = sum(sum(layer.dim_out) + layer.kept_width() for layer in self.dag.leaves())
+        activations = sum(sum(layer.dim_out) + layer.traits.kept_width for layer in self.dag.leaves())
         self._cost = self.dag.multiply_adds() + VALUE_COST * activations
-        self._is_wide = max((layer.multiply_adds() for layer in self.dag.leaves()), default=0) >= WIDE_WEIGHTS
+        self._is_wide = max((layer.traits.multiply_adds for layer in self.dag.leaves()), default=0) >= WIDE_WEIGHTS
         self._is_whole = gconf.device.name != "cpu" or (training and (self.dag.whole_batch or is_large))
 
     def on_shards(self, batch: Batch, work: Callable[[Shard], Result]) -> list[Result]:
@@ -139,8 +139,7 @@ class Network:
     def totals(self) -> Totals:
         """Since `reset_statistics`, summed over the shards and ranks in a fixed order."""
         for shard in self.active:
-            for layer in shard.dag.leaves():
-                layer.raise_deferred()
+            shard.dag.raise_deferred()
         own = [(criterion.id, criterion.statistics()) for criterion in self._criteria()]
         totals: Totals = {}
         for id, statistics in itertools.chain(*ranks.gathered(own), self._earlier_totals.items()):
@@ -151,10 +150,9 @@ class Network:
     def carried_state(self) -> dict[str, Matrix]:
         """What the layers carry into the next batch, by layer/name, with a row for each stream of the whole batch."""
         own = [
-            (f"{layer.id}/{name}", shard.stream_ids, to_host(rows))
+            (name, shard.stream_ids, to_host(rows))
             for shard in self.active
-            for layer in shard.dag.leaves()
-            for name, rows in layer.carried_state().items()
+            for name, rows in shard.dag.carried_state().items()
         ]
         parts = list(itertools.chain(*ranks.gathered(own)))
         state = {
@@ -172,14 +170,8 @@ class Network:
     def _hand_out_state(self, batch: Batch) -> None:
         for k, shard in enumerate(self.active):
             streams = batch.first_stream + np.arange(k, batch.streams, len(self.active))
-            for layer in shard.dag.leaves():
-                rows = {
-                    name.partition("/")[2]: m.take(streams, 0, mode="clip")
-                    for name, m in self._resumed_state.items()
-                    if name.startswith(f"{layer.id}/")
-                }
-                if rows:
-                    layer.carry_on_from({name: layer.device.from_host(matrix) for name, matrix in rows.items()})
+            own = {name: rows.take(streams, 0, mode="clip") for name, rows in self._resumed_state.items()}
+            shard.dag.carry_on_from({name: shard.dag.device.from_host(rows) for name, rows in own.items()})
         self._resumed_state = {}
 
     def scores(self) -> dict[str, float]:
@@ -203,4 +195,4 @@ class Network:
     def _criteria(self) -> list[Criterion]:
         """Those of each shard, in the order that the recipe gives them."""
         nodes = [shard.dag.node(port) for shard in self.shards for port in shard.dag.output_sources]
-        return [node.layer for node in nodes if node and isinstance(node.layer, Criterion)]
+        return [node.criterion for node in nodes if node and node.criterion]

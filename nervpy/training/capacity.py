@@ -35,7 +35,7 @@ def bytes_a_row(dag: DAGLayer) -> int:
     widths = []
     for layer, sources, _, _ in dag.nodes:
         stride = 1 if layer.stride == float("inf") else layer.stride
-        width = sum(layer.dim_in) + (sum(layer.dim_out) + layer.kept_width()) / stride
+        width = sum(layer.dim_in) + (sum(layer.dim_out) + layer.traits.kept_width) / stride
         widths.append(width / dag.strides[sources[0]])
     return round(4 * (sum(dag.dim_in) + sum(widths)))
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nervpy import terminal
-from nervpy.core import Criterion, DAGLayer, ParamRepo, tensor_file
+from nervpy.core import DAGLayer, ParamRepo, tensor_file
 from nervpy.cumat import Device
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
@@ -24,10 +24,10 @@ from nervpy.parallel import ranks
 from nervpy.recipe import stored
 from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.schema import RunSettings
-from nervpy.runtime.corpus import Data, list_corpus, require_utterances
 from nervpy.runtime.model import Model, trained_on
-from nervpy.runtime.scoring import drop_unusable
-from nervpy.runtime.targets import Targets
+from nervpy.scoring.corpus import Data, list_corpus, require_utterances
+from nervpy.scoring.scores import drop_unusable
+from nervpy.scoring.targets import Targets
 from nervpy.training.warm_start import freeze, start_from
 
 FITTED_FRAMES = 5_000_000  # statistics come from about so many, from all over the training set
@@ -81,7 +81,7 @@ class Experiment:
                 )
             each.survey({"train": self._usable})
         if any(isinstance(each, MagnitudeInput) for each in self.inputs.values()):
-            self._set_sample_rate()  # their widths depend on it
+            self.set_sample_rate()  # their widths depend on it
 
     def _declare(self) -> None:
         for name, each in self.inputs.items():
@@ -89,7 +89,7 @@ class Experiment:
                 if isinstance(each, AudioInput) and not self.recipe.data.sample_rate:
                     raise NervpyError("data.sample_rate must be set")
                 each.declare()
-        self._set_sample_rate()
+        self.set_sample_rate()
 
     def keep_sample_rate(self, checkpoint: Path) -> None:
         """A run that began from another model has that one's rate, which need not be the corpus's."""
@@ -112,7 +112,7 @@ class Experiment:
         return {split: self.open_split(split) for split in self.splits}
 
     def open_split(self, split: str) -> Dataset:
-        self._set_sample_rate()
+        self.set_sample_rate()
         augment = self.recipe.augment if split == "train" else None
         data = Dataset(split, self.splits[split], self.inputs, self.recipe.data, augment)
         drop_unusable(self.model, data)
@@ -127,7 +127,7 @@ class Experiment:
                 each.fit(train.unfinished(group, [name])[name] for group in groups)
             each.restore(ranks.from_first(each.state))
 
-    def _set_sample_rate(self) -> None:
+    def set_sample_rate(self) -> None:
         audio = {name: each for name, each in self.inputs.items() if isinstance(each, AudioInput)}
         known = next((each.sample_rate for each in audio.values() if each.sample_rate), self.recipe.data.sample_rate)
         for name, each in audio.items():
@@ -178,7 +178,7 @@ class Experiment:
 
     def _check_classes(self, dag: DAGLayer, names: list[str]) -> None:
         for node in dag.nodes:
-            for port, count in node.layer.class_counts().items():
+            for port, count in node.layer.traits.class_counts.items():
                 source = node.sources[port]
                 each = None if dag.node(source) else self.inputs[names[source.number - 1]]
                 if isinstance(each, SymbolInput) and count != len(each.classes):
@@ -197,11 +197,12 @@ def recipe_to_resume(recipe: PathLike, overrides: Mapping[str, Any], checkpoint:
 
 def _check_batching(dag: DAGLayer, run: RunSettings) -> None:
     """Shuffled frames and chunks suit only some layers."""
-    for layer in (layer for layer in dag.leaves() if layer.has_memory):
+    for node in (node for node in dag.nodes if node.layer.has_memory):
+        layer = node.layer
         if run.buffer_size and not run.chunk_steps:
             advice = "unset gconf.buffer_size, or splice with the input's option splice ="
             raise NervpyError(f"layer {layer.id} needs neighbouring frames, and they are shuffled; {advice}")
-        is_pooling = math.isinf(layer.stride) or isinstance(layer, Criterion)
+        is_pooling = math.isinf(layer.stride) or node.criterion
         can_go_on = layer.carries_state and layer.stride == 1
         if (run.chunk_steps and is_pooling) or (run.carries_state and not can_go_on):
             other_way = "" if is_pooling else ", or give the chunks a gconf.chunk_context"

@@ -13,9 +13,10 @@ from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.files import PathLike
 from nervpy.parallel import threads
+from nervpy.program.listing import listing
 from nervpy.recipe.recipe import Recipe
-from nervpy.runtime.corpus import Data
 from nervpy.runtime.model import Model, load
+from nervpy.scoring.corpus import Data
 from nervpy.training.experiment import Experiment
 from nervpy.training.run_folder import METRICS
 
@@ -35,9 +36,14 @@ def check(
     return {"ok": is_usable, **report.describe(datasets), "labels": experiment.model.labels, "problems": problems}
 
 
-def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The layers of a recipe or a model, with its size, cost and look-ahead. None stands for the whole utterance."""
+def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None, program: bool = False) -> dict[str, Any]:
+    """The layers of a recipe or a model, with its size, cost and look-ahead. None stands for the whole utterance.
+
+    With `program`, it is instead the lines of the frame program.
+    """
     model = what if isinstance(what, Model) else _open(what, set)
+    if program:
+        return {"program": listing(model.program(audio=model.frontend.needs_only_audio))}
     graph = model.graphs["decode"]
     dag = model.network("decode").dag
     layers = {layer.id: layer for name in ("decode", "train") for layer in model.network(name).dag.leaves()}
@@ -45,6 +51,7 @@ def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None) -> dic
     first = model.inputs[graph.inputs[0]]
     return {
         "name": model.recipe.name,
+        "task": model.task.name,
         "inputs": {name: each.table() | each.attributes() for name, each in model.inputs.items()},
         "sample_rate": first.sample_rate or model.recipe.data.sample_rate if isinstance(first, AudioInput) else None,
         "layers": [_describe(layer) for layer in layers.values()],
@@ -62,7 +69,9 @@ def _open(what: PathLike, set: Mapping[str, Any] | None) -> Model:
     is_run = path.is_dir() and (path / METRICS).exists()
     if is_run or (path.suffix.lower() != ".toml" and (path.is_file() or path.suffix or len(path.parts) > 1)):
         return load(what, set=set)
-    return Experiment(Recipe.load(what, set), Device()).model
+    experiment = Experiment(Recipe.load(what, set), Device())
+    experiment.set_sample_rate()
+    return experiment.model
 
 
 def _describe(layer: Layer) -> dict[str, Any]:
@@ -72,9 +81,9 @@ def _describe(layer: Layer) -> dict[str, Any]:
         "inputs": layer.dim_in,
         "outputs": layer.dim_out,
         "parameters": layer.get_params().size,
-        "multiply_adds": layer.multiply_adds(),
+        "multiply_adds": layer.traits.multiply_adds,
         "look_ahead": _bounded(layer.look_ahead),
-        "path": "plain in training" if layer.plain_reason else layer.kernel,
+        "path": "plain in training" if layer.traits.plain_reason else layer.traits.path,
     }
 
 

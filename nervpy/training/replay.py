@@ -17,7 +17,7 @@ def replay_obstacle(dag: DAGLayer) -> str | None:
     if reason := gpu_obstacle():
         return f"the GPU runs plain CuPy operations, as the kernels cannot be used: {reason}"
     for layer in dag.leaves():
-        if not layer.is_replayable:
+        if not layer.replayable:
             return f"steps are not replayed as CUDA graphs, as layer {layer.id} does not declare `replayable`"
         if layer.whole_batch and ranks.size() > 1:
             return f"steps are not replayed as CUDA graphs, as layer {layer.id} needs the other ranks within a step"

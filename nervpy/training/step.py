@@ -19,7 +19,7 @@ from nervpy.kernels.choice import gpu_obstacle
 from nervpy.kernels.cuda import probe
 from nervpy.parallel import ranks
 from nervpy.runtime.network import Network, Shard
-from nervpy.runtime.targets import Targets
+from nervpy.scoring.targets import Targets
 from nervpy.training.replay import bucketed, replay_obstacle
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from nervpy.files import PathLike
 from nervpy.kernels.choice import choose_device
 from nervpy.parallel import ranks, threads
 from nervpy.recipe.recipe import Recipe
-from nervpy.runtime.corpus import Data, settle_problems
 from nervpy.runtime.model import Model, load
-from nervpy.runtime.scoring import report as report_scores
-from nervpy.runtime.scoring import score
+from nervpy.scoring.corpus import Data, settle_problems
+from nervpy.scoring.scores import report as report_scores
+from nervpy.scoring.scores import score
 from nervpy.training import identity, signals
 from nervpy.training.capacity import require_room
 from nervpy.training.diagnosis import first_fault
@@ -91,8 +91,8 @@ class Trainer:
         shared = f" on {ranks.size()} ranks" * (ranks.size() > 1)
         terminal.say(f"{model.recipe.name}: {weights:,} parameters{shared}")
         for layer in self.learner.network.dag.leaves():
-            if layer.plain_reason:
-                terminal.say(f"layer {layer.id} leaves the fused path: {layer.plain_reason}")
+            if layer.traits.plain_reason:
+                terminal.say(f"layer {layer.id} leaves the fused path: {layer.traits.plain_reason}")
 
     def resume(self) -> None:
         self.state.restore(self.folder.latest)

@@ -15,7 +15,7 @@ from nervpy.data.mel import MelAnalyzer, MelSettings
 from nervpy.data.sequences import Sequences
 from nervpy.data.stft import STFT
 
-SAMPLES = "oracles/speech-files/audio"
+SAMPLES = "speech-files/audio"
 
 
 def features(*signals, rate=16000, **settings):

@@ -143,7 +143,7 @@ def test_columns_are_named_in_the_recipe(tones):
 
 
 def test_the_real_data_directory_and_manifests():
-    folder = shared("oracles/speech-files")
+    folder = shared("speech-files")
     features = [k.stored["features"].read() for k in listed(folder / "kaldi-data-dir", "features", "transcript")]
     assert list(map(len, features)) == [1987, 693, 969]
     assert sum(k.sum(dtype=float) for k in features) == pytest.approx(74140.143, abs=0.1)
@@ -161,7 +161,7 @@ def test_the_real_data_directory_and_manifests():
 
 
 def test_segments_channels_and_archived_audio():
-    audio = shared("oracles/speech-files/audio")
+    audio = shared("speech-files/audio")
     Path("wav.ark").write_bytes(b"c " + (audio / "test.wav").read_bytes() + b"d more")
     write_table("wav.scp", {"a": audio / "test.wav", "b": audio / "stereo.wav", "c": "wav.ark:2"})
     write_table("segments", {"u": "a 0.5 -1", "v": "c 1 1.9", "w": "b 0 0.5 1", "x": "a 1 2", "y": "z 0 1"})
@@ -223,7 +223,7 @@ def test_transition_ids_are_refused_on_loading():
 @pytest.mark.parametrize("period", [100_000, 200_000])
 def test_an_mlf_gives_frames_by_the_features_period(period):
     for suffix in ("mlf", "scp"):
-        shutil.copy(shared(f"oracles/speech-files/htk/an4-excerpt.{suffix}"), ".")
+        shutil.copy(shared(f"speech-files/htk/an4-excerpt.{suffix}"), ".")
     Path("000000000.chunk").write_bytes(htk_bytes(np.random.default_rng(0).random((114722, 2)), period=period))
     nervpy.new("mine", data="an4-excerpt.scp")
     apart = {"path": "an4-excerpt.scp"}

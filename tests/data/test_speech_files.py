@@ -50,7 +50,7 @@ def all_kinds(x):
 
 
 def test_the_real_archives():
-    folder = shared("oracles/speech-files/kaldi-ark")
+    folder = shared("speech-files/kaldi-ark")
     plain, packed, text, ali, ali_text = (
         dict(ark.read(folder / f"{k}.ark")) for k in ("feats", "feats_compressed", "feats_ascii", "ali", "ali_ascii")
     )
@@ -64,7 +64,7 @@ def test_the_real_archives():
 
 
 def test_ranges_include_both_ends():
-    path = shared("oracles/speech-files/kaldi-ark/feats_ascii.ark")
+    path = shared("speech-files/kaldi-ark/feats_ascii.ark")
 
     def read(ranges):
         return ark.Entry(ark.Archive(path), *ark.parse_target(f"C:/a.ark:35877{ranges}")[1:]).read()
@@ -163,7 +163,7 @@ def test_a_pickle_is_not_an_object_and_gzip_has_a_limit(monkeypatch):
     [("fbank", 23, 20.61259, 58201.336), ("fea", 39, 3.04553, 22979.187), ("plp", 39, -0.86345, 210.341)],
 )
 def test_the_real_htk_files_in_either_byte_order(name, width, first, total):
-    frames = htk.Entry(path := shared(f"oracles/speech-files/htk/test.wav.{name}_htk.1")).read()
+    frames = htk.Entry(path := shared(f"speech-files/htk/test.wav.{name}_htk.1")).read()
     assert frames.shape == (142, width) and frames.sum(dtype=float) == pytest.approx(total, abs=0.1)
     close(frames[0, 0], first)
     with holding(htk_bytes(frames, "<", struct.unpack(">H", path.read_bytes()[10:12])[0])) as swapped:
@@ -193,7 +193,7 @@ def test_htk_waveforms_are_refused_by_name():
 
 
 def test_the_real_mlf():
-    labels = [each for _, each in mlf.read(shared("oracles/speech-files/htk/an4-excerpt.mlf"))]
+    labels = [each for _, each in mlf.read(shared("speech-files/htk/an4-excerpt.mlf"))]
     assert [(len(k.names), k.repeats(100_000).sum(), k.words) for k in labels] == [
         (37, 198, ["ONE", "TWO", "ZERO"]),
         (17, 78, ["STOP"]),

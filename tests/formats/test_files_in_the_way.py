@@ -57,6 +57,7 @@ def test_export_replaces_an_earlier_export(name, is_of_0_1_0):
     nervpy.export(form(random_model("affine(2)")), name)
     if is_of_0_1_0:
         drop_checksums(Path(f"{name}.json"))
+        Path(name).write_bytes(Path(name).read_bytes() + b"affine0/ltp")  # as its tensors were named
     nervpy.export(form(random_model("affine(3)")), name)
     assert len(json.loads(Path(f"{name}.json").read_text())["test_vector"]["outputs"][0]) == 3
 

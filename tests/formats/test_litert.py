@@ -1,19 +1,20 @@
-"""LiteRT's rounding, and both kinds of pooling."""
-
-import json
-from pathlib import Path
+"""LiteRT's rounding, pooling that streams, and TFLite Micro."""
 
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter
+from exported import in_tflite, micro_call, notes_of
 from random_models import in_int8, random_model
 
 import nervpy
 from nervpy import NervpyError
-from nervpy.formats.litert_graph import Graph
-from nervpy.program.grid import Grid
+from nervpy.formats.litert.flatbuffer import FlatModel
 
 CELLS = "splice(0, 1, stride=2) >> 2 * lstm(16, layer_norm=true, cell_clip=3.0)"
+X = np.random.default_rng(1).standard_normal((41, 5), np.float32)
+
+
+def steps_between(found, wanted):
+    return np.abs(found - wanted).max() / np.ptp(wanted) * 255
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -23,40 +24,47 @@ def test_a_rounding_that_later_layers_magnify_is_no_mismatch(seed):
     assert nervpy.export(in_int8(model), "a.tflite")["largest_error"] <= 1
 
 
-def test_an_affine_layer_that_is_two_steps_off_is_refused(monkeypatch):
-    def shifted(graph, name, x, weights, bias, scale, grids):
-        two_steps = round(2 * grids[1].scale / (scale * grids[0].scale))
-        return affine(graph, name, x, weights, bias + two_steps, scale, grids)
+def test_an_affine_layer_that_is_a_little_off_is_refused(monkeypatch):
+    def scaled(file, values, grid=None, scales=None, axis=0):
+        return constant(file, values, grid, None if scales is None else 1.03 * scales, axis)
 
-    affine = Graph.affine
-    monkeypatch.setattr(Graph, "affine", shifted)
-    with pytest.raises(NervpyError, match=r"layer affine0: LiteRT differs from nervpy by [23] steps"):
-        nervpy.export(in_int8(random_model("affine(8)")), "a.tflite")
+    constant = FlatModel.constant
+    monkeypatch.setattr(FlatModel, "constant", scaled)
+    with pytest.raises(NervpyError, match=r"layer affine0: LiteRT's affine differs from nervpy's by [2-5]"):
+        nervpy.export(in_int8(random_model("affine(8) >> softmax()")), "a.tflite")
 
 
 @pytest.mark.parametrize("pooling", ["max", "mean"])
 @pytest.mark.parametrize("head", ["POOL >> affine(4)", "affine(4) >> POOL"])
-def test_a_classifier_streams_and_exports_with_either_pooling_in_either_place(pooling, head):
-    floats = random_model(f"{CELLS} >> {head.replace('POOL', f'{pooling}_pool()')}")
-    integers = in_int8(floats)
-    x = np.random.default_rng(1).standard_normal((40, 5), np.float32)
-    wanted, stream = integers.run(x), integers.stream()
-    assert np.array_equal(np.concatenate([stream.push(x), stream.finish()])[-1:], wanted)
-    assert nervpy.export(floats, "a.onnx")["largest_error"] < 1e-4
+def test_every_call_gives_the_streams_result_so_far(pooling, head):
+    model = in_int8(random_model(f"{CELLS} >> {head.replace('POOL', f'{pooling}_pool()')}"))
+    stream = model.stream()
+    wanted = np.concatenate([stream.push(X), stream.finish()])
+    assert np.array_equal(wanted[-1:], model.run(X))
+    nervpy.export(model, "a.tflite")
+    assert (notes_of("a.tflite")["frames_a_call"], notes_of("a.tflite")["delay"]) == (2, 0)
+    assert steps_between(in_tflite("a.tflite", X), wanted) < 4
 
-    nervpy.export(integers, "a.tflite")
-    notes = json.loads(Path("a.tflite.json").read_text())
-    assert (notes["pooling"], len(notes["after_pooling"])) == (pooling, head.startswith("POOL"))
-    interpreter = Interpreter("a.tflite")
-    interpreter.resize_tensor_input(index := interpreter.get_input_details()[0]["index"], (10, 1, 10))
-    interpreter.allocate_tensors()
-    frames = []
-    for half in np.split(Grid(**notes["input"]).integers(x).reshape(20, 1, 10), 2):
-        interpreter.set_tensor(index, half)
-        interpreter.invoke()
-        frames.append(interpreter.get_tensor(interpreter.get_output_details()[1]["index"])[:, 0])
-    found = getattr(Grid(**notes["frames"]).values(np.concatenate(frames)), pooling)(0)
-    for layer in notes["after_pooling"]:
-        found = layer["scale"] * (found @ layer["weights"] + layer["x"][0] * np.array(layer["bias"][0]))
-    output = Grid(**notes["output"])
-    assert np.abs(output.integers(found).astype(int) - output.integers(wanted)).max() <= 2
+
+@pytest.mark.parametrize(
+    ("cell", "target", "obstacle"),
+    [
+        ("lstm(8)", "litert", None),
+        ("gru(8)", "litert", None),
+        ("lstm(8, layer_norm=true, projection=6)", "c", None),
+        ("lstm(8, layer_norm=true)", "litert", "layer norm"),
+        ("lstm(8, cifg=true)", "litert", "CIFG"),
+        ("lstm(8, peephole=true)", "litert", "peepholes"),
+        ("lstm(8, projection=6)", "litert", "a projection"),
+    ],
+)
+def test_what_export_says_of_tflite_micro_is_so(cell, target, obstacle):
+    model = in_int8(random_model(f"conv1d(6, causal=false) >> {cell} >> affine(4)"), target)
+    result = nervpy.export(model, "a.tflite")
+    assert result["runs_in_micro"] == (obstacle is None)
+    if obstacle:
+        assert f"layer lstm0: its LSTM has {obstacle};" in result["micro_obstacle"]
+        with pytest.raises(RuntimeError):
+            in_tflite("a.tflite", X, micro_call)
+    else:
+        assert steps_between(in_tflite("a.tflite", X, micro_call), model.run(X)) < 8

@@ -12,8 +12,7 @@ from simulated_gpu import H100, Interpreted
 
 import nervpy
 from nervpy import GConf, ParamRepo, testing
-from nervpy.core import layer_types, time_loop
-from nervpy.core.integer_layer import IntegerLayer
+from nervpy.core import layer_types, registry, time_loop
 from nervpy.cumat import Device, to_host
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.devices import context, cuda_streams
@@ -23,11 +22,7 @@ from nervpy.training import workloads
 from nervpy.training.step import Learner
 
 GPU = Device("cuda")
-FLOAT_LAYERS = {
-    name: kind
-    for name, kind in layer_types().items()
-    if kind.__module__.startswith("nervpy.") and not issubclass(kind, IntegerLayer)
-}
+FLOAT_LAYERS = {name: kind for name, kind in layer_types().items() if kind.__module__.startswith("nervpy.")}
 EXAMPLES = [
     pytest.param(name, *each, id=f"{name}-{k}")
     for name, kind in FLOAT_LAYERS.items()
@@ -189,13 +184,14 @@ def test_float16_finds_its_loss_scale_and_keeps_float32_weights(simulated_gpu, m
 
 
 def test_a_layer_of_ones_own_is_replayed_only_if_it_says_so(simulated_gpu, cupy, monkeypatch):
-    def peeking(self, input, output):
-        output[0][...] = input[0] * float(input[0][0, 0] > -99)
+    class Peeking(nervpy.layers.ConcatLayer):
+        def propagate(self, input, output):
+            output[0][...] = input[0] * float(input[0][0, 0] > -99)
 
-    monkeypatch.setattr(nervpy.layers.ConcatLayer, "propagate", peeking)
-    text = "(x >> affine(4) >> concat(), y) >> softmax_ce()"
-    assert "concat0 does not declare" in learners(text)[0].slowness
-    monkeypatch.setattr(nervpy.layers.ConcatLayer, "replayable", True)
+    monkeypatch.setitem(registry._types, "peeking", Peeking)
+    text = "(x >> affine(4) >> peeking(), y) >> softmax_ce()"
+    assert "peeking0 does not declare" in learners(text)[0].slowness
+    monkeypatch.setattr(Peeking, "replayable", True)
     pair, batch = learners(text), random_batch(np.random.default_rng(0), "frames")
     for learner in pair * 3:
         learner.step(batch)

@@ -6,7 +6,12 @@ import pytest
 from helpers import FIXTURES, shared
 
 from nervpy import NervpyError
-from nervpy.kernels.cpu import fixed_point
+from nervpy.program import interpreter
+from nervpy.program.arithmetic import constant
+from nervpy.program.description import Description
+from nervpy.program.integer import lstm
+from nervpy.program.integer.lstm_tensors import Tensors
+from nervpy.program.program import input_value
 from nervpy.quant import QLSTM, validate
 
 CASES = {file.stem[:2]: dict(np.load(file)) for file in sorted((FIXTURES / "qlstm").glob("*.npz"))}
@@ -22,13 +27,23 @@ def test_litert_is_matched_bit_for_bit(case):
     assert np.array_equal(case["c0"], before)
 
 
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_so_it_is_by_the_reference_interpreter(case):
+    model = Tensors(case)
+    inputs = [input_value(name, case[key].shape[-1], model.grid(name)) for name, key in zip("xhc", ("x", "h0", "c0"))]
+    step, state = Description().program(inputs, lstm.lstm_operation(model, *inputs)), (case["h0"], case["c0"])
+    for x, y in zip(case["x"][:8], case["y"]):
+        state = interpreter.run(step, x, *state)
+        assert np.array_equal(state[0], y)
+
+
 def test_the_default_state_is_the_zero_one():
     assert np.array_equal(QLSTM(CASES["01"]).run(CASES["01"]["x"])[0], CASES["01"]["y"])
 
 
 def test_published_vectors():
     types = {"x": "i1", "h0": "i1", "c0": "i2", "w": "i1", "r": "i1", "b": "i4", "p": "i2", "ln": "i2", "s": "f4"}
-    published = json.loads(shared("oracles/qlstm/published.json").read_text())
+    published = json.loads(shared("qlstm/published.json").read_text())
     for vector in published["lstm"]:
         data = {name: np.array(value, types.get(name.split("_")[0])) for name, value in vector["data"].items()}
         y, _, c = QLSTM(data).run(data["x"], data["h0"], data["c0"])
@@ -47,7 +62,7 @@ def test_any_cutting_of_10000_frames_gives_the_same_integers():
 
 @pytest.mark.parametrize("name", PRIMITIVES["tables"])
 def test_activation_tables(name):
-    table = fixed_point.activation_table(fixed_point.SIGMOID if name == "sigmoid" else int(name[-1]))
+    table = constant(lstm.sigmoid_table() if name == "sigmoid" else lstm.tanh_table(int(name[-1])))
     assert hashlib.sha256(table.astype("<i2").tobytes()).hexdigest() == PRIMITIVES["tables"][name]["sha256"]
 
 

@@ -22,15 +22,15 @@ HEAD = "mean_pool() >> affine(label.classes)"
         ),
         (
             "conv1d(16, stride=2) >> batch_norm() >> relu() >> affine(9) >> tanh()",
-            ["int8", "folded", "unchanged", "int8", "int8"],
+            ["int8", "folded", "int8", "int8", "int8"],
         ),
-        ("splice(1) >> batch_norm() >> layer_norm() >> gru(16)", ["unchanged", "int8", "float", "int8 weights"]),
+        ("splice(1) >> batch_norm() >> layer_norm() >> gru(16)", ["int8", "int8", "int8", "int8"]),
     ],
 )
 def test_an_int8_model_does_all_that_the_float_one_does(trained, body, forms):
     floats = nervpy.train(trained / "tones.toml", set={"layers.main": f"{body} >> {HEAD}", "gconf.epochs": 20})
     result = nervpy.quantize(floats["model"], "int8.safetensors")
-    assert [layer["form"][:12] for layer in result["layers"]] == [*forms, "int8", "int8", "float"]
+    assert [layer["form"] for layer in result["layers"]] == [*forms, "int8", "int8", "float"]
     assert 0 < result["layers"][-2]["error"] < 0.03  # at the logits
     assert result["int8"]["accuracy"] == result["float"]["accuracy"] == 1
     assert result["int8"]["bytes"] < 0.5 * result["float"]["bytes"]

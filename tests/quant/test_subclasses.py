@@ -1,4 +1,4 @@
-"""A subclass of the LSTM with arithmetic of its own is never taken for the stock one."""
+"""A subclass of the LSTM with arithmetic of its own keeps that arithmetic in int8 and in exports."""
 
 import numpy as np
 import pytest
@@ -22,6 +22,6 @@ def test_its_own_gate_sums_are_quantised_and_exported(monkeypatch):
     wanted, integers = floats.run(x), in_int8(floats)
     assert np.linalg.norm(integers.run(x) - wanted) < 0.05 * np.linalg.norm(wanted)
     assert nervpy.export(floats, "a.onnx")["largest_error"] < 1e-5
-    for model, out in ((integers, "a.tflite"), (floats, "a.safetensors")):
-        with pytest.raises(NervpyError, match="layer negated0"):
-            nervpy.export(model, out)
+    assert nervpy.export(integers, "a.tflite")["largest_error"] < 1
+    with pytest.raises(NervpyError, match="layer negated0"):
+        nervpy.export(floats, "a.safetensors")

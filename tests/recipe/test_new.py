@@ -16,7 +16,7 @@ import nervpy
 from nervpy import NervpyError
 from nervpy.cli import main
 from nervpy.recipe.recipe import Recipe
-from nervpy.runtime.corpus import list_corpus
+from nervpy.scoring.corpus import list_corpus
 
 WORDS = ("no", "up", "yes")
 

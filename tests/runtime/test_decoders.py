@@ -7,8 +7,8 @@ from helpers import close
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nervpy.runtime import decoders, metrics
-from nervpy.runtime.readings import PeakReading
+from nervpy.tasks.reading import decoders, metrics
+from nervpy.tasks.reading.readings import PeakReading
 
 
 def decode(decoder, probabilities):

@@ -68,8 +68,10 @@ def test_predict_takes_folders_and_keeps_like_names_apart(trained):
 @pytest.mark.parametrize("file", sorted((FIXTURES / "checkpoints").glob("*.safetensors")), ids=lambda file: file.stem)
 def test_every_format_version_still_opens(file):
     model, recorded = nervpy.load(file), np.load(file.with_suffix(".npz"))
-    # An int8 model starts from frames, since rounding in the features could move an integer. Its GRU's gates still can.
+    # In int8 a rounding in the features could move an integer. A `qcell` opens as a float cell.
     frames, tolerance = (
         (recorded["frames"], 0.02) if "frames" in recorded else (model.features(recorded["samples"]), 1e-5)
     )
-    close(model.run(frames), recorded["output"], tolerance)
+    close(model.run(frames), recorded["output"], tolerance if "qcell" in str(file.read_bytes()) else 1e-5)
+    model.save("again.safetensors")
+    close(nervpy.load("again.safetensors").run(frames), model.run(frames), 0)

@@ -19,9 +19,9 @@ import nervpy
 from nervpy import NervpyError, NervpyWarning
 from nervpy.cli import main
 from nervpy.data.inputs import make_input
+from nervpy.predicting.pipe import follow_pipe
 from nervpy.runtime import hearing
-from nervpy.runtime.readings import TextReading
-from nervpy.runtime.streaming.pipe import follow_pipe
+from nervpy.tasks.reading.readings import TextReading
 
 STEREO = np.stack([tone(900, 0.5, 44100)[:-7], tone(300, 0.5, 44100)[:-7]], 1)
 

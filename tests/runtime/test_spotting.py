@@ -10,8 +10,8 @@ from helpers import PITCHES, RATE, close, forward, make_layer, tone
 import nervpy
 from nervpy import NervpyError
 from nervpy.cli import main
-from nervpy.runtime.detector import Detector, DetectorSettings
-from nervpy.runtime.spotting import best_threshold
+from nervpy.tasks.reading.detector import Detector, DetectorSettings
+from nervpy.tasks.wake import best_threshold
 
 
 @pytest.mark.parametrize("size", [1, 4, 100])

@@ -11,11 +11,11 @@ from click.testing import CliRunner
 from helpers import RATE, close, tone
 from hypothesis import given
 from hypothesis import strategies as st
+from random_models import random_model
 
 import nervpy
 from nervpy import NervpyError
 from nervpy.cli import main
-from nervpy.runtime.streaming.window import WindowStage
 
 rng = np.random.default_rng(0)
 AUDIO = np.concatenate([tone(hertz, 0.37) for hertz in (300, 2400, 900)])
@@ -50,15 +50,13 @@ def test_any_cutting_equals_one_call(trained, body):
 
 @given(st.integers(0, 4), st.integers(0, 4), st.integers(1, 6), st.lists(st.integers(0, 9), max_size=8))
 def test_a_window_gives_each_frame_once_and_as_soon_as_it_can(back, ahead, stride, sizes):
-    def neighbours(inputs):
-        times = np.arange(0, len(inputs[0]), stride)[:, None] + [-back, ahead]
-        return [inputs[0][times.clip(0, len(inputs[0]) - 1), 0]]
-
-    stage, x, outputs = WindowStage(neighbours, [2], back, ahead, stride), np.arange(sum(sizes))[:, None], []
+    stream = random_model(f"splice({back}, {ahead}, stride={stride})", widths=(1,)).stream()
+    x, outputs = np.arange(sum(sizes))[:, None], []
     for size, end in zip(sizes, np.cumsum(sizes)):
-        outputs += stage.push([x[end - size : end]], False)[0].tolist()
+        outputs += stream.push(x[end - size : end]).tolist()
         assert len(outputs) == len(range(0, end - ahead, stride))
-    assert outputs + stage.push([x[:0]], True)[0].tolist() == neighbours([x])[0].tolist()
+    wanted = (x[::stride] + np.arange(-back, ahead + 1)).clip(0, len(x) - 1)
+    assert outputs + stream.finish().tolist() == wanted.tolist()
 
 
 @pytest.mark.parametrize(
@@ -205,7 +203,7 @@ def test_a_push_calls_no_built_in_layer_in_python(trained, monkeypatch):
 
 def test_a_layer_with_no_description_streams_through_propagate_and_may_fail(trained, monkeypatch):
     model, x = train(trained, **{"layers.main": f"{BODIES[1]} >> {BODIES[2]} >> affine(3)"}), rng.random((50, 12))
-    monkeypatch.setattr(nervpy.Layer, "declares", lambda *_: False)
+    monkeypatch.setattr(nervpy.Layer, "_speaks_for", lambda *_: False)
     close(streamed(model.stream(), pieces(x, 9)), model.run(x))
     monkeypatch.setattr(nervpy.layers.AffineLayer, "propagate", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):

@@ -9,7 +9,7 @@ import soundfile
 from helpers import FIXTURES, RATE, ROOT, close
 
 import nervpy
-from nervpy.runtime.metrics import error_rate
+from nervpy.tasks.reading.metrics import error_rate
 
 rng = np.random.default_rng(0)
 DIGITS = ROOT / "recipes/synthetic-digits"

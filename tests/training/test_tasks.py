@@ -10,7 +10,7 @@ from helpers import PITCHES, RATE, close, tone
 
 import nervpy
 from nervpy import NervpyError
-from nervpy.runtime.metrics import si_sdr
+from nervpy.tasks.reading.metrics import si_sdr
 
 rng = np.random.default_rng(0)
 ARRAYS = """

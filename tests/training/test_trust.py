@@ -21,7 +21,7 @@ from nervpy.data import readers
 from nervpy.data.fingerprints import Fingerprints
 from nervpy.data.settings import DataSettings
 from nervpy.recipe.recipe import Recipe
-from nervpy.runtime.corpus import list_corpus
+from nervpy.scoring.corpus import list_corpus
 
 AS_MANIFEST = {"data.format": "manifest", "data.name": "", "data.valid": 0.2, "data.test": 0.2, "gconf.epochs": 1}
 SMALL = {"gconf.epochs": 1, "hidden": 8}

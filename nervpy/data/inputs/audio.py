@@ -8,13 +8,16 @@ from typing import Annotated, Any, ClassVar, Protocol
 import numpy as np
 from annotated_types import Ge, Le
 
-from nervpy.cumat import Matrix
+from nervpy.cumat import Matrix, Value, concat, log, maximum
+from nervpy.data import speakers
 from nervpy.data.augment import FeatureAugmenter
 from nervpy.data.inputs.base import FrameInput, FrameSettings
-from nervpy.data.mel import CepstrumSettings, MelAnalyzer, MelSettings, cepstrum_matrix, with_deltas
+from nervpy.data.mel import CepstrumSettings, MelAnalyzer, MelSettings, cepstrum_matrix, described_deltas, with_deltas
 from nervpy.data.normalize import Normalization
 from nervpy.data.sequences import Sequences
 from nervpy.data.stft import STFT
+from nervpy.program.description import Description
+from nervpy.program.program import Framing
 from nervpy.validation import SettingError, Window
 
 SPECTRUM_FLOOR = 1e-4  # of a magnitude: about the rounding noise of 16-bit audio
@@ -25,13 +28,9 @@ class Analyzer(Protocol):
 
     size: int
     shift: int
-    lead: int  # zeros before the first sample
+    framing: Framing
 
-    def tail(self, samples: int) -> int:
-        """Zeros after the last sample."""
-
-    def unpadded(self, samples: Matrix) -> Matrix:
-        """A frame for each window that fits."""
+    def describe(self, d: Description, samples: Value) -> Value: ...
 
     def count(self, samples: int) -> int: ...
 
@@ -55,6 +54,16 @@ class AudioInput(FrameInput):
     def analysis(self) -> str:
         """Everything that the analyzer's output depends on, but the audio."""
         raise NotImplementedError
+
+    def describe(self, d: Description, samples: Value) -> Value:
+        """What `analyzer` and `finish` give outside training, as a part of a frame program."""
+        x = self.analyzer.describe(d, samples)
+        if self.settings.normalize == "speaker":
+            x = speakers.described_as_own(d, x, self.settings.speaker_variance)
+        return d.window(self.normalizer.describe(d, self.described_derive(d, x)), self.offsets, edges="repeat")
+
+    def described_derive(self, d: Description, analyzed: Value) -> Value:
+        return analyzed
 
     def state(self) -> dict[str, Any]:
         return super().state() | {"sample_rate": self.sample_rate}
@@ -80,6 +89,7 @@ class MFCCSettings(FbankSettings, CepstrumSettings):
 
 class MelInput(AudioInput):
     Settings: ClassVar[Any] = FbankSettings
+    matrix: Matrix | None = None  # from the log energies to cepstra
 
     def __init__(self, name: str, settings: FbankSettings) -> None:
         super().__init__(name, settings)
@@ -98,7 +108,7 @@ class MelInput(AudioInput):
         return f"log mel, version 1: {[value if isinstance(value, str) else float(value) for value in values]}"
 
     def static(self, energies: Matrix) -> Matrix:
-        return energies[..., :-1]
+        return energies[..., :-1] if self.matrix is None else energies @ self.matrix
 
     def derive(self, batch: Sequences, augmenter: FeatureAugmenter | None) -> Sequences:
         if augmenter:
@@ -107,6 +117,13 @@ class MelInput(AudioInput):
             batch = batch._replace(values=np.maximum(batch.values, self.floor))
         return with_deltas(batch._replace(values=self.static(batch.values)), self.settings.deltas)
 
+    def described_derive(self, d: Description, analyzed: Value) -> Value:
+        mel, energy = analyzed[:-1], analyzed[-1:]
+        if self.floor is not None:
+            mel, energy = maximum(mel, d.row(self.floor[None, :-1])), maximum(energy, float(self.floor[-1]))
+        static = mel if self.matrix is None else d.product(concat(mel, energy), self.matrix)
+        return described_deltas(d, static, self.settings.deltas)
+
 
 class MFCCInput(MelInput):
     Settings = MFCCSettings
@@ -114,9 +131,6 @@ class MFCCInput(MelInput):
     def __init__(self, name: str, settings: MFCCSettings) -> None:
         super().__init__(name, settings)
         self.matrix = cepstrum_matrix(settings.bins, settings)
-
-    def static(self, energies: Matrix) -> Matrix:
-        return energies @ self.matrix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,3 +176,6 @@ class SpectrumInput(MagnitudeInput):
 
     def derive(self, batch: Sequences, augmenter: FeatureAugmenter | None) -> Sequences:
         return batch._replace(values=np.log(super().derive(batch, augmenter).values + np.float32(SPECTRUM_FLOOR)))
+
+    def described_derive(self, d: Description, analyzed: Value) -> Value:
+        return log(analyzed + SPECTRUM_FLOOR)

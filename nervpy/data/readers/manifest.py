@@ -72,8 +72,11 @@ def read(request: Request) -> Splits:
         *["text"] * request.wants("transcript"),
         *["label"] * (request.wants("label") and "label" in roles),
     ]
-    for role in (role for role in needed if role not in roles):
-        raise NervpyError(f'{path}: has no {role} column; name it, as in columns = {{ {role} = "NAME" }} under [data]')
+    for role in needed:
+        if role not in roles:
+            raise NervpyError(
+                f'{path}: has no {role} column; name it, as in columns = {{ {role} = "NAME" }} under [data]'
+            )
     names = {name: None for _, row in rows for name in row}
     for name in (name for name in names if OTHER_UNITS.fullmatch(name) and "start" not in roles):
         advice = "give start and end in seconds, or start and stop in samples"

@@ -1,6 +1,6 @@
 """Runs a graph of routines on frames as they come, all in one call.
 
-Each stage keeps its latest frames in a ring. To make a frame it copies its taps, which are frames of earlier stages,
+Each step keeps its latest frames in a ring. To make a frame it copies its taps, which are frames of earlier steps,
 side by side into its row `x`, calls its routine, and puts its row `y` into the ring.
 """
 
@@ -13,7 +13,7 @@ from numba import types
 
 from nervpy.devices.device import Device, Matrix
 from nervpy.kernels.cpu.compiler import compile_kernel, inlined
-from nervpy.kernels.cpu.routine import ARGUMENTS, Arguments, call_routine, floats_at
+from nervpy.kernels.cpu.routine import ARGUMENTS, Arguments, call_routine, copy, floats_at
 from nervpy.kernels.cpu.simd import FLOAT_BYTES
 
 NOT_FINITE = -1
@@ -25,16 +25,17 @@ class Native(Protocol):
 
 
 class Tap(NamedTuple):
-    """Columns of a stage's frame at t * stride + offset, for the reader's frame t. Stage 0 is the input."""
+    """Columns of a step's frame at t * stride + offset, for the reader's frame t. Step 0 is the input."""
 
-    stage: int
+    step: int
     column: int
     width: int
     offset: int = 0
-    repeats_edges: bool = False  # or else a frame beyond either end is zero
+    repeats_edges: bool = False  # or else a frame beyond either end is `fill`, as 32 bits
+    fill: int = 0
 
 
-class Stage(NamedTuple):
+class Step(NamedTuple):
     taps: Sequence[Tap]
     x: Matrix
     y: Matrix
@@ -48,97 +49,94 @@ def _table(*columns: str) -> np.dtype[Any]:
 
 
 TAPS = _table(*Tap._fields)
-STAGES = _table(
+STEPS = _table(
     *("ring", "width", "x", "y", "routine", "arguments", "first_tap", "end_tap", "stride", "ahead", "takes_latest"),
     *("made", "seen"),
 )
 
 
 class Dataflow:
-    """One stream. No stage may need a frame that is more than `reach` frames older than its source's latest."""
+    """One stream. No step may need a frame that is more than `reach` frames older than its source's latest."""
 
-    def __init__(self, width: int, stages: Sequence[Stage], reach: int) -> None:
-        self._stages = [Stage((), row := Device().zeros(1, width), row), *stages]
+    def __init__(self, width: int, steps: Sequence[Step], reach: int) -> None:
+        self._steps = [Step((), row := Device().zeros(1, width), row), *steps]
         self.capacity = 1 << reach.bit_length()
-        self._rings = [Device().zeros(self.capacity, stage.y.size) for stage in self._stages]
-        self._table, taps = np.zeros(len(self._stages), STAGES), list[Tap]()
-        for k, (stage, ring) in enumerate(zip(self._stages, self._rings)):
-            rows = ring.ctypes.data, stage.y.size, stage.x.ctypes.data, stage.y.ctypes.data
-            routine = (stage.routine.address, stage.routine.arguments.address) if stage.routine else (0, 0)
-            timing = stage.stride, max([0, *(tap.offset for tap in stage.taps)]), stage.takes_latest
-            self._table[k] = (*rows, *routine, len(taps), len(taps) + len(stage.taps), *timing, 0, 0)
-            taps += stage.taps
+        self._rings = [Device().zeros(self.capacity, step.y.size) for step in self._steps]
+        self._table, taps = np.zeros(len(self._steps), STEPS), list[Tap]()
+        for k, (step, ring) in enumerate(zip(self._steps, self._rings)):
+            rows = ring.ctypes.data, step.y.size, step.x.ctypes.data, step.y.ctypes.data
+            routine = (step.routine.address, step.routine.arguments.address) if step.routine else (0, 0)
+            timing = step.stride, max([0, *(tap.offset for tap in step.taps)]), step.takes_latest
+            self._table[k] = (*rows, *routine, len(taps), len(taps) + len(step.taps), *timing, 0, 0)
+            taps += step.taps
         self._arguments = Arguments(self._table, np.array(list(map(tuple, taps)), TAPS), self.capacity - 1)
         frames = types.Array(types.float32, 2, "A", readonly=True)
         signature = types.int64(types.int64, frames, types.float32[:, ::1], types.boolean)
         (kernel,) = self._arguments.compiled(compile_kernel, _push, signature).overloads.values()
-        # push(x, y, is_last) puts the last stage's new frames into y, and returns their number or NOT_FINITE. It checks
+        # push(x, y, is_last) puts the last step's new frames into y, and returns their number or NOT_FINITE. It checks
         # no shapes: y needs a row for each of x, and `capacity` more at the end.
         self.push: Callable[[Matrix, Matrix, bool], int] = partial(kernel.entry_point, self._arguments.address)
 
-    def frames_made(self, stage: int) -> int:
-        return int(self._table["made"][stage])
+    def reset(self) -> None:
+        self._table["made"] = self._table["seen"] = 0
+
+    def frames_made(self, step: int) -> int:
+        return int(self._table["made"][step])
 
 
 @inlined
-def _frame(stage: Any, time: int, mask: int) -> int:
-    return int(stage.ring + (time & mask) * stage.width * FLOAT_BYTES)
+def _frame(step: Any, time: int, mask: int) -> int:
+    return int(step.ring + (time & mask) * step.width * FLOAT_BYTES)
 
 
 @inlined
-def _copy(target: Matrix, source: Matrix) -> None:
-    for j in range(len(target)):
-        target[j] = source[j]
-
-
-@inlined
-def _is_ready(stage: Any, stages: Matrix, taps: Matrix, has_ended: bool) -> bool:
-    least, total = stages[taps[stage.first_tap].stage].made, 0
-    for k in range(stage.first_tap, stage.end_tap):
-        least, total = min(least, stages[taps[k].stage].made), total + stages[taps[k].stage].made
-    if stage.takes_latest:
-        is_new, stage.seen = total > stage.seen, total
+def _is_ready(step: Any, steps: Matrix, taps: Matrix, has_ended: bool) -> bool:
+    least, total = steps[taps[step.first_tap].step].made, 0
+    for k in range(step.first_tap, step.end_tap):
+        least, total = min(least, steps[taps[k].step].made), total + steps[taps[k].step].made
+    if step.takes_latest:
+        is_new, step.seen = total > step.seen, total
         return bool(is_new and least > 0)
-    return bool(stage.made * stage.stride + (0 if has_ended else stage.ahead) < least)
+    return bool(step.made * step.stride + (0 if has_ended else step.ahead) < least)
 
 
 @inlined
-def _make_frame(stage: Any, stages: Matrix, taps: Matrix, mask: int) -> None:
-    place = stage.x
-    for k in range(stage.first_tap, stage.end_tap):
-        tap, source = taps[k], stages[taps[k].stage]
-        wanted = source.made - 1 if stage.takes_latest else stage.made * stage.stride + tap.offset
+def _make_frame(step: Any, steps: Matrix, taps: Matrix, mask: int) -> None:
+    place = step.x
+    for k in range(step.first_tap, step.end_tap):
+        tap, source = taps[k], steps[taps[k].step]
+        wanted = source.made - 1 if step.takes_latest else step.made * step.stride + tap.offset
         time, target = min(max(wanted, 0), source.made - 1), floats_at(place, tap.width)
         if time == wanted or tap.repeats_edges:
-            _copy(target, floats_at(_frame(source, time, mask) + tap.column * FLOAT_BYTES, tap.width))
+            copy(target, floats_at(_frame(source, time, mask) + tap.column * FLOAT_BYTES, tap.width))
         else:
             for j in range(len(target)):
-                target[j] = 0
+                target[j] = np.int32(tap.fill).view(np.float32)
         place += tap.width * FLOAT_BYTES
-    if stage.routine:
-        call_routine(stage.routine, stage.arguments)
-    _copy(floats_at(_frame(stage, stage.made, mask), stage.width), floats_at(stage.y, stage.width))
-    stage.made += 1
+    if step.routine:
+        call_routine(step.routine, step.arguments)
+    copy(floats_at(_frame(step, step.made, mask), step.width), floats_at(step.y, step.width))
+    step.made += 1
 
 
 def _push(address: int, x: Matrix, y: Matrix, is_last: bool) -> int:
-    stages, taps, mask = ARGUMENTS(address)
+    steps, taps, mask = ARGUMENTS(address)
     is_finite = True
     for t in range(len(x)):
         for j in range(x.shape[1]):
             is_finite &= x[t, j] - x[t, j] == 0
     if not is_finite:
         return NOT_FINITE
-    first, last, given = stages[0], stages[len(stages) - 1], 0
+    first, last, given = steps[0], steps[len(steps) - 1], 0
     for t in range(len(x) + is_last):
         before = last.made
         if t < len(x):
-            _copy(floats_at(_frame(first, first.made, mask), first.width), x[t])
+            copy(floats_at(_frame(first, first.made, mask), first.width), x[t])
             first.made += 1
-        for k in range(1, len(stages)):
-            while _is_ready(stages[k], stages, taps, t == len(x)):
-                _make_frame(stages[k], stages, taps, mask)
+        for k in range(1, len(steps)):
+            while _is_ready(steps[k], steps, taps, t == len(x)):
+                _make_frame(steps[k], steps, taps, mask)
         for time in range(before, last.made):
-            _copy(y[given], floats_at(_frame(last, time, mask), last.width))
+            copy(y[given], floats_at(_frame(last, time, mask), last.width))
             given += 1
     return given

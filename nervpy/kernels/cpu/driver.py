@@ -13,7 +13,6 @@ from nervpy.kernels.cpu import product, team
 from nervpy.kernels.cpu.compiler import compile_kernel
 from nervpy.kernels.cpu.emit import Rows, StepEmitter
 from nervpy.kernels.cpu.handoff import await_python, leave_python
-from nervpy.kernels.cpu.routine import ARGUMENTS, Routine
 from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, Address, denormals_flushed
 from nervpy.kernels.schedule import Product, Schedule
 from nervpy.kernels.stores import Stores
@@ -41,14 +40,7 @@ def _run(
     await_python(handoff)
 
 
-def _run_frame(address: int) -> None:
-    matrices, product_address, old, new = ARGUMENTS(address)
-    TIME_LOOP(matrices, 1, 1, False, product_address)
-    for j in range(len(old)):
-        old[j] = new[j]
-
-
-class _Compiled:
+class FusedRunner:
     def __init__(self, program: Stores) -> None:
         self._schedule = schedule = Schedule(program)
         self.weights = list(dict.fromkeys(phase.weights for phase in schedule.phases if isinstance(phase, Product)))
@@ -56,19 +48,19 @@ class _Compiled:
         self._packed: dict[str, Any] = dict.fromkeys(self.weights)
         self._shared_weights = 0  # how many a team could multiply by
         self._product_address = product.step_product().address if self.weights else 0
-        self._names, self._listing = [*dict(self._given), *schedule.scratch, *self.weights], schedule.listing()
+        names, listing = [*dict(self._given), *schedule.scratch, *self.weights], schedule.listing()
+        with _compiling:
+            if listing not in _kernels:
+                matrices = types.UniTuple(product.MATRIX, len(names))
+                signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64, types.int64)
+                _kernels[listing] = compile_kernel(_run, signature, listing, TIME_LOOP=_time_loop(schedule, names))
+        self._kernel = _kernels[listing]
 
     def set_weights(self, weights: Mapping[str, Matrix]) -> None:
         self._packed = {name: product.pack(weights[name], packed) for name, packed in self._packed.items()}
         self._shared_weights = sum(packed.size for packed in self._packed.values())
 
-    def use_products(self, address: int, packed: Mapping[str, Matrix]) -> None:
-        """Multiply with another routine, such as the int8 one, on weights that are packed for it."""
-        self._product_address, self._packed = address, {name: packed[name] for name in self._packed}
-
-    def _arguments(
-        self, buffers: Mapping[str, Matrix], steps: int, streams: int, work: Workspace
-    ) -> tuple[Matrix, ...]:
+    def _arguments(self, buffers: Mapping[str, Matrix], steps: int, streams: int) -> tuple[Matrix, ...]:
         matrices, heights = [], (steps * streams, streams, 1)
         for name, columns in self._given:  # the kernel checks no bounds
             matrix = buffers[name]
@@ -79,25 +71,13 @@ class _Compiled:
                 raise ValueError(f"{name} is read-only")
             matrices.append(matrix)
         for name, columns in self._schedule.scratch.items():
-            matrices.append(work.matrix(name, streams, columns))
+            matrices.append(_scratch.work.matrix(name, streams, columns))
         return *matrices, *self._packed.values()
-
-
-class FusedRunner(_Compiled):
-    def __init__(self, program: Stores) -> None:
-        super().__init__(program)
-        with _compiling:
-            if self._listing not in _kernels:
-                matrices = types.UniTuple(product.MATRIX, len(self._names))
-                loop = _time_loop(self._schedule, self._names)
-                signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64, types.int64)
-                _kernels[self._listing] = compile_kernel(_run, signature, self._listing, TIME_LOOP=loop)
-        self._kernel = _kernels[self._listing]
 
     def run(self, buffers: Mapping[str, Matrix], steps: int, streams: int, reverse: bool = False) -> None:
         if not steps * streams:
             return
-        matrices = self._arguments(buffers, steps, streams, _scratch.work)
+        matrices = self._arguments(buffers, steps, streams)
         if self._shared_weights and (size := team.size_for(self._shared_weights)) > 1:
 
             def loop(address: int, packed: Sequence[Matrix]) -> None:
@@ -107,13 +87,6 @@ class FusedRunner(_Compiled):
             team.run(size, list(self._packed.values()), loop)
         else:
             self._kernel(matrices, steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS)
-
-
-class FrameRunner(_Compiled):
-    def routine(self, buffers: Mapping[str, Matrix], old: Matrix, new: Matrix) -> Routine:
-        """One step of one stream, after which the row `new` is copied to `old`."""
-        values = self._arguments(buffers, 1, 1, Workspace(Device())), self._product_address, old[0], new[0]
-        return Routine(_run_frame, *values, variant=self._listing, TIME_LOOP=_time_loop(self._schedule, self._names))
 
 
 def _time_loop(schedule: Schedule, names: list[str]) -> Any:

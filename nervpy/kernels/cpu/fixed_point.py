@@ -1,17 +1,11 @@
-"""The fixed-point arithmetic of LiteRT's integer LSTM, bit for bit. Every value is an int64; `>>` floors."""
+"""The arithmetic of `program/integer/lstm.py`, for its kernel. Every value is an int64; `>>` floors."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from nervpy.devices.device import Matrix
-from nervpy.kernels.cpu.compiler import compile_kernel, helper, inlined
-
-SIGMOID = -1  # in place of tanh's number of integer bits
-TABLE_ZERO = 1 << 15  # the place of the input 0 in a table
-EXP_FACTORS = (25520, 19875, 12055, 4435, 600, 11, 0)  # exp(-2**t) for t = -2...4, in 15 fractional bits
+from nervpy.kernels.cpu.compiler import helper, inlined
 
 
 @inlined
@@ -23,11 +17,6 @@ def saturate(value: int, bits: int) -> int:
 def shift_rounding(value: int, places: int) -> int:
     """value / 2**places, with ties away from zero."""
     return (value + ((1 << places) >> 1) - ((value < 0) & (places > 0))) >> places
-
-
-@inlined
-def multiply16(a: int, b: int) -> Any:
-    return saturate((a * b + (1 << 14)) >> 15, 16)
 
 
 @inlined
@@ -45,57 +34,6 @@ def rescale(value: int, mantissa: int, exponent: int) -> Any:
 def divide(a: int, b: int) -> int:
     """Towards zero."""
     return a // b if a >= 0 else -(-a // b)
-
-
-@helper
-def _exp_negative(a: int, integer_bits: int) -> int:
-    """exp(a) for a <= 0: a polynomial over the last quarter, times a factor for each higher bit."""
-    fraction_bits = 15 - integer_bits
-    quarter = 1 << (fraction_bits - 2)
-    last = (a & (quarter - 1)) - quarter
-    u = saturate(last << integer_bits, 16) + 4096
-    u2 = multiply16(u, u)
-    higher = shift_rounding(multiply16(shift_rounding(multiply16(u2, u2), 2) + multiply16(u2, u), 10923) + u2, 1)
-    y = saturate(28918 + multiply16(28918, u + higher), 16)
-    for t in range(-2, min(integer_bits - 1, 4) + 1):
-        if ((last - a) >> (fraction_bits + t)) & 1:
-            y = multiply16(y, EXP_FACTORS[t + 2])
-    if integer_bits > 5 and a < -(32 << fraction_bits):
-        return 0
-    return 32767 if a == 0 else int(y)
-
-
-@helper
-def _reciprocal(y: int) -> int:
-    """2 / (1 + y) in 13 fractional bits, by three Newton steps."""
-    half = (y + 32768) >> 1
-    v = 23130 + multiply16(half, -15420)
-    for _ in range(3):
-        v += saturate(4 * multiply16(v, 8192 - multiply16(half, v)), 16)
-    return int(v)
-
-
-def _fill_table(table: Matrix, integer_bits: int) -> None:
-    for place in range(len(table)):
-        a = place - TABLE_ZERO
-        if integer_bits == SIGMOID:
-            p = saturate(2 * _reciprocal(_exp_negative(-abs(a), 3)), 16)
-            table[place] = p if a > 0 else 16384 if a == 0 else 32767 - p
-        else:
-            table[place] = np.sign(a) * saturate(4 * (_reciprocal(_exp_negative(-abs(a), integer_bits + 1)) - 8192), 16)
-
-
-@cache
-def activation_table(integer_bits: int) -> Matrix:
-    """tanh of every int16 with so many integer bits, or SIGMOID of those with 3, in 15 fractional bits."""
-    table = np.empty(2 * TABLE_ZERO, np.int16)
-    _table_kernel()(table, integer_bits)
-    return table
-
-
-@cache
-def _table_kernel() -> Any:
-    return compile_kernel(_fill_table, types.void(types.int16[::1], types.int64))
 
 
 @helper

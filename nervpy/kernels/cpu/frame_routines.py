@@ -1,112 +1,60 @@
-"""A stream's routines for what traced arithmetic cannot say. Each turns the float32 row x into the row y."""
+"""A stream's routines for the operations that are more than a loop over a row."""
 
 import numpy as np
 
 from nervpy.devices.device import Matrix
-from nervpy.kernels.cpu.compiler import inlined
+from nervpy.kernels.cpu import integer_product
 from nervpy.kernels.cpu.integer_lstm import Cell, Scratch, run_cell
-from nervpy.kernels.cpu.integer_rows import Affine, affine_row
-from nervpy.kernels.cpu.routine import ARGUMENTS, Routine
-from nervpy.program.grid import Grid
+from nervpy.kernels.cpu.integer_product import multiply
+from nervpy.kernels.cpu.routine import ARGUMENTS, Routine, copy
 
 
-class Lookup(Routine):
+def lookup(x: Matrix, y: Matrix, table: Matrix, bad_numbers: Matrix) -> Routine:
     """Native code cannot raise, so it counts the numbers that name no row."""
-
-    def __init__(self, x: Matrix, y: Matrix, table: Matrix) -> None:
-        self.bad_numbers = np.zeros(1, np.int64)
-        super().__init__(_lookup, x[0], y[0], table, self.bad_numbers)
+    return Routine(_lookup, x, y, table, bad_numbers)
 
 
-def depthwise(x: Matrix, y: Matrix, weights: Matrix, bias: Matrix | None) -> Routine:
-    """x holds a frame for each row of `weights`."""
-    return Routine(
-        _depthwise, x.reshape(weights.shape), y[0], weights, np.zeros_like(y[0]) if bias is None else bias[0]
-    )
+def filtered(x: Matrix, y: Matrix, weights: Matrix) -> Routine:
+    return Routine(_filter, x.reshape(weights.shape), y, weights)
 
 
-def integer_lstm(x: Matrix, y: Matrix, grids: tuple[Grid, Grid], cell: Cell, state: tuple[Matrix, Matrix]) -> Routine:
-    return Routine(_integer_lstm, *_ends(x, y, grids), cell, Scratch.of(cell), *state)
+def integer_affine(x: Matrix, y: Matrix, packed: Matrix) -> Routine:
+    """`y` must have room for whole panels."""
+    return Routine(_integer_affine, x, y, packed, np.zeros(len(x) + integer_product.GROUP, integer_product.OPERAND))
 
 
-def integer_affine(x: Matrix, y: Matrix, grids: tuple[Grid, Grid], affine: Affine) -> Routine:
-    return Routine(_integer_affine, *_ends(x, y, grids), affine, *affine.scratch(x.size))
-
-
-def integer_table(x: Matrix, y: Matrix, grids: tuple[Grid, Grid], table: Matrix) -> Routine:
-    return Routine(_integer_table, *_ends(x, y, grids), table)
-
-
-def integer_mean(x: Matrix, y: Matrix, grids: tuple[Grid, Grid]) -> Routine:
-    return Routine(_integer_mean, *_ends(x, y, grids), np.zeros(x.size, np.int64), np.zeros(1, np.int64))
-
-
-End = tuple[Matrix, Matrix, float, int]  # a row's values, its integers, and their grid
-
-
-def _ends(x: Matrix, y: Matrix, grids: tuple[Grid, Grid]) -> list[End]:
-    return [(row[0], np.zeros((1, *row.shape), np.int8), float(k.scale), k.zero_point) for row, k in zip((x, y), grids)]
-
-
-@inlined
-def _to_integers(end: End) -> None:
-    """As `Grid.integers` does."""
-    values, integers, scale, zero = end[0], end[1][0, 0], np.float32(end[2]), np.float32(end[3])
-    for j in range(len(values)):
-        integers[j] = min(max(np.rint(values[j] / scale) + zero, np.float32(-128)), np.float32(127))
-
-
-@inlined
-def _to_values(end: End) -> None:
-    values, integers, scale, zero = end[0], end[1][0, 0], np.float32(end[2]), np.float32(end[3])
-    for j in range(len(values)):
-        values[j] = (np.float32(integers[j]) - zero) * scale
+def integer_lstm(cell: Cell, x: Matrix, h: Matrix, c: Matrix, new_h: Matrix, new_c: Matrix) -> Routine:
+    shapes = ((1, 1, len(x)), np.int8), ((1, len(h)), np.int8), ((1, len(c)), np.int16), ((1, 1, len(h)), np.int8)
+    narrow = tuple(np.zeros(*each) for each in shapes)
+    return Routine(_integer_lstm, cell, Scratch.of(cell), (x, h, c, new_h, new_c), narrow)
 
 
 def _lookup(address: int) -> None:
     x, y, table, bad_numbers = ARGUMENTS(address)
     is_class = 0 <= x[0] < len(table) and x[0] == int(x[0])
     bad_numbers[0] += not is_class
-    for j in range(len(y)):
-        y[j] = table[int(x[0]), j] if is_class else np.nan
+    copy(y, table[int(x[0]) if is_class else 0])
 
 
-def _depthwise(address: int) -> None:
-    x, y, weights, bias = ARGUMENTS(address)
+def _filter(address: int) -> None:
+    x, y, weights = ARGUMENTS(address)
     for j in range(len(y)):
-        y[j] = bias[j]
+        y[j] = 0
     for k in range(len(weights)):
         for j in range(len(y)):
             y[j] += x[k, j] * weights[k, j]
 
 
-def _integer_lstm(address: int) -> None:
-    x, y, cell, scratch, h, c = ARGUMENTS(address)
-    _to_integers(x)
-    run_cell(cell, scratch, x[1], h, c, y[1])
-    _to_values(y)
-
-
 def _integer_affine(address: int) -> None:
-    x, y, affine, sums, operands = ARGUMENTS(address)
-    _to_integers(x)
-    affine_row(y[1][0, 0], x[1][0, 0], affine, sums, operands)
-    _to_values(y)
+    x, y, packed, operands = ARGUMENTS(address)
+    multiply(y, packed, x, 0, operands)
 
 
-def _integer_table(address: int) -> None:
-    x, y, table = ARGUMENTS(address)
-    _to_integers(x)
-    for j, integer in enumerate(x[1][0, 0]):
-        y[1][0, 0, j] = table[integer + 128]
-    _to_values(y)
-
-
-def _integer_mean(address: int) -> None:
-    x, y, sums, count = ARGUMENTS(address)
-    count[0] += 1
-    _to_integers(x)
-    for j, integer in enumerate(x[1][0, 0]):
-        sums[j] += integer
-        y[1][0, 0, j] = (2 * sums[j] + count[0]) // (2 * count[0])
-    _to_values(y)
+def _integer_lstm(address: int) -> None:
+    cell, scratch, (given_x, given_h, given_c, new_h, new_c), (x, h, c, y) = ARGUMENTS(address)
+    copy(x[0, 0], given_x)
+    copy(h[0], given_h)
+    copy(c[0], given_c)
+    run_cell(cell, scratch, x, h, c, y)
+    copy(new_h, h[0])
+    copy(new_c, c[0])

@@ -8,8 +8,9 @@ from numba import typeof, types
 
 from nervpy.devices.device import Matrix
 from nervpy.kernels.cpu.compiler import compile_kernel, inlined
-from nervpy.kernels.cpu.fixed_point import TABLE_ZERO, layer_norm, rescale, saturate, shift_rounding
+from nervpy.kernels.cpu.fixed_point import layer_norm, rescale, saturate, shift_rounding
 from nervpy.kernels.cpu.integer_product import OPERAND, PANEL, multiply
+from nervpy.program.integer.lstm import TABLE_ZERO
 
 INPUT, RECURRENT, PEEPHOLE, NORM = range(4)
 

@@ -11,7 +11,7 @@ import numpy as np
 from numba import typeof, types
 from numba.extending import intrinsic
 
-from nervpy.kernels.cpu.compiler import compile_callback
+from nervpy.kernels.cpu.compiler import compile_callback, inlined
 from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, call_at
 
 ARGUMENTS: Any = None  # in a function that is compiled here: from the address to the tuple that was laid out there
@@ -26,24 +26,28 @@ class Arguments:
         self._values, self._words = values, np.array(list(_words(values)), np.int64)
         self.address: int = self._words.ctypes.data
 
-    def compiled(
-        self, compile: Callable[..., Any], function: Any, signature: Any, variant: str = "", **more: Any
-    ) -> Any:
+    def compiled(self, compile: Callable[..., Any], function: Any, signature: Any) -> Any:
         """`function`, in which `ARGUMENTS(address)` gives values of these types."""
         kind = typeof(self._values)
         with _compiling:
-            if (key := (function, kind, variant)) not in _compiled:
-                _compiled[key] = compile(function, signature, f"{kind} {variant}", ARGUMENTS=_reader(kind), **more)
-        return _compiled[key]
+            if (function, kind) not in _compiled:
+                _compiled[function, kind] = compile(function, signature, str(kind), ARGUMENTS=_reader(kind))
+        return _compiled[function, kind]
 
 
 class Routine:
     """`function(address)` with its arguments, for native code to call as `address(arguments.address)`."""
 
-    def __init__(self, function: Callable[[int], None], *values: Any, variant: str = "", **constants: Any) -> None:
+    def __init__(self, function: Callable[[int], None], *values: Any) -> None:
         self.arguments = Arguments(*values)
-        callback = self.arguments.compiled(compile_callback, function, types.void(types.int64), variant, **constants)
+        callback = self.arguments.compiled(compile_callback, function, types.void(types.int64))
         self.address: int = callback.address
+
+
+@inlined
+def copy(target: Any, source: Any) -> None:
+    for j in range(len(target)):
+        target[j] = source[j]
 
 
 @intrinsic

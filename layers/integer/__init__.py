@@ -1,1 +1,0 @@
-"""The int8 layers that `nervpy quantize` makes."""

@@ -1,1 +1,0 @@
-"""Integer inference on the CPU: the LSTM, affine transforms, and their scales."""

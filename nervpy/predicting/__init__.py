@@ -1,0 +1,1 @@
+"""Results for files, corpora and pipes."""

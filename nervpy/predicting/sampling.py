@@ -1,0 +1,40 @@
+"""Generates text from a language model."""
+
+import math
+import unicodedata
+from typing import Any
+
+import numpy as np
+
+from nervpy.data.inputs.symbols import UNKNOWN
+from nervpy.errors import NervpyError
+from nervpy.files import PathLike
+from nervpy.runtime.model import Model, load
+
+
+def sample(
+    model: PathLike | Model, prompt: str = "", *, length: int = 300, temperature: float = 1.0, seed: int = 0
+) -> str:
+    """The prompt and `length` more characters. A temperature of 0 always takes the likeliest one."""
+    model = model if isinstance(model, Model) else load(model)
+    task: Any = model.task
+    if not task.generates_text:
+        raise NervpyError(f"{model.recipe.name} is not a language model; use `nervpy predict` with it")
+    if length < 0 or seed < 0 or not 0 <= temperature < math.inf:
+        raise NervpyError("the length, the temperature and the seed cannot be negative")
+    classes = task.target.classes
+    stream = model.stream()
+    rng = np.random.default_rng(seed)
+    prompt = unicodedata.normalize("NFC", prompt)
+    if strangers := sorted(set(prompt) - set(classes)):
+        raise NervpyError(f"the prompt has characters that the training text lacks: {''.join(strangers)!r}")
+    seen = np.array([name != UNKNOWN or count > 0 for name, count in zip(classes, task.target.counts)])
+    fed = prompt or ("\n" if "\n" in classes else classes[int(np.argmax(task.target.counts))])
+    added = []
+    for _ in range(length):
+        if not len(output := stream.push(task.target.numbers(fed))):
+            raise NervpyError("the model looks ahead at the text that it is to predict, so it cannot generate")
+        probabilities = task.probabilities(output[-1:])[0].astype(np.float64) * seen
+        weights = (probabilities / probabilities.max()) ** (1 / temperature if temperature else math.inf)
+        added.append(fed := classes[rng.choice(len(classes), p=weights / weights.sum())])
+    return prompt + "".join(added)

@@ -1,1 +1,0 @@
-"""Runs a model on frames or audio as they come."""

@@ -1,0 +1,110 @@
+"""A label for each utterance, or for each frame."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from nervpy.cumat import Matrix
+from nervpy.data.dataset import Dataset
+from nervpy.data.inputs.symbols import LabelInput
+from nervpy.parallel import ranks
+from nervpy.tasks.base import Draft, Found, Outputs, SymbolTask, TaskModel, register_task
+from nervpy.tasks.reading.readings import LabelReading, PeakReading, Reading
+
+CONFUSIONS_LISTED = 5
+MATRIX_CLASSES = 40
+
+
+@register_task("classify")
+class Classification(SymbolTask):
+    """If the graph gives several frames, the utterance's label is the one with the highest mean probability."""
+
+    target: LabelInput
+    target_kind, target_name = LabelInput, "labels"
+    target_sources = ("label", "alignment")
+
+    def __init__(self, model: TaskModel) -> None:
+        super().__init__(model)
+        self.stride = model.decoder.stride
+
+    @property
+    def labels_frames(self) -> bool:  # type: ignore[override]
+        return self.target.per_frame
+
+    @classmethod
+    def draft(cls, found: Found) -> Draft:
+        if "alignment" not in found.sources:
+            return Draft(
+                purpose="Gives each utterance one label.",
+                target="label",
+                input='label = { source = "label" }',
+                main="splice(0, 3, stride=4) >> 2 * block(hidden) >> max_pool() >> affine(label.classes)",
+                criterion="softmax_ce(smoothing=0.02)",
+            )
+        advice = (
+            "# Make `classes` the number of pdfs in your tree. Kaldi's own ali.*.gz must go through ali-to-pdf first."
+        )
+        stated = f'{advice}\nstate = {{ source = "alignment", classes = {found.classes} }}'
+        return Draft(
+            purpose="An acoustic model that labels each frame.",
+            target="state",
+            input=stated if found.classes else 'state = { source = "alignment" }',
+            main="2 * block(hidden) >> affine(state.classes)",
+            criterion="softmax_ce()",
+            feature_options=", label_delay = 5",
+        )
+
+    def reading(self) -> Reading:
+        if self.target.pause:
+            return PeakReading(self.target.classes, self.probabilities, self.target.pause)
+        return LabelReading(self.target.classes, self.probabilities, math.isinf(self.stride))
+
+    def frame_labels(self, output: Matrix) -> list[str]:
+        return [self.target.classes[k] for k in self.probabilities(output).argmax(1)] if self.labels_frames else []
+
+    def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
+        result = super().interpret(output, samples)
+        return result | {"labels": self.frame_labels(output)} if self.labels_frames else result
+
+    def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
+        if not in_detail:
+            return {}
+        pairs: Counter[tuple[int, int]] = Counter()
+        is_averaged = False
+        numbers = {name: number for number, name in enumerate(self.target.classes)}
+        for index, output in outputs:
+            frames = self.probabilities(output)
+            if self.target.per_frame:
+                wanted = data.item(self.target.name, index)[:, 0].astype(int)
+                is_subsampled = len(wanted) > len(frames) and math.isfinite(self.stride)
+                wanted = wanted[:: int(self.stride)] if is_subsampled else wanted
+                found = frames.argmax(1)
+            else:
+                wanted = self.target.encode(data.utterances[index])[:, 0].astype(int)
+                found = np.array([numbers[self.interpret(output, None)["label"]]])
+                is_averaged |= len(frames) > 1
+            pairs.update(zip(wanted.tolist(), found.tolist()))
+        pairs = sum(ranks.gathered(pairs), Counter())
+        is_averaged = any(ranks.gathered(is_averaged))
+        names = self.target.classes
+        wrong = sorted((-n, *pair) for pair, n in pairs.items() if pair[0] != pair[1])
+        accuracy = sum(n for (wanted, found), n in pairs.items() if wanted == found) / pairs.total()
+        confusions = [{"label": names[a], "predicted": names[b], "count": -n} for n, a, b in wrong[:CONFUSIONS_LISTED]]
+        return {
+            "utterance_accuracy" if is_averaged else "accuracy": accuracy,
+            "errors": sum(-n for n, _, _ in wrong),
+            "confusions": confusions,
+            "confusion_matrix": self._matrix(pairs),
+        }
+
+    def _matrix(self, pairs: Counter[tuple[int, int]]) -> dict[str, Any]:
+        """Counts by label and prediction, for the classes that are commonest in training."""
+        classes = self.target.classes
+        shown = sorted(sorted(range(len(classes)), key=lambda k: -self.target.counts[k])[:MATRIX_CLASSES])
+        return {
+            "labels": [classes[k] for k in shown],
+            "counts": [[pairs[a, b] for b in shown] for a in shown],
+            "classes": len(classes),
+        }

@@ -1,0 +1,1 @@
+"""From a model's output frames to labels, text and events."""

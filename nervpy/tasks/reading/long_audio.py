@@ -1,0 +1,130 @@
+"""Long audio with timed words, from label files or made from clips, and the events that find those words."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nervpy.core import randomness
+from nervpy.cumat import Matrix
+from nervpy.data.audio.conversion import check_samples
+from nervpy.data.audio.decoding import Decoded
+from nervpy.data.clips import find_files
+from nervpy.data.dataset import Dataset
+from nervpy.data.join import JoinedRecording
+from nervpy.data.noise import Noise, NoiseSettings
+from nervpy.errors import NervpyError, abridge, located
+from nervpy.files import read_text
+
+LATE_SECONDS = 0.75  # an event this long after a word's end still finds it
+GAP_SECONDS = (0.8, 2.5)
+WORD_RMS = 0.03
+
+
+class Word(NamedTuple):
+    start: float
+    end: float
+    label: str
+
+
+class LongAudio(NamedTuple):
+    sound: Decoded
+    words: list[Word]  # complete once the sound has been read
+
+
+def annotated_files(path: Path) -> list[Path]:
+    """The audio at `path`, a file or a folder, if it comes with label files. Otherwise none."""
+    files = [path / name for name in find_files(path)] if path.is_dir() else [path]
+    return files if path.is_file() or any(file.with_suffix(".txt").exists() for file in files) else []
+
+
+def read_annotations(labels: Path, keywords: Sequence[str]) -> dict[int, Word]:
+    """By line, as Audacity exports labels: a start, an end and a word on each."""
+    words = {}
+    spellings = {_folded(keyword): keyword for keyword in keywords}
+    for number, line in enumerate(read_text(labels).splitlines(), 1):
+        if not line.strip() or line.startswith("\\"):  # Audacity's line for a range of frequencies
+            continue
+        try:
+            start, end, *label = line.replace('"', "").split()
+            word = Word(float(start.replace(",", ".")), float(end.replace(",", ".")), " ".join(label))
+        except ValueError:
+            raise NervpyError(f"{labels}, line {number}: expected a start, an end and a word, not {line!r}") from None
+        words[number] = word._replace(label=spellings.get(_folded(word.label), word.label))
+    if (seen := {word.label for word in words.values()} - {""}) and seen.isdisjoint(keywords):
+        advice = "for audio with no keyword, leave the file empty"
+        raise NervpyError(f"{labels}: none of {abridge(sorted(seen))} is a keyword ({abridge(keywords)}); {advice}")
+    return words
+
+
+def checked_blocks(file: Path, sound: Decoded, words: Mapping[int, Word]) -> Iterator[Matrix]:
+    """The file's blocks, after which it is known whether the words lie within it."""
+    samples = 0
+    with located(file):
+        for block in sound.blocks:
+            check_samples(block)
+            samples += len(block)
+            yield block
+    for number, word in words.items():
+        if not 0 <= word.start <= word.end <= samples / sound.rate + LATE_SECONDS:
+            raise NervpyError(f"{file.with_suffix('.txt')}, line {number}: the times are not seconds within the audio")
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFC", label).casefold()
+
+
+def spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
+    """The split's words in random order, all at one level, with gaps between them and noise throughout."""
+    rng = randomness.generator("long", data.split, settings.seed)
+    rate = data.sounds.form.sample_rate
+    words: list[Word] = []
+    noise = Noise(settings, data.sounds.form, rng, data.split)
+
+    def pieces() -> Iterator[Matrix]:
+        position = 0
+        for utterance in (data.utterances[k] for k in rng.permutation(len(data))):
+            for part in utterance.audio.parts if isinstance(utterance.audio, JoinedRecording) else ():
+                speech = part.read(data.sounds.form)
+                margin = int(rng.uniform(*GAP_SECONDS) * rate / 2)
+                start = position + margin
+                words.append(Word(start / rate, (start + len(speech)) / rate, utterance.fields["label"]))
+                piece = np.pad(speech * (WORD_RMS / (speech.std() or 1)), margin)
+                position += len(piece)
+                yield noise.added_to(piece, rng, level=WORD_RMS)[:, None]
+
+    return LongAudio(Decoded(rate, 1, pieces()), words)
+
+
+def end_to_end(data: Dataset) -> LongAudio:
+    """The split's scenes in random order."""
+    rate = data.sounds.form.sample_rate
+    words: list[Word] = []
+
+    def pieces() -> Iterator[Matrix]:
+        position = 0
+        for index in randomness.generator("long", data.split).permutation(len(data)).tolist():
+            ((audio, _, spans),) = data.scenes([index])
+            start, end = (position + spans[[0, -1], [0, 1]]) / rate
+            words.append(Word(start, end, data.utterances[index].fields["label"]))
+            position += len(audio)
+            yield audio[:, None]
+
+    return LongAudio(Decoded(rate, 1, pieces()), words)
+
+
+def count_hits(events: Sequence[dict[str, Any]], words: Sequence[Word]) -> int:
+    """Each word can be found once."""
+    waiting = sorted(words, reverse=True)
+    hits = 0
+    near: list[Word] = []
+    for event in events:
+        while waiting and waiting[-1].start <= event["seconds"]:
+            near.append(waiting.pop())
+        near = [word for word in near if event["seconds"] <= word.end + LATE_SECONDS]
+        if match := next((word for word in near if word.label == event["keyword"]), None):
+            near.remove(match)
+            hits += 1
+    return hits

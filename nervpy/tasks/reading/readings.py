@@ -1,0 +1,116 @@
+"""Turn an utterance's output frames into a label or a text, whether the frames come at once or as a stream."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nervpy.cumat import Matrix
+from nervpy.data.inputs.symbols import TranscriptInput
+from nervpy.tasks.reading import decoders
+
+Probabilities = Callable[[Matrix], Matrix]
+
+WORD_FRAMES = 30
+LINE_UNITS = 16  # the latest words or characters that a live transcript repeats, since a beam may yet change them
+
+
+class Reading:
+    """This one makes nothing of the frames."""
+
+    has_result = False
+
+    def push(self, output: Matrix) -> None:
+        pass
+
+    def result(self) -> dict[str, Any]:
+        return {}
+
+    def news(self) -> list[dict[str, Any]]:
+        """What has changed since the last call, in a size that does not grow with all that came before."""
+        return []
+
+
+class LabelReading(Reading):
+    """The class with the highest mean probability or, if the model `pools`, in the latest frame."""
+
+    has_result = True
+
+    def __init__(self, classes: Sequence[str], probabilities: Probabilities, pools: bool) -> None:
+        self._classes, self._probabilities, self._pools = classes, probabilities, pools
+        self._total, self._frames = np.zeros(len(classes)), 0
+        self._told: str | None = None
+
+    def push(self, output: Matrix) -> None:
+        if len(output) and self._pools:
+            self._total, self._frames = self._probabilities(output[-1:])[0], 1
+        elif len(output):
+            self._total, self._frames = self._total + self._probabilities(output).sum(0), self._frames + len(output)
+
+    def result(self) -> dict[str, Any]:
+        if not self._frames:
+            return {}
+        best = int(self._total.argmax())
+        return {"label": self._classes[best], "probability": round(float(self._total[best]) / self._frames, 4)}
+
+    def news(self) -> list[dict[str, Any]]:
+        result = self.result()
+        told, self._told = self._told, result.get("label")
+        return [] if told == self._told else [result]
+
+
+class PeakReading(LabelReading):
+    """The class other than `pause` with the highest mean probability over any stretch as long as a word.
+
+    A mean over all frames would let a long pause add up what little it gives to each class.
+    """
+
+    def __init__(self, classes: Sequence[str], probabilities: Probabilities, pause: str) -> None:
+        super().__init__(classes, probabilities, pools=False)
+        self._is_spoken = np.array(classes) != pause
+        self._recent = np.zeros((WORD_FRAMES, len(classes)))
+
+    def push(self, output: Matrix) -> None:
+        frames = np.concatenate([self._recent, self._probabilities(output) * self._is_spoken])
+        sums = frames.cumsum(0)
+        self._total = np.maximum(self._total, (sums[WORD_FRAMES:] - sums[:-WORD_FRAMES]).max(0, initial=0))
+        self._frames = min(self._frames + len(output), WORD_FRAMES)
+        self._recent = frames[-WORD_FRAMES:]
+
+
+class TextReading(Reading):
+    has_result = True
+
+    def __init__(self, target: TranscriptInput, probabilities: Probabilities, beam: int) -> None:
+        self._target, self._probabilities = target, probabilities
+        self._decoder = decoders.Greedy() if beam == 1 else decoders.BeamSearch(beam)
+        self._told = ""
+        self._units_left_behind = 0
+        self._characters_left_behind = 0
+
+    def push(self, output: Matrix) -> None:
+        self._decoder.push(self._probabilities(output))
+
+    def result(self) -> dict[str, Any]:
+        return {"text": self._text(self._decoder.best())}
+
+    def news(self) -> list[dict[str, Any]]:
+        """The end of the text, `from` that character on."""
+        units = self._decoder.best(self._units_left_behind)
+        if (text := self._text(units)) == self._told:
+            return []
+        news = {"text": text, "from": self._characters_left_behind}
+        self._told = text
+        if len(units) > 2 * LINE_UNITS:
+            kept = self._start_of_a_word(units, len(units) - LINE_UNITS)
+            self._told = self._text(units[kept:])
+            self._units_left_behind += kept
+            self._characters_left_behind += len(text) - len(self._told)
+        return [news]
+
+    def _start_of_a_word(self, units: Sequence[int], near: int) -> int:
+        spaces = [k for k in range(1, near) if self._target.classes[units[k]] == " "]
+        return spaces[-1] if spaces else near
+
+    def _text(self, units: Sequence[int]) -> str:
+        return self._target.text(self._target.classes[k] for k in units)

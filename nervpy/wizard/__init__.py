@@ -1,0 +1,1 @@
+"""`nervpy new`: looks at a corpus, and writes a recipe for it."""

@@ -1,0 +1,76 @@
+"""Writes a commented recipe for a corpus that has been surveyed."""
+
+import json
+from pathlib import Path
+from string import Template
+
+from nervpy.tasks import Task
+from nervpy.wizard.survey import Survey
+from nervpy.wizard.toml_text import inline, under_root
+
+STEPS_WANTED = 3000
+BATCH_SIZE = 32
+RECIPE = Template("""\
+# $purpose
+include = $presets   # presets: see conf/ in nervpy
+
+[vars]                              # change any of these with --set, as in --set hidden=64
+root = $root
+hidden = 128
+
+[gconf]
+seed = 0
+epochs = $epochs
+batch_size = $batch_size                     # utterances
+lrate = 0.005
+wcost = 0.1
+
+[data]
+$data
+# A split that is not named above takes a tenth of the utterances, in the voices of training. Held-out speakers show
+# how new voices will fare:
+#   test = { fraction = 0.1, by = "speaker" }
+#   name = "{speaker}_{}.wav"       # in a folder of audio, the files' names must show the speaker
+# skip_bad = true                   # leave out what `nervpy check` lists, rather than stop
+
+[inputs]
+$inputs
+
+[layers]
+# The clip bounds the cells however long a pause is. lstm(n, direction='both') cannot stream.
+"block(n)" = "lstm(n, layer_norm=true, cell_clip=4) >> dropout(0.1)"
+main = "$main"
+
+[model]
+task = "$task"
+train = "($feed >> main, $target) >> $criterion"
+decode = "$feed >> main >> softmax()"
+""")
+NOTES = {"sample_rate": "                 # enough for speech; without this key, the recordings' own is kept"}
+FEATURES = {
+    "audio": "# Whatever is quieter than hiss at floor_db counts as that, so digital silence is just a quiet room.\n"
+    'feats = { source = "audio", features = "fbank", bins = 28, deltas = 1, floor_db = -80$more }',
+    "features": "# The corpus's own features. normalize = \"speaker\" removes each speaker's mean, and cannot stream.\n"
+    'feats = { source = "features", deltas = 1, normalize = "running", prior_frames = 20$more }',
+}
+
+
+def draft(task: type[Task], found: Survey, root: Path, root_text: str) -> str:
+    """`root_text` is the TOML for the variable `root`, below which the survey's paths lie."""
+    source = "audio" if "audio" in found.sources else "features"
+    parts = task.draft(found)
+    inputs = [Template(FEATURES[source]).substitute(more=parts.feature_options)]
+    inputs += ['ivector = { source = "ivector" }'] * ("ivector" in found.sources)
+    return RECIPE.substitute(
+        parts._asdict(),
+        task=task.name,
+        presets=json.dumps(["adamw", *["microphone"] * (source == "audio")]),
+        root=root_text,
+        epochs=min(max(round(STEPS_WANTED * BATCH_SIZE / len(found.utterances)), 10), 40),
+        batch_size=BATCH_SIZE,
+        data="\n".join(
+            f"{key} = {inline(under_root(value, root))}{NOTES.get(key, '')}" for key, value in found.data.items()
+        ),
+        inputs="\n".join([*inputs, parts.input]),
+        feed="(feats, ivector) >> concat()" if "ivector" in found.sources else "feats",
+    )
