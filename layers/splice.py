@@ -17,5 +17,5 @@ class SpliceLayer(TimeWindowLayer):
         ([2], {"left": 9, "right": 0}),
     )
 
-    def setup(self, left: Reach, right: Reach | None = None, *, stride: Stride = 1) -> None:  # type: ignore[override]
+    def setup(self, left: Reach, right: Reach | None = None, *, stride: Stride = 1) -> None:
         super().setup(Window(range(-left, (left if right is None else right) + 1), stride, repeats_edges=True))

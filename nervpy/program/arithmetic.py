@@ -59,7 +59,8 @@ def _irfft(value: Value, spectrum: Array) -> Array:
 
 
 def _round_right(x: Array, places: Array | int) -> Array:
-    return (x + ((1 << places) >> 1)) >> places
+    half = (1 << places) >> 1
+    return np.asarray((x + half) >> places)
 
 
 def _high_multiply(a: Array, b: Array) -> Array:
