@@ -24,7 +24,7 @@ def follow_pipe(model: Model, pipe: BinaryIO, raw_rate: int | None = None) -> It
         if raw_rate not in (None, sound.rate):
             raise NervpyError(f"its header says {sound.rate} Hz, and --rate says {raw_rate}")
         frontend.note_rate(sound.rate, NAME)
-        frames = 0
+        frames, has_result = 0, task.reading().has_result
         for output, audio in stream.follow(sound):
             frames += len(output)
             if stream.is_finished and not frames:
@@ -34,7 +34,7 @@ def follow_pipe(model: Model, pipe: BinaryIO, raw_rate: int | None = None) -> It
                 piece = {"audio": audio[:, 0] if audio.shape[1] == 1 else audio, "sample_rate": sound.rate}
             elif task.labels_frames:
                 piece = {"labels": task.frame_labels(output)}
-            elif task.reading().has_result:
+            elif has_result:
                 piece = {}
                 yield from (stamp | news for news in stream.news() if not stream.is_finished or "keyword" in news)
             else:

@@ -40,19 +40,22 @@ class Detector(Reading):
         self.events: list[dict[str, Any]] = []
 
     def push(self, output: Matrix) -> None:
-        if not len(output):
-            return
-        settings = self._settings
         joined = np.concatenate([self._recent, output[:, self._columns]])
-        smoothed = np.lib.stride_tricks.sliding_window_view(joined, len(self._recent) + 1, 0).mean(2)
+        if len(output) and joined.max() > self._settings.threshold:
+            self._detect(np.lib.stride_tricks.sliding_window_view(joined, len(self._recent) + 1, 0).mean(2))
+        elif len(output):  # most of a stream, in which no mean can be above it either
+            self._was_above = np.zeros_like(self._was_above)
+        self._recent = joined[len(output) :]
+        self._frames += len(output)
+
+    def _detect(self, smoothed: Matrix) -> None:
+        settings = self._settings
         above = np.concatenate([self._was_above, smoothed > settings.threshold])
         for frame, column in np.argwhere(above[1:] & ~above[:-1]).tolist():
             if (seconds := (self._frames + frame + 1) * settings.frame_seconds) >= self._quiet_until:
                 self.events.append({"keyword": settings.keywords[column], "seconds": round(seconds, 3)})
                 self._quiet_until = seconds + settings.refractory_ms / 1000
-        self._recent = joined[len(output) :]
         self._was_above = above[-1:]
-        self._frames = self._frames + len(output)
 
     def result(self) -> dict[str, Any]:
         return {"events": list(self.events)}
