@@ -61,7 +61,10 @@ def test_onnx_uses_native_operators_where_they_fit(chain, operator, chunk):
     assert json.loads(Path("a.onnx.json").read_text())["chunk_multiple"] == chunk
 
 
-@pytest.mark.parametrize(("cifg", "peephole", "projection", "norm"), list(itertools.product((False, True), repeat=4)))
+@pytest.mark.parametrize(
+    ("cifg", "peephole", "projection", "norm"),
+    [pytest.param(*k, marks=[pytest.mark.slow] * any(k)) for k in itertools.product((False, True), repeat=4)],
+)
 def test_litert_gives_the_same_integers(cifg, peephole, projection, norm):
     options = f"cifg={cifg}, peephole={peephole}, layer_norm={norm}, cell_clip=0.7"
     options += ", projection=9, projection_bias=true" * projection

@@ -7,7 +7,7 @@ from random_models import in_int8, random_model
 
 import nervpy
 from nervpy import NervpyError
-from nervpy.formats.litert.flatbuffer import FlatModel
+from nervpy.formats.litert.flatbuffer import FlatModel, schema
 
 CELLS = "splice(0, 1, stride=2) >> 2 * lstm(16, layer_norm=true, cell_clip=3.0)"
 X = np.random.default_rng(1).standard_normal((41, 5), np.float32)
@@ -22,6 +22,14 @@ def test_a_rounding_that_later_layers_magnify_is_no_mismatch(seed):
     model = random_model("splice(1) >> affine(64) >> lstm(64) >> mean_pool() >> affine(10)", seed=seed)
     model.params["lstm0_r"].trans *= 6  # as strong as training makes them
     assert nervpy.export(in_int8(model), "a.tflite")["largest_error"] <= 1
+
+
+def test_weights_are_aligned_for_a_board_to_read_in_place():
+    nervpy.export(in_int8(random_model("affine(7) >> gru(5) >> affine(3)")), "a.tflite")
+    content = np.fromfile("a.tflite", np.uint8)
+    model = schema.Model.GetRootAs(content.data)
+    buffers = [model.Buffers(k).DataAsNumpy() for k in range(1, model.BuffersLength())]
+    assert {(buffer.ctypes.data - content.ctypes.data) % 16 for buffer in buffers} == {0}
 
 
 def test_an_affine_layer_that_is_a_little_off_is_refused(monkeypatch):

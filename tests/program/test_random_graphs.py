@@ -72,7 +72,7 @@ def hold_together(model, chain, tolerance):
     return wanted
 
 
-@pytest.mark.parametrize("seed", [*range(10), *(pytest.param(k, marks=pytest.mark.slow) for k in range(10, 120))])
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(k, marks=pytest.mark.slow) for k in range(3, 120))])
 def test_all_back_ends_agree(seed):
     floats = random_model(chain := random_graph(seed), widths=(WIDTH,), seed=seed)
     print(chain)

@@ -20,6 +20,14 @@ def record(kind: str, **fields: Any) -> Any:
     return made
 
 
+class _AlignedBuffer(schema.BufferT):  # type: ignore[misc]
+    """The schema asks for this alignment, which its Python code leaves out. A board reads the weights in place."""
+
+    def Pack(self, builder: flatbuffers.Builder) -> Any:
+        builder.Prep(16, len(self.data))
+        return super().Pack(builder)
+
+
 class FlatModel:
     def __init__(self) -> None:
         self.tensors: list[Any] = []
@@ -39,7 +47,8 @@ class FlatModel:
         """`scales` has one for each place along the axis. Equal contents are stored once."""
         if (content := values.tobytes()) not in self._stored:
             self._stored[content] = len(self._buffers)
-            self._buffers.append(record("Buffer", data=np.frombuffer(content, np.uint8)))
+            self._buffers.append(buffer := _AlignedBuffer())
+            buffer.data = np.frombuffer(content, np.uint8)
         fields: dict[str, Any] = {"buffer": self._stored[content]}
         if scales is not None:
             numbers = {"scale": scales.astype(np.float32), "zeroPoint": np.zeros(len(scales), np.int64)}
