@@ -16,7 +16,7 @@ from nervpy.devices import context
 from nervpy.devices.context import Ranks
 from nervpy.devices.device import Device, Matrix, Workspace, array_module, to_host
 from nervpy.errors import NervpyError, needs_extra
-from nervpy.parallel import threads
+from nervpy.parallel import cores, threads
 from nervpy.terminal import printable
 
 Item = TypeVar("Item")
@@ -73,9 +73,9 @@ def joined() -> Iterator[None]:
     local = comm.Split_type(MPI.COMM_TYPE_SHARED)
     ranks = Ranks(comm, comm.rank, comm.size, local.rank, local.size, all(comm.allgather(_is_cuda_aware())))
     _leaving.clear()
-    sharing = local.allgather(threads.cores()).count(threads.cores())  # ranks that may run on these same cores
+    sharing = local.allgather(cores.allowed()).count(cores.allowed())  # ranks that may run on these same cores
     try:
-        with context.changed(ranks=ranks), threads.limited_to(max(1, len(threads.cores()) // sharing)):
+        with context.changed(ranks=ranks), threads.limited_to(max(1, threads.CORES // sharing)):
             yield
     except BaseException as error:
         if _leaving.is_set() or isinstance(error, GeneratorExit):

@@ -11,16 +11,13 @@ from contextvars import copy_context
 from functools import cache, partial
 from typing import Any, TypeVar
 
+from nervpy.parallel import cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def cores() -> set[int]:
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
-
-
-CORES = len(cores())
-
+CORES = cores.count()
 
 # Set while a thread runs Python between two kernels; see cpu/handoff.py.
 IN_PYTHON = ctypes.c_int32()
@@ -51,10 +48,10 @@ def limited_to(threads: int | None) -> Iterator[None]:
 
 @contextmanager
 def own_the_cores(threads: int | None) -> Iterator[None]:
-    """Use up to `threads` threads, and hold BLAS to one meanwhile, since its idle threads spin on the same cores."""
+    """Use up to `threads` threads, but no more than there are cores. BLAS gets one, since its idle threads spin."""
     from threadpoolctl import threadpool_limits
 
-    with limited_to(threads), threadpool_limits(1, "blas"):
+    with limited_to(threads and min(threads, CORES)), threadpool_limits(1, "blas"):
         yield
 
 
