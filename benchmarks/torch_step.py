@@ -2,8 +2,7 @@
 
     python benchmarks/torch_step.py cpu|cuda [WORKLOAD ...]
 
-A workload may also be a JSON object with the fields of `Workload`. On the CPU, `floor_ms` is the time of the step's
-matrix products alone, at the best float32 rate of NumPy or PyTorch.
+A workload may also be a JSON object with the fields of `Workload`.
 """
 
 import json
@@ -12,7 +11,6 @@ import sys
 import time
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -117,7 +115,7 @@ def make_step(w, device, mode):
 
     def step():
         optimizer.zero_grad()
-        with torch.autocast(device, torch.float16, enabled="fp16" in mode):
+        with torch.autocast(device, torch.float16 if device == "cuda" else torch.bfloat16, enabled="16" in mode):
             loss = nn.functional.cross_entropy(model(x).flatten(0, 1), y)
         loss.backward()
         optimizer.step()
@@ -145,28 +143,15 @@ def median_ms(step, device="cpu"):
     return 1e3 * statistics.median(times[2:])
 
 
-def best_flops():
-    a = np.ones((2048, 2048), np.float32)
-    ms = min(median_ms(lambda m=m: m @ m) for m in (a, torch.from_numpy(a)))
-    return 2 * 2048**3 / (ms / 1e3)
-
-
-def flops(w):
-    """Three products per weight and frame; the first layer needs no gradient for its input."""
-    weights = sum(p.numel() for name, p in build(w, "default").named_parameters() if "weight" in name)
-    first = w.inputs * w.hidden * {"dnn": 1, "rnn": 1, "gru": 3}.get(w.cell, 4) * (2 if w.bidirectional else 1)
-    return 2 * (3 * weights - first) * w.steps * w.batch
-
-
 def modes(w, device):
     if device == "cuda":
         return ["default", "tf32+graph", "fp16", "fp16+graph"] + ["tf32+compile+graph"] * (w.cell == "ln_lstm")
-    return ["default"] + ["compile"] * (w.cell == "ln_lstm") + ["packed"] * bool(w.lengths)
+    found = ["default"] + ["compile"] * (w.cell == "ln_lstm") + ["packed"] * bool(w.lengths)
+    return found + [f"{mode}+bf16" for mode in found if torch.cpu._is_avx512_bf16_supported()]
 
 
 if __name__ == "__main__":
     device, *names = sys.argv[1:]
-    rate = best_flops()
     for name in names or WORKLOADS:
         workload = WORKLOADS.get(name) or Workload(**json.loads(name))
         for mode in modes(workload, device):
@@ -180,6 +165,4 @@ if __name__ == "__main__":
             }
             if device == "cuda":
                 line["peak_mb"] = torch.cuda.max_memory_allocated() // 10**6
-            else:
-                line["floor_ms"] = round(1e3 * flops(workload) / rate, 2)
             print(json.dumps(line), flush=True)
