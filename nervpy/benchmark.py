@@ -43,8 +43,10 @@ def timings(names: Sequence[str], device: str, precision: Precision | None = Non
 def _timed(name: str, device: Device, asked: Precision | None) -> Iterator[dict[str, Any]]:
     if name in WORKLOADS:
         precision = GConf(device=device, precision=asked or GConf.precision).working_precision
-        if asked not in (None, precision):
-            raise NervpyError(f"the precision {asked} is for a GPU; the CPU computes in float32")
+        if asked not in (None, "auto", precision):
+            raise NervpyError(
+                f"this {'processor' if device.name == 'cpu' else 'GPU'} has no {asked} products; it has {precision}"
+            )
         yield {"workload": name, "mode": precision, "ms": round(step_ms(WORKLOADS[name], device, precision), 3)}
     else:
         for mode, model in stream_models(*STREAMS[name]).items():

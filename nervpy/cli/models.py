@@ -81,7 +81,9 @@ def import_(files: tuple[str, ...], as_json: bool, **options: Any) -> None:
 
 @command
 @click.argument("workloads", metavar="[WORKLOAD]...", nargs=-1)
-@click.option("--precision", type=click.Choice(["tf32", "float32", "float16"]), help="On a GPU.  [default: tf32]")
+@click.option(
+    "--precision", type=click.Choice(["auto", "float32", "bfloat16", "tf32", "float16"]), help="[default: auto]"
+)
 @device_option
 def bench(workloads: tuple[str, ...], device: str, precision: Any, as_json: bool) -> None:
     """Time a training step, and print a JSON line for each workload.

@@ -22,7 +22,7 @@ class StepSettings:
     epsilon: Positive = 1e-8
     clip_value: Positive | None = None
     clip_norm: Positive | None = None
-    precision: Precision = "tf32"  # of the operands of products, on a GPU
+    precision: Precision = "auto"  # of the operands of products in training
 
 
 @dataclass(kw_only=True)
@@ -34,4 +34,10 @@ class GConf(StepSettings):
 
     @property
     def working_precision(self) -> Precision:
-        return "float32" if self.device.name == "cpu" else self.precision
+        """What `precision` comes to on this device, which is never coarser than what was asked for."""
+        if self.device.name != "cpu":
+            return "tf32" if self.precision in ("auto", "bfloat16") else self.precision
+        from nervpy.kernels.cpu import simd  # it loads Numba
+
+        is_narrow = {"auto": simd.GAINS_BY_BFLOAT16, "bfloat16": simd.HAS_BFLOAT16}.get(self.precision)
+        return "bfloat16" if is_narrow else "float32"

@@ -89,7 +89,8 @@ class Network:
         loops = [layer.traits.time_loops for layer in self.dag.leaves()]
         most = max(loops, default=0)
         loops_at_once = most if most > 1 else min(max(sum(loops), 1), LOOPS_AT_ONCE)
-        self._conditions = {"precision": gconf.working_precision, "loops_at_once": loops_at_once}
+        precision = gconf.working_precision if training or gconf.device.name != "cpu" else "float32"
+        self._conditions = {"precision": precision, "loops_at_once": loops_at_once}
         self._runs_in_pieces = self.dag.carries_state and all(layer.stride == 1 for layer in self.dag.leaves())
         activations = sum(sum(layer.dim_out) + layer.traits.kept_width for layer in self.dag.leaves())
         self._cost = self.dag.multiply_adds() + VALUE_COST * activations

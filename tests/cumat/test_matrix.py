@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nervpy import cumat
+from nervpy.devices import context
+from nervpy.kernels.cpu.simd import HAS_BFLOAT16
 from nervpy.parallel import threads
 
 rng = np.random.default_rng(0)
@@ -24,22 +26,32 @@ def matrix(rows, columns, form="plain"):
 forms = st.sampled_from(["plain", "transposed", "strided"])
 
 
+def in_bfloat16(x):
+    """Eight bits of mantissa, with ties to even."""
+    mantissas, exponents = np.frexp(x)
+    return np.ldexp(np.rint(256 * mantissas) / 256, exponents)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @given(sizes, sizes, sizes, forms, forms, st.sampled_from(["nothing", "row", "itself"]))
-def test_product_of_any_shape_touches_only_its_result(rows, depth, columns, left, right, plus):
+def test_product_of_any_shape_touches_only_its_result(precision, rows, depth, columns, left, right, plus):
     a, b, around = matrix(rows, depth, left), matrix(depth, columns, right), matrix(rows + 2, columns + 2)
     out, wanted = around[1:-1, 1:-1], around.astype(np.float64)
     addend = {"nothing": None, "row": matrix(1, columns), "itself": out}[plus]
-    wanted[1:-1, 1:-1] = a.astype(np.float64) @ b + (0 if addend is None else addend)
-    cumat.mul(out, a, b, addend)
+    rounded = in_bfloat16 if precision == "bfloat16" and HAS_BFLOAT16 else np.asarray
+    wanted[1:-1, 1:-1] = rounded(a).astype(np.float64) @ rounded(b) + (0 if addend is None else addend)
+    with context.changed(precision=precision):
+        cumat.mul(out, a, b, addend)
     close(around, wanted, 2e-4)
 
 
 @pytest.mark.parametrize("shape", [(400, 300, 500), (9000, 300, 10)])
-def test_product_is_the_same_on_any_number_of_threads(shape):
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_product_is_the_same_on_any_number_of_threads(shape, precision):
     a, b, bias = matrix(*shape[:2]), matrix(*shape[1:]), matrix(1, shape[2])
     results = [matrix(shape[0], shape[2]) for _ in range(2)]
     for out, count in zip(results, (1, 3)):
-        with threads.limited_to(count):
+        with threads.limited_to(count), context.changed(precision=precision):
             cumat.mul(out, a, b, bias)
     assert np.array_equal(*results)
 

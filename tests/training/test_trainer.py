@@ -36,7 +36,7 @@ def test_a_run_is_never_overwritten(tones):
         nervpy.train(tones, out="runs/tones")
 
 
-def test_the_seed_decides_the_weights_and_threads_change_only_rounding(tones):
+def test_the_seed_decides_the_weights_and_threads_change_only_rounding(tones, monkeypatch):
     def run(**changes):
         settings = {
             f"gconf.{key}": value
@@ -44,6 +44,7 @@ def test_the_seed_decides_the_weights_and_threads_change_only_rounding(tones):
         }
         return weights(nervpy.train(tones, set=AUGMENT | settings)["model"])
 
+    monkeypatch.setattr("nervpy.parallel.threads.CORES", 3)
     three = run(threads=3)
     assert np.array_equal(three, run(threads=3)) and not np.allclose(three, run(threads=3, seed=1))
     close(run(threads=1), three)
@@ -135,5 +136,5 @@ def test_a_start_never_renames_classes_or_freezes_random_weights(trained, capsys
 
 def test_a_run_that_fails_at_once_frees_its_folder(tones):
     with pytest.raises(NervpyError, match="no checkpoint was saved"):
-        nervpy.train(tones, out="run", set={"gconf.lrate": 1e38})
+        nervpy.train(tones, out="run", set={"gconf.lrate": 1e38, "gconf.precision": "float32"})
     assert not Path("run").exists()

@@ -11,13 +11,14 @@ from numba.extending import intrinsic
 from nervpy.devices.device import Device, Matrix, Workspace
 from nervpy.kernels.cpu import product, team
 from nervpy.kernels.cpu.compiler import compile_kernel
-from nervpy.kernels.cpu.emit import Rows, StepEmitter
+from nervpy.kernels.cpu.emit import ProductCall, Rows, StepEmitter
 from nervpy.kernels.cpu.handoff import await_python, leave_python
-from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, Address, denormals_flushed
+from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, LANES, Address, denormals_flushed
 from nervpy.kernels.schedule import Product, Schedule
 from nervpy.kernels.stores import Stores
 from nervpy.parallel.threads import IN_PYTHON_ADDRESS
 
+Products = tuple[int, int, int]  # the fields of emit.ProductCall
 TIME_LOOP: Any = None  # each compiled copy of `_run` gets its own
 
 _kernels: dict[str, Any] = {}
@@ -33,10 +34,10 @@ _scratch = _Scratch()
 
 
 def _run(
-    matrices: tuple[Matrix, ...], steps: int, streams: int, reverse: bool, product_address: int, handoff: int
+    matrices: tuple[Matrix, ...], steps: int, streams: int, reverse: bool, products: Products, handoff: int
 ) -> None:
     leave_python(handoff)
-    TIME_LOOP(matrices, steps, streams, reverse, product_address)
+    TIME_LOOP(matrices, steps, streams, reverse, products)
     await_python(handoff)
 
 
@@ -47,18 +48,22 @@ class FusedRunner:
         self._given = [(name, columns) for name, columns in schedule.columns.items() if name not in schedule.scratch]
         self._packed: dict[str, Any] = dict.fromkeys(self.weights)
         self._shared_weights = 0  # how many a team could multiply by
-        self._product_address = product.step_product().address if self.weights else 0
+        self._per_word = 1
+        self._narrow_width = 0  # words for the widest operand's row
         names, listing = [*dict(self._given), *schedule.scratch, *self.weights], schedule.listing()
         with _compiling:
             if listing not in _kernels:
                 matrices = types.UniTuple(product.MATRIX, len(names))
-                signature = types.void(matrices, types.int64, types.int64, types.boolean, types.int64, types.int64)
+                products = types.UniTuple(types.int64, len(ProductCall._fields))
+                signature = types.void(matrices, types.int64, types.int64, types.boolean, products, types.int64)
                 _kernels[listing] = compile_kernel(_run, signature, listing, TIME_LOOP=_time_loop(schedule, names))
         self._kernel = _kernels[listing]
 
     def set_weights(self, weights: Mapping[str, Matrix]) -> None:
-        self._packed = {name: product.pack(weights[name], packed) for name, packed in self._packed.items()}
-        self._shared_weights = sum(packed.size for packed in self._packed.values())
+        self._per_word = per_word = product.per_word()
+        self._packed = {name: product.pack(weights[name], packed, per_word) for name, packed in self._packed.items()}
+        self._shared_weights = per_word * sum(packed.size for packed in self._packed.values())
+        self._narrow_width = (max((len(weights[name]) for name in self._packed), default=0) // (2 * LANES) + 1) * LANES
 
     def _arguments(self, buffers: Mapping[str, Matrix], steps: int, streams: int) -> tuple[Matrix, ...]:
         matrices, heights = [], (steps * streams, streams, 1)
@@ -78,20 +83,25 @@ class FusedRunner:
         if not steps * streams:
             return
         matrices = self._arguments(buffers, steps, streams)
+        routine = product.step_product(self._per_word).address if self.weights else 0
+        narrow = 0, 0
+        if self._per_word > 1:
+            rows = _scratch.work.matrix("narrow operand", streams, self._narrow_width)
+            narrow = rows.ctypes.data, self._narrow_width * FLOAT_BYTES
         if self._shared_weights and (size := team.size_for(self._shared_weights)) > 1:
 
             def loop(address: int, packed: Sequence[Matrix]) -> None:
                 given = *matrices[: -len(packed)], *packed
-                self._kernel(given, steps, streams, reverse, address, IN_PYTHON_ADDRESS)
+                self._kernel(given, steps, streams, reverse, (address, *narrow), IN_PYTHON_ADDRESS)
 
-            team.run(size, list(self._packed.values()), loop)
+            team.run(size, routine, list(self._packed.values()), loop)
         else:
-            self._kernel(matrices, steps, streams, reverse, self._product_address, IN_PYTHON_ADDRESS)
+            self._kernel(matrices, steps, streams, reverse, (routine, *narrow), IN_PYTHON_ADDRESS)
 
 
 def _time_loop(schedule: Schedule, names: list[str]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        matrices, steps, streams, reverse, product_address = args
+        matrices, steps, streams, reverse, products = args
         arrays = [
             context.make_array(product.MATRIX)(context, builder, m) for m in cgutils.unpack_tuple(builder, matrices)
         ]
@@ -106,11 +116,11 @@ def _time_loop(schedule: Schedule, names: list[str]) -> Any:
         with denormals_flushed(builder), cgutils.for_range(builder, steps) as loop:
             step = builder.select(reverse, builder.sub(builder.sub(steps, INT64(1)), loop.index), loop.index)
             rows = {name: rows_at(step, array) for name, array in zip(names, arrays)}
-            emitter = StepEmitter(builder, rows, streams, product_address)
+            emitter = StepEmitter(builder, rows, streams, ProductCall(*cgutils.unpack_tuple(builder, products)))
             for phase in schedule.phases:
                 emitter.emit(phase)
 
-    def time_loop(context: Any, matrices: Any, steps: Any, streams: Any, reverse: Any, product_address: Any) -> Any:
-        return types.void(matrices, types.int64, types.int64, types.boolean, product_address), generate
+    def time_loop(context: Any, matrices: Any, steps: Any, streams: Any, reverse: Any, products: Any) -> Any:
+        return types.void(matrices, types.int64, types.int64, types.boolean, products), generate
 
     return intrinsic(time_loop)

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 from numba.core import cgutils
 
 from nervpy.kernels.cpu import maths
+from nervpy.kernels.cpu.packing import copy_along
 from nervpy.kernels.cpu.simd import (
     FLOAT,
     FLOATS,
+    HAS_BFLOAT16,
     INT64,
     Address,
     Variable,
@@ -20,6 +22,7 @@ from nervpy.kernels.cpu.simd import (
     lane_numbers,
     splat,
 )
+from nervpy.kernels.cpu.words import BFloat16
 from nervpy.kernels.schedule import Loop, Product
 from nervpy.program.values import REDUCTIONS, SCALAR, Slot, Value, in_order
 
@@ -54,9 +57,15 @@ class Rows(NamedTuple):
     columns: Any
 
 
+class ProductCall(NamedTuple):
+    routine: Any
+    narrow: Any  # room for an operand in bfloat16, or 0 if the routine takes float32
+    narrow_stride: Any
+
+
 class StepEmitter:
-    def __init__(self, builder: Any, matrices: Mapping[str, Rows], streams: Any, product_address: Any) -> None:
-        self.builder, self.matrices, self.streams, self.product_address = builder, matrices, streams, product_address
+    def __init__(self, builder: Any, matrices: Mapping[str, Rows], streams: Any, products: ProductCall) -> None:
+        self.builder, self.matrices, self.streams, self.products = builder, matrices, streams, products
 
     def emit(self, phase: Product | Loop) -> None:
         if isinstance(phase, Product):
@@ -66,9 +75,17 @@ class StepEmitter:
                 self._row(phase, stream.index)
 
     def _product(self, operand: Rows, weights: Rows, result: Rows) -> None:
+        builder, (routine, narrow, narrow_stride) = self.builder, self.products
         a, packed, c = (rows.first.as_integer() for rows in (operand, weights, result))
-        arguments = [a, operand.stride, packed, c, result.stride, self.streams, result.columns, operand.columns]
-        call_at(self.builder, self.product_address, *arguments)
+        a_row, depth = operand.stride, operand.columns
+        if HAS_BFLOAT16:
+            is_narrow = builder.icmp_signed("!=", narrow, INT64(0))
+            with builder.if_then(is_narrow), cgutils.for_range(builder, self.streams) as stream:
+                target = Address(builder, narrow).plus(stream.index, narrow_stride)
+                copy_along(builder, BFloat16(), operand.first.plus(stream.index, a_row), depth, target)
+            narrowed = narrow, narrow_stride, builder.lshr(builder.add(depth, INT64(1)), INT64(1))
+            a, a_row, depth = (builder.select(is_narrow, *pair) for pair in zip(narrowed, (a, a_row, depth)))
+        call_at(builder, routine, a, a_row, packed, c, result.stride, self.streams, result.columns, depth)
 
     def _row(self, loop: Loop, stream: Any) -> None:
         builder, width = self.builder, self._width(loop.extent)

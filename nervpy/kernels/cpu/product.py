@@ -1,4 +1,4 @@
-"""The float32 matrix product.
+"""The matrix product, with float32 or bfloat16 operands and float32 sums.
 
 It is not BLAS's because the time loop needs weights that are packed once for all steps, and because BLAS's own
 threads would fight with the shards'. A row's result also does not depend on the rows beside it.
@@ -11,26 +11,19 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from nervpy.devices import context
 from nervpy.devices.device import CACHE_LINE, Device, Matrix
-from nervpy.kernels.cpu.compiler import compile_callback, compile_kernel, helper
+from nervpy.kernels.cpu.compiler import compile_callback, compile_kernel
 from nervpy.kernels.cpu.handoff import await_python, leave_python
-from nervpy.kernels.cpu.simd import FLOAT_BYTES, LANES
-from nervpy.kernels.cpu.tiles import (
-    PANEL,
-    PANEL_BYTES,
-    TILE_ROWS,
-    clear_panel_row,
-    copy_panel_row,
-    copy_tile_column,
-    copy_value,
-    multiply_tile,
-    transpose_square,
-)
+from nervpy.kernels.cpu.packing import pack_left, pack_right
+from nervpy.kernels.cpu.simd import FLOAT_BYTES, HAS_BFLOAT16, LANES
+from nervpy.kernels.cpu.tiles import PANEL, PANEL_BYTES, TILE_ROWS, multiply_tile
 from nervpy.parallel import threads
 
-# A block of the right side is packed at a time. It must stay in the second-level cache.
+# A block of the right side is packed at a time, in so many words. It must stay in the second-level cache.
 BLOCK_DEPTH = 256
-BLOCK_VALUES = 256 * (512 if LANES == 16 else 192)
+BLOCK_WORDS = 256 * (512 if LANES == 16 else 192)
+BLOCK_ROWS = 8 * TILE_ROWS  # of the left side: whole cache lines, if it is transposed
 THREADED_FROM = 2**24  # multiply-adds; below this, waking a thread costs more than it saves
 FEW = 32  # with fewer rows, or less depth, the time goes on memory and falls no further
 ZEROS = Device().zeros(1, PANEL)
@@ -38,30 +31,16 @@ ZEROS = Device().zeros(1, PANEL)
 MATRIX = types.Array(types.float32, 2, "A", readonly=True)
 
 
-@helper
-def _pack(b: int, b_row: int, b_column: int, depth: int, columns: int, packed: int) -> None:
-    panel_size = depth * PANEL_BYTES
-    whole = columns // PANEL if FLOAT_BYTES in (b_row, b_column) else 0
-    squares = 0 if b_column == FLOAT_BYTES else depth // LANES * LANES
-    if b_column == FLOAT_BYTES:
-        for k in range(depth):
-            for panel in range(whole):
-                copy_panel_row((b + k * b_row + panel * PANEL_BYTES, packed + panel * panel_size + k * PANEL_BYTES))
-    else:
-        for column in range(0, whole * PANEL, LANES):
-            target = packed + column // PANEL * panel_size + column % PANEL * FLOAT_BYTES
-            for k in range(0, squares, LANES):
-                transpose_square((b + column * b_column + k * b_row, b_column, target + k * PANEL_BYTES))
-    for panel in range(whole if b_column == FLOAT_BYTES else 0, (columns + PANEL - 1) // PANEL):
-        for k in range(squares if panel < whole else 0, depth):
-            target = packed + panel * panel_size + k * PANEL_BYTES
-            clear_panel_row((target,))
-            for j in range(min(PANEL, columns - panel * PANEL)):
-                copy_value((b + k * b_row + (panel * PANEL + j) * b_column, target + j * FLOAT_BYTES))
+PER_WORD = 1  # each compiled copy of a kernel gets its own
+
+
+def per_word() -> int:
+    """How many values share a word in this step's products."""
+    return 2 if HAS_BFLOAT16 and context.current().precision == "bfloat16" else 1
 
 
 def _multiply_packed(a: int, a_row: int, packed: int, c: int, c_row: int, rows: int, columns: int, depth: int) -> None:
-    """c = a @ packed, for the few rows of one time step. Each panel is used up while the next is fetched."""
+    """c = a @ packed, in words, for the few rows of a time step. Each panel is used up while the next is fetched."""
     panel_size, tiles = depth * PANEL_BYTES, (rows + TILE_ROWS - 1) // TILE_ROWS
     stride = min(CACHE_LINE, PANEL_BYTES // max(tiles, 1))
     for column in range(0, columns, PANEL):
@@ -70,10 +49,9 @@ def _multiply_packed(a: int, a_row: int, packed: int, c: int, c_row: int, rows: 
             row = tile * TILE_ROWS
             left, result = a + row * a_row, c + row * c_row + column * FLOAT_BYTES
             height, upcoming = min(TILE_ROWS, rows - row), panel + panel_size + tile * depth * stride
-            zeros = np.int64(ZEROS.ctypes.data)
-            multiply_tile(
-                (height, width, depth, left, a_row, FLOAT_BYTES, panel, zeros, 0, result, c_row, upcoming, stride)
-            )
+            operands = depth, left, a_row, FLOAT_BYTES, panel
+            results = np.int64(ZEROS.ctypes.data), 0, result, c_row
+            multiply_tile((PER_WORD, height, width, *operands, *results, upcoming, stride))
 
 
 def _multiply(a: Matrix, b: Matrix, start: Matrix, c: Matrix, work: Matrix, handoff: int) -> None:
@@ -85,58 +63,47 @@ def _multiply(a: Matrix, b: Matrix, start: Matrix, c: Matrix, work: Matrix, hand
     c_row = c.strides[0]
     a_data, b_data, c_data = np.int64(a.ctypes.data), np.int64(b.ctypes.data), np.int64(c.ctypes.data)
     packed = np.int64(work.ctypes.data)
-    tile_copy, zeros = packed + BLOCK_VALUES * FLOAT_BYTES, np.int64(ZEROS.ctypes.data)
-    blocks = (depth + BLOCK_DEPTH - 1) // BLOCK_DEPTH
-    block_depth = ((depth + blocks - 1) // blocks + LANES - 1) // LANES * LANES
-    block_width = BLOCK_VALUES // block_depth // PANEL * PANEL
+    copy, zeros = packed + BLOCK_WORDS * FLOAT_BYTES, np.int64(ZEROS.ctypes.data)
+    blocks, unit = (depth - 1) // (PER_WORD * BLOCK_DEPTH) + 1, PER_WORD * LANES
+    block_depth = ((depth - 1) // (blocks * unit) + 1) * unit
+    block_width = PER_WORD * BLOCK_WORDS // block_depth // PANEL * PANEL
     for first in range(0, columns, block_width):
         last = min(columns, first + block_width)
         for k in range(0, depth, block_depth):
             deep = min(block_depth, depth - k)
-            _pack(b_data + k * b_row + first * b_column, b_row, b_column, deep, last - first, packed)
+            words = (deep + PER_WORD - 1) // PER_WORD
+            pack_right(PER_WORD, b_data + k * b_row + first * b_column, b_row, b_column, deep, last - first, packed)
             addend, addend_row, addend_column = c_data, c_row, FLOAT_BYTES
             if k == 0 and len(start):
                 addend, addend_row = np.int64(start.ctypes.data), start.strides[0] if len(start) > 1 else 0
             elif k == 0:
                 addend, addend_row, addend_column = zeros, 0, 0
-            for row in range(0, rows, TILE_ROWS):
-                height = min(TILE_ROWS, rows - row)
-                left, left_row, left_column = a_data + row * a_row + k * a_column, a_row, a_column
-                if a_row == FLOAT_BYTES and height == TILE_ROWS:
-                    # Walking down a transposed matrix would keep hitting the same few cache sets.
-                    for i in range(deep):
-                        copy_tile_column((left + i * a_column, tile_copy + i * TILE_ROWS * FLOAT_BYTES))
-                    left, left_column = tile_copy, TILE_ROWS * FLOAT_BYTES
-                for column in range(first, last, PANEL):
-                    multiply_tile(
-                        (
-                            height,
-                            min(PANEL, last - column),
-                            deep,
-                            left,
-                            left_row,
-                            left_column,
-                            packed + (column - first) // PANEL * deep * PANEL_BYTES,
-                            addend + row * addend_row + column * addend_column,
-                            addend_row,
-                            c_data + row * c_row + column * FLOAT_BYTES,
-                            c_row,
-                            left,
-                            0,
-                        )
-                    )
+            for top in range(0, rows, BLOCK_ROWS):
+                bottom, source = min(rows, top + BLOCK_ROWS), a_data + top * a_row + k * a_column
+                left, tile, left_row, left_column = pack_left(
+                    PER_WORD, source, a_row, a_column, bottom - top, deep, copy
+                )
+                for row in range(top, bottom, TILE_ROWS):
+                    for column in range(first, last, PANEL):
+                        shape = min(TILE_ROWS, rows - row), min(PANEL, last - column), words
+                        operands = left, left_row, left_column, packed + (column - first) * words * FLOAT_BYTES
+                        before = addend + row * addend_row + column * addend_column, addend_row
+                        after = c_data + row * c_row + column * FLOAT_BYTES, c_row
+                        multiply_tile((PER_WORD, *shape, *operands, *before, *after, left, 0))
+                    left += tile
     await_python(handoff)
 
 
 def _pack_whole(b: Matrix, packed: Matrix, handoff: int) -> None:
     leave_python(handoff)
-    _pack(np.int64(b.ctypes.data), b.strides[0], b.strides[1], b.shape[0], b.shape[1], np.int64(packed.ctypes.data))
+    source, target = np.int64(b.ctypes.data), np.int64(packed.ctypes.data)
+    pack_right(PER_WORD, source, b.strides[0], b.strides[1], b.shape[0], b.shape[1], target)
     await_python(handoff)
 
 
 class _Workspace(threading.local):
     def __init__(self) -> None:
-        self.memory = Device().zeros(1, BLOCK_VALUES + BLOCK_DEPTH * TILE_ROWS)
+        self.memory = Device().zeros(1, BLOCK_WORDS + (BLOCK_DEPTH + LANES) * BLOCK_ROWS)
 
 
 _workspace = _Workspace()
@@ -144,7 +111,8 @@ _workspace = _Workspace()
 
 def multiply(a: Matrix, b: Matrix, start: Matrix | None, c: Matrix) -> None:
     """c = start + a @ b. The caller has checked the shapes, and that the rows of `start` and `c` are contiguous."""
-    kernel, (rows, depth), columns = _multiply_kernel(), a.shape, b.shape[1]
+    kernel, (rows, depth), columns = _multiply_kernel(per_word()), a.shape, b.shape[1]
+    a, b = _packable(a), _packable(b)
     addend = c[:0] if start is None else start
     if max(rows, FEW) * max(depth, FEW) * columns < THREADED_FROM or threads.available() == 1:
         kernel(a, b, addend, c, _workspace.memory, threads.IN_PYTHON_ADDRESS)
@@ -163,31 +131,37 @@ def multiply(a: Matrix, b: Matrix, start: Matrix | None, c: Matrix) -> None:
         )
 
 
-def pack(weights: Matrix, packed: Matrix | None) -> Matrix:
+def pack(weights: Matrix, packed: Matrix | None, per_word: int = 1) -> Matrix:
     """`weights` in the order that the time loop reads them, reusing an earlier result's memory."""
-    if packed is None:
-        packed = Device().zeros(1, len(weights) * -(-weights.shape[1] // PANEL) * PANEL)
-    kernel, (depth, columns) = _pack_kernel(), weights.shape
+    kernel, weights, columns = _pack_kernel(per_word), _packable(weights), weights.shape[1]
+    words = -(-len(weights) // per_word)
+    size = words * -(-columns // PANEL) * PANEL
+    if packed is None or packed.size != size:
+        packed = Device().zeros(1, size)
     if FEW * weights.size < THREADED_FROM:
         kernel(weights, packed, threads.IN_PYTHON_ADDRESS)
     else:
         threads.parallel_map(
-            lambda p: kernel(weights[:, p], packed[:, p.start * depth :], threads.IN_PYTHON_ADDRESS),
+            lambda p: kernel(weights[:, p], packed[:, p.start * words :], threads.IN_PYTHON_ADDRESS),
             threads.cut(columns, threads.available(), PANEL),
         )
     return packed
 
 
-@cache
-def step_product() -> Any:
-    return compile_callback(_multiply_packed, types.void(*[types.int64] * 8))
+def _packable(matrix: Matrix) -> Matrix:
+    return matrix if FLOAT_BYTES in matrix.strides else matrix.copy()
 
 
 @cache
-def _multiply_kernel() -> Any:
-    return compile_kernel(_multiply, types.void(*[MATRIX] * 5, types.int64))
+def step_product(per_word: int) -> Any:
+    return compile_callback(_multiply_packed, types.void(*[types.int64] * 8), str(per_word), PER_WORD=per_word)
 
 
 @cache
-def _pack_kernel() -> Any:
-    return compile_kernel(_pack_whole, types.void(MATRIX, MATRIX, types.int64))
+def _multiply_kernel(per_word: int) -> Any:
+    return compile_kernel(_multiply, types.void(*[MATRIX] * 5, types.int64), str(per_word), PER_WORD=per_word)
+
+
+@cache
+def _pack_kernel(per_word: int) -> Any:
+    return compile_kernel(_pack_whole, types.void(MATRIX, MATRIX, types.int64), str(per_word), PER_WORD=per_word)

@@ -16,6 +16,9 @@ _FEATURES = (codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is Non
 IS_X86 = binding.get_process_triple().startswith("x86_64")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 HAS_VNNI = {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in _FEATURES
+HAS_BFLOAT16 = LANES == 16 and "+avx512bf16" in _FEATURES
+# Intel's cores are slower with that instruction than with the two that it replaces. SSE4a tells AMD's from them.
+GAINS_BY_BFLOAT16 = HAS_BFLOAT16 and "+sse4a" in _FEATURES
 REGISTERS = 16 if IS_X86 and LANES < 16 else 32
 FLOAT_BYTES = 4
 
@@ -125,12 +128,6 @@ class Address:
 
     def store_first(self, vector: Vector) -> None:
         self.builder.store(self.builder.extract_element(vector.ir, INT32(0)), self._as(FLOAT))
-
-    def copy_from(self, source: Address, count: int) -> None:
-        values = ir.VectorType(FLOAT, count)
-        self.builder.store(
-            self.builder.load(source._as(values), align=FLOAT_BYTES), self._as(values), align=FLOAT_BYTES
-        )
 
     def prefetch(self) -> None:
         """Start bringing this line to the second-level cache. Any address is safe."""

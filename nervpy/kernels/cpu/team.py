@@ -16,7 +16,6 @@ from numba.extending import intrinsic
 from nervpy.devices.device import CACHE_LINE, Device, Matrix
 from nervpy.kernels.cpu.compiler import compile_callback, compile_kernel, helper
 from nervpy.kernels.cpu.handoff import await_python, leave_python
-from nervpy.kernels.cpu.product import step_product
 from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT32, INT64, call, call_at, denormals_flushed, pause
 from nervpy.kernels.cpu.tiles import PANEL, PANEL_BYTES, instruction
 from nervpy.parallel import threads
@@ -35,10 +34,10 @@ def size_for(weights: int) -> int:
     return min(threads.available(), threads.CORES, weights // WEIGHTS_A_THREAD)
 
 
-def run(size: int, packed: Sequence[Matrix], loop: Callable[[int, Sequence[Matrix]], None]) -> None:
-    """Call `loop` with the address of a product routine that `size` threads serve, and its stand-ins for `packed`."""
+def run(size: int, routine: int, packed: Sequence[Matrix], loop: Callable[[int, Sequence[Matrix]], None]) -> None:
+    """Call `loop` with the address of a stand-in for `routine` that `size` threads serve, and those for `packed`."""
     board = Device().zeros(1, (CLAIMS + size * CACHE_LINE) // FLOAT_BYTES)[0].view(np.int64)
-    board[PARTS // WORD], board[ROUTINE // WORD], address = size, step_product().address, board.ctypes.data
+    board[PARTS // WORD], board[ROUTINE // WORD], address = size, routine, board.ctypes.data
     stand_ins = [np.array([[address, weights.ctypes.data]], np.int64).view(np.float32) for weights in packed]
     serve, product = _kernels()
 

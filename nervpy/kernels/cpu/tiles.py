@@ -1,6 +1,7 @@
-"""The innermost pieces of a matrix product: a tile of the result in registers, and the copies that feed it.
+"""The innermost piece of a matrix product: a tile of the result in registers.
 
 Arguments are addresses and strides in bytes. The right side is packed in panels, [panel][depth][PANEL].
+Depth is counted in words.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, INTS, LANES, REGISTERS, Address, Variable, Vector, lanes_below
+from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, LANES, REGISTERS, Address, Variable, Vector, lanes_below
+from nervpy.kernels.cpu.words import Float32, each_kind
 
 # The sums take three quarters of the registers, and the operands the rest.
 TILE_ROWS, TILE_VECTORS = 6, REGISTERS // 8
@@ -33,6 +35,7 @@ def instruction(emit: Callable[..., None]) -> Any:
 @instruction
 def multiply_tile(
     builder: Any,
+    per_word: Any,
     rows: Any,
     columns: Any,
     depth: Any,
@@ -50,7 +53,7 @@ def multiply_tile(
     """c = start + a @ panel, for up to TILE_ROWS rows and PANEL columns, prefetching from `upcoming` meanwhile."""
     left, right, addend, result, ahead = (Address(builder, number) for number in (a, panel, start, c, upcoming))
 
-    def tile(height: int, offsets: list[Any], mask: Any) -> None:
+    def tile(kind: Float32, height: int, offsets: list[Any], mask: Any) -> None:
         sums = [[Variable(Vector.constant(builder, 0)) for _ in offsets] for _ in range(height)]
         with cgutils.for_range(builder, depth) as loop:
             ahead.plus(loop.index, upcoming_stride).prefetch()
@@ -58,52 +61,20 @@ def multiply_tile(
             for row, totals in enumerate(sums):
                 factor = left.plus(row, a_row).plus(loop.index, a_column).broadcast()
                 for total, weight in zip(totals, weights):
-                    total.set(total.get() + factor * weight)
+                    total.set(kind.multiply_add(total.get(), factor, weight))
         for row, totals in enumerate(sums):
             before = [addend.plus(row, start_row).plus(offset).load(mask) for offset in offsets]
             for total, offset, value in zip(totals, offsets, before):
                 result.plus(row, c_row).plus(offset).store(total.get() + value, mask)
 
-    for height in range(TILE_ROWS, 0, -1):
-        is_whole = builder.icmp_signed("==", columns, INT64(PANEL))
-        with (
-            builder.if_then(builder.icmp_signed("==", rows, INT64(height))),
-            builder.if_else(is_whole) as (whole, edge),
-        ):
-            with whole:
-                tile(height, list(range(0, PANEL, LANES)), None)
-            with edge, cgutils.for_range_slice(builder, INT64(0), columns, INT64(LANES)) as (offset, _):
-                tile(height, [offset], lanes_below(builder, offset, columns))
-
-
-@instruction
-def copy_panel_row(builder: Any, source: Any, target: Any) -> None:
-    Address(builder, target).copy_from(Address(builder, source), PANEL)
-
-
-@instruction
-def copy_tile_column(builder: Any, source: Any, target: Any) -> None:
-    Address(builder, target).copy_from(Address(builder, source), TILE_ROWS)
-
-
-@instruction
-def transpose_square(builder: Any, source: Any, source_row: Any, target: Any) -> None:
-    """Transpose LANES x LANES values into a panel, by interleaving the two halves of the rows log2(LANES) times."""
-    rows = [Address(builder, source).plus(k, source_row).load().ir for k in range(LANES)]
-    half = LANES // 2
-    orders = [INTS([first + k // 2 + k % 2 * LANES for k in range(LANES)]) for first in (0, half)]
-    for _ in range(LANES.bit_length() - 1):
-        rows = [builder.shuffle_vector(rows[k], rows[k + half], order) for k in range(half) for order in orders]
-    for k, row in enumerate(rows):
-        Address(builder, target).plus(k, PANEL_BYTES).store(Vector(builder, row))
-
-
-@instruction
-def copy_value(builder: Any, source: Any, target: Any) -> None:
-    Address(builder, target).copy_from(Address(builder, source), 1)
-
-
-@instruction
-def clear_panel_row(builder: Any, target: Any) -> None:
-    for offset in range(0, PANEL, LANES):
-        Address(builder, target).plus(offset).store(Vector.constant(builder, 0))
+    is_whole = builder.icmp_signed("==", columns, INT64(PANEL))
+    for kind in each_kind(builder, per_word):
+        for height in range(TILE_ROWS, 0, -1):
+            with (
+                builder.if_then(builder.icmp_signed("==", rows, INT64(height))),
+                builder.if_else(is_whole) as (whole, edge),
+            ):
+                with whole:
+                    tile(kind, height, list(range(0, PANEL, LANES)), None)
+                with edge, cgutils.for_range_slice(builder, INT64(0), columns, INT64(LANES)) as (offset, _):
+                    tile(kind, height, [offset], lanes_below(builder, offset, columns))

@@ -1,5 +1,6 @@
 """From a stage of arithmetic to the instructions that make one of its frames."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -44,6 +45,7 @@ class Assembler:
         for old, memory in states.items():
             typed(old, memory)[:] = old.detail.start
         self._rows |= states
+        self._spent = _used_once(stage)
         for value in stage.values:
             if value not in states:
                 self._rows[value] = EMITTERS.get(value.op, Assembler._elementwise)(self, value)
@@ -104,7 +106,8 @@ class Assembler:
         if name not in CODES:
             raise NervpyError(f"the operation {value.op} is for training alone")
         width = max(1, *(arg.width for arg in value.args))
-        return self._add(name, width, row(size_of(value)), *value.args)
+        spent = (self._rows[arg] for arg in value.args if arg in self._spent and arg.width == value.width)
+        return self._add(name, width, next(spent, row(size_of(value))), *value.args)
 
     def _concat(self, value: Value) -> Matrix:
         out = row(value.width)
@@ -139,7 +142,7 @@ class Assembler:
             self._call(frame_routines.integer_affine(x, out.view(np.int32), packed))
         else:
             packed = self._once(("packed", weights), lambda: product.pack(np.asarray(weights.values, np.float32), None))
-            addresses = x.ctypes.data, len(x), packed.ctypes.data, 0, product.step_product().address
+            addresses = x.ctypes.data, len(x), packed.ctypes.data, 0, product.step_product(1).address
             self._instructions.append(Instruction(CODES["product"], value.width, out.ctypes.data, *addresses))
         return self._with_bias(value, out)
 
@@ -175,6 +178,13 @@ class Assembler:
         x, out = self._row(value.args[0]), row(value.width)
         self._call(fourier.rfft(x, out) if value.op == "rfft" else fourier.irfft(x, out))
         return out
+
+
+def _used_once(stage: Stage) -> set[Value]:
+    """Those with a row of their own, which their user may overwrite. That leaves more of the cache to the weights."""
+    uses = Counter([*(arg for value in stage.values for arg in value.args), *stage.outputs, *stage.updates.values()])
+    own = (value for value in stage.values if value.op == "affine" or value.op not in (*EMITTERS, "state"))
+    return {value for value in own if uses[value] == 1 and value.width}
 
 
 def _side_by_side(values: list[Value]) -> tuple[Matrix, dict[Value, Matrix]]:
