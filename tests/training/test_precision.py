@@ -16,7 +16,7 @@ def gradient(workload, precision, thread_count=1):
     learner, batch = prepare(workload, Device(), precision)
     with threads.limited_to(thread_count):
         learner.step(batch)
-    return next(iter(learner.gradients.values())).flat
+    return learner.gradients[learner.network.shards[0]].flat
 
 
 @needs_bfloat16
@@ -25,7 +25,7 @@ def gradient(workload, precision, thread_count=1):
     [
         Workload("lstm(37) >> gru(65)", 13, 5, 9, 7, [9, 1, 4, 9, 2, 8, 3]),
         Workload("conv1d(33) >> tanh() >> affine(601)", 1, 3, 5, 3),
-        Workload("rnn(531)", 3, 2, 3, 2),  # so wide that threads share each step's product
+        Workload("lstm(531)", 3, 2, 3, 2),  # so wide that threads share each step's product
     ],
 )
 def test_bfloat16_gradients_are_near_and_do_not_depend_on_threads(workload):
