@@ -38,16 +38,9 @@ def test_a_second_process_compiles_nothing_and_an_edited_cell_is_recompiled(tmp_
 @pytest.mark.slow
 def test_kernels_work_with_narrower_vectors(cpu, features, lanes, tmp_path):
     code = f"""
-import numpy as np
-from random_models import in_int8, random_model
+import pytest
 from nervpy.kernels.cpu.simd import LANES
-from nervpy.program import interpreter
-from nervpy.testing import check_layer
 assert LANES == {lanes}
-check_layer("lstm", [21], size=37, layer_norm=True, projection=18)
-model = in_int8(random_model("conv1d(19) >> relu() >> gru(21) >> lstm(9) >> affine(5)", widths=(6,)))
-x = np.random.default_rng(0).standard_normal((9, 6), np.float32)
-assert np.array_equal(model.stream().push(x), interpreter.run(model.program(), x)[0])
+assert pytest.main(["{ROOT}/tests/program/test_kernels.py", "{ROOT}/tests/cumat/test_matrix.py"]) == 0
 """
-    processor = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    run(code, **processor, NUMBA_CACHE_DIR=str(tmp_path), PYTHONPATH=str(ROOT / "tests"))
+    run(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path))

@@ -1,7 +1,8 @@
 """A vector of int8 times a matrix of int8, summed in int32.
 
 Each lane sums a group of neighbouring products. In generic vectors that is a pair of int16, which LLVM turns into a
-widening multiply-add. With VNNI it is four bytes, the inputs made unsigned by adding 128.
+widening multiply-add. With VNNI it is four bytes, the inputs made unsigned by adding 128, and with Arm's
+`sdot` four signed bytes.
 """
 
 from typing import Any
@@ -12,10 +13,10 @@ from numba.core import cgutils
 
 from nervpy.devices.device import Device, Matrix
 from nervpy.kernels.cpu.compiler import helper
-from nervpy.kernels.cpu.simd import HAS_VNNI, INT32, INT64, INTS, LANES, call, splat
+from nervpy.kernels.cpu.simd import HAS_SDOT, HAS_VNNI, INT32, INT64, INTS, LANES, assembly, call, splat
 from nervpy.kernels.cpu.tiles import instruction
 
-GROUP, OPERAND, OFFSET = (4, np.uint8, 128) if HAS_VNNI else (2, np.int16, 0)
+GROUP, OPERAND, OFFSET = (4, np.uint8, 128) if HAS_VNNI else (4, np.int8, 0) if HAS_SDOT else (2, np.int16, 0)
 VECTORS = 8  # sums in flight, which hides the latency of each
 PANEL = VECTORS * LANES
 
@@ -40,6 +41,9 @@ def _add_products(builder: Any, total: Any, inputs: Any, weights: Any) -> Any:
             builder.bitcast(inputs, weights.type),
             weights,
         )
+    if HAS_SDOT:
+        text = ".arch_extension dotprod\nsdot $0.4s, $2.16b, $3.16b"
+        return assembly(builder, text, "=w,0,w,w", total, inputs, weights)
     shorts, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
     products = builder.mul(builder.sext(weights, wide), builder.sext(builder.bitcast(inputs, shorts), wide))
     even, odd = (builder.shuffle_vector(products, products, INTS(list(range(k, 2 * LANES, 2)))) for k in (0, 1))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils, codegen
 
@@ -16,6 +17,8 @@ _FEATURES = (codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is Non
 IS_X86 = binding.get_process_triple().startswith("x86_64")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 HAS_VNNI = {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in _FEATURES
+# LLVM does not list this among an Arm host's features.
+HAS_SDOT = any("ASIMDDP" in np.show_config("dicts")["SIMD Extensions"].get(k, ()) for k in ("baseline", "found"))
 HAS_BFLOAT16 = LANES == 16 and "+avx512bf16" in _FEATURES
 # Intel's cores are slower with that instruction than with the two that it replaces. SSE4a tells AMD's from them.
 GAINS_BY_BFLOAT16 = HAS_BFLOAT16 and "+sse4a" in _FEATURES
@@ -29,6 +32,13 @@ FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT32, LANES)
 def call(builder: Any, name: str, returns: Any, *args: Any, fastmath: tuple[str, ...] = ()) -> Any:
     kind = ir.FunctionType(returns, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, fastmath=fastmath)
+
+
+def assembly(builder: Any, text: str, constraints: str, *args: Any) -> Any:
+    """An instruction whose intrinsic cannot be used. Its result has the type of its first argument."""
+    binding.initialize_native_asmparser()
+    kind = ir.FunctionType(args[0].type, [arg.type for arg in args])
+    return builder.asm(kind, text, constraints, args, side_effect=False)
 
 
 def call_at(builder: Any, address: Any, *integers: Any) -> None:

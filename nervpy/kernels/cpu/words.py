@@ -6,9 +6,9 @@ Sums are float32 either way, so tiles and panels have one shape for both.
 from collections.abc import Iterator
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 
-from nervpy.kernels.cpu.simd import FLOATS, HAS_BFLOAT16, INT32, INT64, LANES, Address, Vector, lanes_below
+from nervpy.kernels.cpu.simd import FLOATS, HAS_BFLOAT16, INT32, INT64, LANES, Address, Vector, assembly, lanes_below
 
 HALVES = ir.VectorType(ir.IntType(16), 2 * LANES)
 INTERLEAVED = ir.VectorType(INT32, 2 * LANES)([k // 2 + k % 2 * LANES for k in range(2 * LANES)])
@@ -63,6 +63,5 @@ def _rounded(first: Vector, second: Vector) -> Vector:
 
 def _assembly(text: str, constraints: str, *operands: Vector) -> Vector:
     """LLVM's intrinsics for these take a type that llvmlite lacks."""
-    binding.initialize_native_asmparser()
-    builder, kind = operands[0].builder, ir.FunctionType(FLOATS, [FLOATS] * len(operands))
-    return Vector(builder, builder.asm(kind, text, constraints, [each.ir for each in operands], side_effect=False))
+    builder = operands[0].builder
+    return Vector(builder, assembly(builder, text, constraints, *(each.ir for each in operands)))
