@@ -176,7 +176,8 @@ class TimeLoop:
         return sum(self.cell.kept.values()) + sum(self.cell.states.values())
 
     def _runner(self, program: str, *given: Matrix) -> Runner:
-        key = program, kernels_for(*given) if self.cell.is_fusable else None
+        kernels = kernels_for(*given)
+        key = program, None if kernels == "cuda" and self.cell.sums_over_streams else kernels
         if key not in self._runners:
             self._runners[key] = make_runner(getattr(self.cell, program), key[1])
         return self._runners[key]

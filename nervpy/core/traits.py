@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 class Traits(NamedTuple):
     path: str = "plain"  # "fused" where the work is in traced formulas and products; `nervpy show` prints it
-    plain_reason: str = ""  # why a layer that has a kernel cannot train on it; the trainer reports this
+    plain_reason: str = ""  # why a layer that has a kernel cannot train on it on a GPU; the trainer reports this
     only_kernels: bool = False  # whether both passes use nothing else, so that on a GPU they can overlap others'
     time_loops: int = 0
     kept_width: int = 0  # values that training holds for each output frame, beside those at the ports

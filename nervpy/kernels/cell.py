@@ -68,7 +68,7 @@ class TracedCell:
         recorded = substitute(list(records.values()), hoisted)
         self.input_weights = [str(value.detail.buffer) for value in hoisted]
         self._values = in_order([y, *new])
-        self.is_fusable = all(value.op != "stream_sum" for value in self._values)
+        self.sums_over_streams = any(value.op == "stream_sum" for value in self._values)
         self._forward = [
             Store(Slot("y"), y),
             *(Store(Slot(state_matrix(name, "new")), value) for name, value in zip(states, new)),

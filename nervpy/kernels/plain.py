@@ -1,23 +1,16 @@
 """The plain path: a program run with array operations, on any device and in any precision."""
 
-import operator
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from nervpy.devices.device import Matrix, array_module
 from nervpy.kernels.stores import HASH_ROUNDS, HASH_SPREAD, Stores
+from nervpy.program.arithmetic import FUNCTIONS
 from nervpy.program.values import Slot, Value, in_order
 
-OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "less": operator.lt,
-    "equal": operator.eq,
-}
+OPERATORS = ("add", "sub", "mul", "div", "less", "equal")  # the same for any array module
 
 
 class PlainRunner:
@@ -93,6 +86,6 @@ def _compute(xp: Any, dtype: Any, value: Value, *args: Any) -> Any:
                 bits = (bits ^ (bits >> shift)) * factor
             return (bits >> 8).astype(dtype)
         case op if op in OPERATORS:
-            return OPERATORS[op](*args)
+            return FUNCTIONS[op](*args)
         case op:
             return getattr(xp, op)(*args)

@@ -33,6 +33,9 @@ class Schedule:
         self._homes: dict[Value, Slot] = {}  # where the results of products and reductions are kept
         self._stage: dict[Value, int] = {}
         self.scratch: dict[str, int] = {}  # the columns of each matrix that has a row for each stream
+        self.totals: list[
+            str
+        ] = []  # those of them that have one row, the sum over the streams, and start each step at 0
         products = self._place(values)
         reductions = [Store(slot, value) for value, slot in self._homes.items() if value.op in REDUCTIONS]
         slots = {value.detail: value.width for value in values if value.op == "load"}
@@ -47,6 +50,8 @@ class Schedule:
 
         stages = {store: self._stage[store.value] for store in program}
         stages |= {store: self._stage[store.value] - 1 for store in reductions}
+        sums = (value for value in self._homes if value.op == "stream_sum")
+        stages |= {Store(self._homes[value], value.args[0], accumulate=True): self._stage[value] - 1 for value in sums}
         self.blocks = Counter(slot.buffer for slot in self._homes.values())  # how many parts of each are used
         self.stages: list[list[Product | Loop]] = [
             [*(product for product, at in products.items() if at == stage), *self._loops(stage, stages)]
@@ -72,6 +77,10 @@ class Schedule:
                 stage += 1
                 self._homes[value] = Slot(REDUCED, reductions.index(value), len(reductions))
                 self.scratch[REDUCED] = len(reductions)
+            elif value.op == "stream_sum":
+                stage += 1
+                self.totals.append(name := f"total{len(self.totals)}")
+                self._homes[value], self.scratch[name] = Slot(name), max(value.width, 1)
             self._stage[value] = stage
         return products
 

@@ -83,7 +83,7 @@ def _describe(layer: Layer) -> dict[str, Any]:
         "parameters": layer.get_params().size,
         "multiply_adds": layer.traits.multiply_adds,
         "look_ahead": _bounded(layer.look_ahead),
-        "path": "plain in training" if layer.traits.plain_reason else layer.traits.path,
+        "path": layer.traits.path + ", but not to train on a GPU" * bool(layer.traits.plain_reason),
     }
 
 

@@ -91,7 +91,7 @@ class Trainer:
         shared = f" on {ranks.size()} ranks" * (ranks.size() > 1)
         terminal.say(f"{model.recipe.name}: {weights:,} parameters{shared}")
         for layer in self.learner.network.dag.leaves():
-            if layer.traits.plain_reason:
+            if layer.traits.plain_reason and model.gconf.device.name != "cpu":
                 terminal.say(f"layer {layer.id} leaves the fused path: {layer.traits.plain_reason}")
 
     def resume(self) -> None:

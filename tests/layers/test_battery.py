@@ -8,7 +8,7 @@ from nervpy.core import layer_types
 from nervpy.testing import check_layer
 
 EXAMPLES = [
-    pytest.param(name, widths, options, id=f"{name}-{k}")
+    pytest.param(name, widths, options, id=f"{name}-{k}", marks=[pytest.mark.slow] * (name == "bn_lstm" and k > 0))
     for name, layer in layer_types().items()
     for k, (widths, options) in enumerate(layer.examples)
 ]

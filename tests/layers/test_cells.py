@@ -225,7 +225,7 @@ class UnevenCell(nervpy.layers.RecurrentLayer):
 @pytest.mark.parametrize("cell", [WholeNormLSTM, UnevenCell])
 def test_a_cell_may_split_join_and_normalise_in_any_way(cell):
     check_layer(cell, [5], size=19)
-    assert make_layer_of(cell).directions[0].loop.cell.is_fusable
+    assert not make_layer_of(cell).directions[0].loop.cell.sums_over_streams
 
 
 @pytest.mark.slow

@@ -53,7 +53,8 @@ def test_a_single_stream_uses_the_rolling_values_and_equals_the_folded_layer():
     unfolded, *_ = both_passes(layer, [x], np.ones((7, 6)), [Layout.of([7])])
     layer.set_training(False)
     close(forward(layer, x, layouts=[Layout.of([7])])[0], unfolded)
-    assert np.array_equal(layer.get_params()["k_w_mean"].trans, before) and layer.directions[0].loop.cell.is_fusable
+    assert np.array_equal(layer.get_params()["k_w_mean"].trans, before)
+    assert not layer.directions[0].loop.cell.sums_over_streams
 
 
 def test_update_rule():

@@ -78,10 +78,14 @@ def test_several_criteria_are_weighed(tones):
     assert scores["softmax_ce1_loss"] < 0.6 * np.log(3)
 
 
-def test_the_log_names_a_layer_that_leaves_the_fused_path(tones, capsys):
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_log_names_a_layer_that_leaves_the_fused_path(tones, capsys, cupy, device):
     main = "bn_lstm(8) >> batch_norm() >> mean_pool() >> affine(3)"
-    assert nervpy.train(tones, set={"layers.main": main, "gconf.epochs": 15})["test"]["accuracy"] == 1
-    assert "layer bn_lstm0 leaves the fused path: batch normalisation" in capsys.readouterr().err
+    assert nervpy.train(tones, set={"layers.main": main, "gconf.epochs": 15}, device=device)["test"]["accuracy"] == 1
+    assert ("layer bn_lstm0 leaves the fused path: batch normalisation" in capsys.readouterr().err) == (
+        device == "cuda"
+    )
 
 
 def test_a_checkpoint_moves_between_devices(tones, cupy):

@@ -76,7 +76,7 @@ class FusedRunner:
                 raise ValueError(f"{name} is read-only")
             matrices.append(matrix)
         for name, columns in self._schedule.scratch.items():
-            matrices.append(_scratch.work.matrix(name, streams, columns))
+            matrices.append(_scratch.work.matrix(name, 1 if name in self._schedule.totals else streams, columns))
         return *matrices, *self._packed.values()
 
     def run(self, buffers: Mapping[str, Matrix], steps: int, streams: int, reverse: bool = False) -> None:
@@ -117,6 +117,8 @@ def _time_loop(schedule: Schedule, names: list[str]) -> Any:
             step = builder.select(reverse, builder.sub(builder.sub(steps, INT64(1)), loop.index), loop.index)
             rows = {name: rows_at(step, array) for name, array in zip(names, arrays)}
             emitter = StepEmitter(builder, rows, streams, ProductCall(*cgutils.unpack_tuple(builder, products)))
+            for name in schedule.totals:
+                emitter.clear(name)
             for phase in schedule.phases:
                 emitter.emit(phase)
 

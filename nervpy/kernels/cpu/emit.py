@@ -74,6 +74,10 @@ class StepEmitter:
             with cgutils.for_range(self.builder, self.streams) as stream:
                 self._row(phase, stream.index)
 
+    def clear(self, name: str) -> None:
+        row, zero = self.matrices[name], Vector.constant(self.builder, 0)
+        across(self.builder, row.columns, lambda column, mask: row.first.plus(column).store(zero, mask))
+
     def _product(self, operand: Rows, weights: Rows, result: Rows) -> None:
         builder, (routine, narrow, narrow_stride) = self.builder, self.products
         a, packed, c = (rows.first.as_integer() for rows in (operand, weights, result))
