@@ -26,6 +26,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", ["python.md", "extending.md", "cells.md", "streaming.md"])
+@pytest.mark.slow
 def test_python_examples(page):
     exec("\n".join(blocks(page, "python")), {"__name__": "example"})
 

@@ -132,6 +132,7 @@ def test_a_corpus_from_a_phone_is_brought_to_a_rate_for_speech(tones):
     assert data["sample_rate"] == 16000 and "channel" not in data
 
 
+@pytest.mark.slow
 def test_an_int8_model_is_not_fine_tuned(trained):
     nervpy.quantize(trained / "run", "q.safetensors")
     with pytest.raises(NervpyError, match="fine-tune the float model"):

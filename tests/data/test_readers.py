@@ -62,6 +62,7 @@ def lay_out(form):
 
 
 @pytest.mark.parametrize("form", ["kaldi", "htk", "jsonl", "csv", "speech commands"])
+@pytest.mark.slow
 def test_new_writes_a_recipe_that_trains_on_the_corpus_as_it_stands(tones, form):
     recipe = nervpy.new("recipes/mine", data=lay_out(form))
     result = nervpy.train(recipe, set={"hidden": 16, "gconf.lrate": 0.02})

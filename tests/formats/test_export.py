@@ -30,6 +30,7 @@ TRAINABLE = [
 
 
 @pytest.mark.parametrize(("name", "widths", "options"), TRAINABLE)
+@pytest.mark.slow
 def test_every_layer_runs_in_onnx_runtime_and_in_int8(name, widths, options):
     chain = f"{name}({', '.join(f'{key}={value!r}' for key, value in options.items())}) >> concat()"
     floats, rng = random_model(chain, widths, options.get("classes")), np.random.default_rng(1)

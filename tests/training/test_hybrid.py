@@ -66,6 +66,7 @@ def test_the_archive_holds_log_posteriors_less_log_priors():
         close(found[key], np.log(posteriors) - log_priors, 1e-4)
 
 
+@pytest.mark.slow
 def test_swb_dnn_trains_on_a_kaldi_directory():
     make_kaldi()
     Path("dnn.toml").write_text(

@@ -45,6 +45,7 @@ def spoken(floor, shortest, longest, first_seconds):
         yield from (TAKES[index][0], pause(floor, shortest, longest))
 
 
+@pytest.mark.slow
 def test_a_classifier_hears_unseen_voices_whatever_surrounds_them():
     result = nervpy.train("digits", set={"hidden": 48, "gconf.epochs": 20, "gconf.lrate": 0.012})
     assert result["test"]["accuracy"] >= 0.93 and result["test"]["in_scenes"]["accuracy"] >= 0.93

@@ -47,6 +47,7 @@ def history(run):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 def test_a_run_stopped_every_few_batches_ends_as_an_unbroken_one(tones, mode, monkeypatch):
     seen, stops = [], 0
     before_each_step(monkeypatch, lambda _, batch: seen.append(batch.inputs["feats"].values.tobytes()))

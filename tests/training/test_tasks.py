@@ -40,6 +40,7 @@ def arrays():
 
 
 @pytest.mark.parametrize("form", ["python", "npz", "npy", "singles", "chunks"])
+@pytest.mark.slow
 def test_arrays_in_every_form(arrays, form):
     for folder in ("npy", "singles"):
         Path(folder).mkdir()
@@ -144,6 +145,7 @@ def test_charlm_learns_and_samples():
 
 
 @pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.slow
 def test_enhance_cleans_and_writes_a_wav(tones, paired):
     changes = {
         "root": "tones",

@@ -140,6 +140,7 @@ def test_digests_are_compact():
         ("kws", {"keywords": ["low"]}),
     ],
 )
+@pytest.mark.slow
 def test_models_of_strings_and_keywords_take_any_format(tones, recipe, changes):
     for file in Path("tones").glob("*/*_[245].wav"):
         file.unlink()
