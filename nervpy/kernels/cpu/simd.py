@@ -17,8 +17,9 @@ _FEATURES = (codegen.get_host_cpu_features() if numba.config.CPU_FEATURES is Non
 IS_X86 = binding.get_process_triple().startswith("x86_64")
 LANES = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 HAS_VNNI = {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in _FEATURES
-# LLVM does not list this among an Arm host's features.
-HAS_SDOT = any("ASIMDDP" in np.show_config("dicts")["SIMD Extensions"].get(k, ()) for k in ("baseline", "found"))
+# LLVM does not list this among an Arm host's features, so NumPy is asked.
+_EXTENSIONS: dict[str, Any] = dict(np.show_config("dicts")["SIMD Extensions"])
+HAS_SDOT = "ASIMDDP" in (*_EXTENSIONS.get("baseline", ()), *_EXTENSIONS.get("found", ()))
 HAS_BFLOAT16 = LANES == 16 and "+avx512bf16" in _FEATURES
 # Intel's cores are slower with that instruction than with the two that it replaces. SSE4a tells AMD's from them.
 GAINS_BY_BFLOAT16 = HAS_BFLOAT16 and "+sse4a" in _FEATURES
