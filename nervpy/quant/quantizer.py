@@ -136,8 +136,7 @@ def _is_clip(layer: Layer) -> bool:
 
 def _observed(model: Model, batch: Batch) -> DAGLayer:
     """The decode graph, holding the batch's values at every port."""
-    with threads.limited_to(1):
-        model.network("decode").on_shards(batch, lambda _: None)
+    model.network("decode").on_shards(batch, lambda _: None, whole=True)
     return model.decoder
 
 

@@ -13,6 +13,7 @@ from nervpy.cumat import Matrix, to_host
 from nervpy.data.sequences import Batch
 from nervpy.devices import context
 from nervpy.parallel import ranks, threads
+from nervpy.runtime.sharing import WHOLE, Share, Sharing
 
 Result = TypeVar("Result")
 Totals = dict[str, dict[str, float]]  # each criterion's statistics
@@ -20,12 +21,7 @@ Totals = dict[str, dict[str, float]]  # each criterion's statistics
 # With larger weights and few rows, a copy of the gradients for each shard costs more than threaded products do.
 SHARDED_WEIGHTS = 1 << 22
 ROWS_AT_ONCE = 1 << 15  # where the state can be carried, `run` holds the activations of no more
-WIDE_WEIGHTS = 1 << 19  # in one layer
-FEW_STREAMS = 6  # so few are bound by reading a wide layer's weights, which every shard would do in full
-SHARDED_FROM = 1 << 25  # multiply-adds in a batch; below this, a second shard costs more Python than it saves
-VALUE_COST = 48  # of the arithmetic on one activation, in multiply-adds
 LOOPS_AT_ONCE = 4  # on a GPU: the directions of one layer, or else this many layers
-STREAMS_A_SHARD = 4  # beyond two shards, fewer streams would leave the product's tiles empty
 
 
 class Shard:
@@ -34,19 +30,20 @@ class Shard:
     def __init__(self, dag: DAGLayer, names: list[str]) -> None:
         self.dag, self.names = dag, names
 
-    def load(self, batch: Batch, streams: slice) -> None:
+    def load(self, batch: Batch, share: Share) -> None:
         """Take this shard's share of the batch, on the host."""
+        streams = share.streams
         self.stream_ids = batch.first_stream + np.arange(batch.streams)[streams]
         resets = None if batch.resets is None or batch.resets.all() else batch.resets[streams]
         scored = None if batch.scored is None else batch.scored[streams]
-        inputs = [batch.inputs[name] for name in self.names]
-        self.given = [
-            Layout(len(values), lengths[streams], resets, self.stream_ids, scored) for values, lengths in inputs
-        ]
-        self._values = [values[:, streams] for values, _ in inputs]
+        self.given, self._values = [], []
+        for values, lengths in (batch.inputs[name] for name in self.names):
+            own = values[: max(1, lengths[streams].max()) if share.is_trimmed else None, streams]
+            self.given.append(Layout(len(own), lengths[streams], resets, self.stream_ids, scored))
+            self._values.append(own)
 
-    def propagate(self, batch: Batch, streams: slice) -> None:
-        self.load(batch, streams)
+    def propagate(self, batch: Batch, share: Share) -> None:
+        self.load(batch, share)
         dag, layouts = self.dag, self.given
         self.inputs = [dag.device.from_step(partial(self._rows, k)) for k in range(len(layouts))]
         if dag.device.name != "cpu":
@@ -92,15 +89,14 @@ class Network:
         precision = gconf.working_precision if training or gconf.device.name != "cpu" else "float32"
         self._conditions = {"precision": precision, "loops_at_once": loops_at_once}
         self._runs_in_pieces = self.dag.carries_state and all(layer.stride == 1 for layer in self.dag.leaves())
-        activations = sum(sum(layer.dim_out) + layer.traits.kept_width for layer in self.dag.leaves())
-        self._cost = self.dag.multiply_adds() + VALUE_COST * activations
-        self._is_wide = max((layer.traits.multiply_adds for layer in self.dag.leaves()), default=0) >= WIDE_WEIGHTS
+        self._sharing = Sharing(self.dag)
         self._is_whole = gconf.device.name != "cpu" or (training and (self.dag.whole_batch or is_large))
 
-    def on_shards(self, batch: Batch, work: Callable[[Shard], Result]) -> list[Result]:
+    def on_shards(self, batch: Batch, work: Callable[[Shard], Result], whole: bool = False) -> list[Result]:
         """Propagate the batch, and call `work` on each shard that took part, in its own thread."""
         self.dag.device.use()
-        count = self._count_shards(batch)
+        shares = [WHOLE] if whole or self._is_whole else self._sharing.shares(batch)
+        count = len(shares)
         while len(self.shards) < count:
             self.shards.append(self._make_shard())
         self.active = self.shards[:count]
@@ -109,20 +105,11 @@ class Network:
 
         def run(k: int) -> Result:
             with np.errstate(all="ignore"):  # the trainer reports a loss that is not finite
-                self.shards[k].propagate(batch, slice(k, None, count))
+                self.shards[k].propagate(batch, shares[k])
                 return work(self.shards[k])
 
         with context.changed(**self._conditions):
             return threads.parallel_map(run, range(count))
-
-    def _count_shards(self, batch: Batch) -> int:
-        """With one, the threads share each large product instead. Batches that carry state all get the same number."""
-        if self._is_whole or (self._is_wide and batch.streams <= FEW_STREAMS):
-            return 1
-        steps = max(len(sequences.values) for sequences in batch.inputs.values())
-        if batch.resets is None and steps * batch.streams * self._cost < SHARDED_FROM:
-            return 1
-        return min(threads.available(), batch.streams, max(2, batch.streams // STREAMS_A_SHARD))
 
     def run(self, batch: Batch) -> list[Matrix]:
         """Each stream's output frames."""
@@ -134,8 +121,8 @@ class Network:
         return [np.concatenate(parts) for parts in zip(*pieces)]
 
     def _run(self, batch: Batch) -> list[Matrix]:
-        shares = self.on_shards(batch, Shard.results)
-        return [shares[stream % len(shares)][stream // len(shares)] for stream in range(batch.streams)]
+        shares = self.on_shards(batch, lambda shard: zip(shard.stream_ids.tolist(), shard.results()))
+        return [frames for _, frames in sorted(itertools.chain(*shares), key=lambda pair: pair[0])]
 
     def totals(self) -> Totals:
         """Since `reset_statistics`, summed over the shards and ranks in a fixed order."""

@@ -19,6 +19,7 @@ from nervpy.kernels.choice import gpu_obstacle
 from nervpy.kernels.cuda import probe
 from nervpy.parallel import ranks
 from nervpy.runtime.network import Network, Shard
+from nervpy.runtime.sharing import WHOLE
 from nervpy.scoring.targets import Targets
 from nervpy.training.replay import bucketed, replay_obstacle
 
@@ -78,7 +79,7 @@ class Learner:
 
     def _replay(self, recorder: "Recorder", batch: Batch) -> None:
         (shard,) = self.network.shards
-        shard.load(batch, slice(None))  # where a graph's feeds find it
+        shard.load(batch, WHOLE)  # where a graph's feeds find it
         shape = tuple((k.steps, k.streams, k.is_padded, k.resets is None, k.scored is None) for k in shard.given)
         recorder.run(shape, lambda: self._compute(batch))
         self._tell_slowness()
