@@ -1,4 +1,4 @@
-"""What options cost: a user's cell against the built-in GRU, recurrent dropout, and memory against length.
+"""What options cost: a user's cell against the built-in GRU, recurrent dropout, bn_lstm, and memory against length.
 
 uv run python benchmarks/cells.py
 """
@@ -21,6 +21,7 @@ from nervpy.training.workloads import WORKLOADS, prepare, step_ms
 
 PAIRS = {
     "light GRU": ("gru", "2 * light_gru(256)"),
+    "bn_lstm": ("kws", "2 * bn_lstm(128)"),
     "recurrent dropout, LSTM": ("kws", "2 * lstm(128, recurrent_dropout=0.2)"),
     "recurrent dropout, GRU": ("gru", "2 * gru(256, recurrent_dropout=0.2)"),
 }

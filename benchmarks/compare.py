@@ -14,6 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from nervpy.training.workloads import WORKLOADS
+
 HERE, NERVPY, ROUNDS = Path(__file__).parent, [sys.executable, "-m", "nervpy"], 3
 
 
@@ -31,15 +33,23 @@ def run(*command, **variables):
 
 
 def steps(peer, *names):
-    ours, theirs = {}, {}
-    for _ in range(ROUNDS):
-        for line in run(*NERVPY, "bench", "--device", "cpu", *names)[0]:
-            ours.setdefault(line["workload"], []).append(line["ms"])
-        for line in run(peer, HERE / "torch_step.py", "cpu", *names)[0]:
-            theirs.setdefault(line["workload"], {}).setdefault(line["mode"], []).append(line["ms"])
-    for name, times in ours.items():
-        ms, best = statistics.median(times), min(map(statistics.median, theirs[name].values()))
-        print(json.dumps({"workload": name, "ms": ms, "torch_ms": best, "ratio": round(best / ms, 2)}))
+    ratios = []
+    for name in names or WORKLOADS:
+        ours, theirs = [], {}
+        for _ in range(ROUNDS):
+            ours += [line["ms"] for line in run(*NERVPY, "bench", "--device", "cpu", name)[0]]
+            for line in run(peer, HERE / "torch_step.py", "cpu", name, TORCH_MODES=",".join(contenders(theirs)))[0]:
+                theirs.setdefault(line["mode"], []).append(line["ms"])
+        ms, (best, mode) = statistics.median(ours), min((statistics.median(v), k) for k, v in theirs.items())
+        ratios.append(best / ms)
+        line = {"workload": name, "ms": ms, "torch_ms": best, "torch_mode": mode, "ratio": round(best / ms, 2)}
+        print(json.dumps(line), flush=True)
+    print(json.dumps({"geometric_mean": round(statistics.geometric_mean(ratios), 2)}))
+
+
+def contenders(times):
+    """PyTorch's modes that are worth timing again."""
+    return [mode for mode, each in times.items() if min(each) < 1.5 * min(map(min, times.values()))]
 
 
 def fsdd(peer, root):

@@ -1,9 +1,10 @@
-"""Training steps on shapes that nothing was tuned for, beside PyTorch's best mode.
+"""Training steps on shapes that are drawn at random, each beside PyTorch's best mode. Then the cost of padding.
 
-uv run python benchmarks/shapes.py PYTHON [PART OF A NAME]
+uv run python benchmarks/shapes.py PYTHON [SEED]
 """
 
 import json
+import secrets
 import statistics
 import sys
 
@@ -13,36 +14,51 @@ from compare import HERE, run
 from nervpy.cumat import Device
 from nervpy.training.workloads import Workload, step_ms
 
-INPUTS, CLASSES, LAYERS = 39, 30, 2
-UNEQUAL = [400, *np.random.default_rng(0).integers(10, 60, 15).tolist()]
-# Width, steps and streams.
-SHAPES = [(37, 5, 3), (37, 3000, 1), (37, 100, 200), (100, 5, 1), (100, 5, 200), (100, 3000, 3), (100, 100, 1)]
-SHAPES += [(650, 5, 3), (650, 100, 1), (650, 100, 3), (650, 20, 200), (100, UNEQUAL, 16), (650, UNEQUAL, 16)]
+INPUTS, CLASSES, LAYERS, SHAPES = 39, 30, 2, 20
+MOST_WORK = 10**9  # rows times the width's square, which keeps a step under a second
+ONE_LONG = [400, *np.random.default_rng(0).integers(10, 60, 15).tolist()]
 
 
-def cases():
-    for cell in ("lstm", "gru", "rnn"):
-        for width, length, streams in SHAPES:
-            lengths = length if isinstance(length, list) else None
-            steps = max(lengths) if lengths else length
-            theirs = {"cell": cell, "inputs": INPUTS, "hidden": width, "layers": LAYERS, "classes": CLASSES}
-            yield (
-                f"{cell} {width}, {'unequal' if lengths else steps}x{streams}",
-                Workload(f"{LAYERS} * {cell}({width})", INPUTS, CLASSES, steps, streams, lengths),
-                json.dumps(theirs | {"steps": steps, "batch": streams, "lengths": lengths}),
-            )
+def drawn(rng):
+    """A cell, a width and the streams' lengths. Half of the batches have unequal ones."""
+    width, streams, steps = (round(np.exp(rng.uniform(*np.log(ends)))) for ends in ((24, 800), (1, 256), (10, 400)))
+    steps = max(5, min(steps, MOST_WORK // (streams * width**2)))
+    shortest = steps if rng.random() < 0.5 else 1
+    return (
+        str(rng.choice(["lstm", "gru", "rnn"])),
+        width,
+        [steps, *rng.integers(shortest, steps + 1, streams - 1).tolist()],
+    )
 
 
-def main(peer, part=""):
-    chosen, ratios = [case for case in cases() if part in case[0]], []
-    theirs = run(peer, HERE / "torch_step.py", "cpu", *(spec for *_, spec in chosen))[0]
-    for name, workload, spec in chosen:
-        ms, best = step_ms(workload, Device()), min(line["ms"] for line in theirs if line["workload"] == spec)
+def our_ms(cell, width, lengths):
+    return step_ms(
+        Workload(f"{LAYERS} * {cell}({width})", INPUTS, CLASSES, max(lengths), len(lengths), lengths), Device()
+    )
+
+
+def their_ms(peer, cell, width, lengths):
+    model = {"cell": cell, "inputs": INPUTS, "hidden": width, "layers": LAYERS, "classes": CLASSES}
+    batch = {"steps": max(lengths), "batch": len(lengths), "lengths": lengths if len(set(lengths)) > 1 else None}
+    return min(line["ms"] for line in run(peer, HERE / "torch_step.py", "cpu", json.dumps(model | batch))[0])
+
+
+def main(peer, seed=None):
+    seed = secrets.randbelow(10**6) if seed is None else int(seed)
+    rng, ratios = np.random.default_rng(seed), []
+    for cell, width, lengths in (drawn(rng) for _ in range(SHAPES)):
+        ms, best = our_ms(cell, width, lengths), their_ms(peer, cell, width, lengths)
         ratios.append(best / ms)
+        name = f"{cell} {width}, {min(lengths)} to {max(lengths)} steps x {len(lengths)}"
         print(
             json.dumps({"shape": name, "ms": round(ms, 3), "torch_ms": best, "ratio": round(best / ms, 2)}), flush=True
         )
-    print(json.dumps({"geometric_mean": round(statistics.geometric_mean(ratios), 2), "least": round(min(ratios), 2)}))
+    mean = statistics.geometric_mean(ratios)
+    print(json.dumps({"seed": seed, "geometric_mean": round(mean, 2), "least": round(min(ratios), 2)}))
+    full = [round(statistics.mean(ONE_LONG))] * len(ONE_LONG)
+    for width in (100, 650):
+        padded, unpadded = (round(our_ms("lstm", width, lengths), 2) for lengths in (ONE_LONG, full))
+        print(json.dumps({"shape": f"lstm {width}, 14% real rows", "ms": padded, "as_a_full_batch_ms": unpadded}))
 
 
 if __name__ == "__main__":

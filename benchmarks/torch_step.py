@@ -2,10 +2,11 @@
 
     python benchmarks/torch_step.py cpu|cuda [WORKLOAD ...]
 
-A workload may also be a JSON object with the fields of `Workload`.
+A workload may also be a JSON object with the fields of `Workload`. TORCH_MODES lists the only modes to time.
 """
 
 import json
+import os
 import statistics
 import sys
 import time
@@ -152,9 +153,10 @@ def modes(w, device):
 
 if __name__ == "__main__":
     device, *names = sys.argv[1:]
+    chosen = os.environ.get("TORCH_MODES")
     for name in names or WORKLOADS:
         workload = WORKLOADS.get(name) or Workload(**json.loads(name))
-        for mode in modes(workload, device):
+        for mode in chosen.split(",") if chosen else modes(workload, device):
             torch.compiler.reset()
             if device == "cuda":
                 torch.cuda.reset_peak_memory_stats()
