@@ -14,9 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from nervpy import GConf
 from nervpy.training.workloads import WORKLOADS
 
 HERE, NERVPY, ROUNDS = Path(__file__).parent, [sys.executable, "-m", "nervpy"], 3
+PRECISIONS = list(dict.fromkeys(["float32", GConf(precision="bfloat16").working_precision]))
 
 
 def run(*command, **variables):
@@ -33,18 +35,22 @@ def run(*command, **variables):
 
 
 def steps(peer, *names):
-    ratios = []
+    ratios = {}
     for name in names or WORKLOADS:
-        ours, theirs = [], {}
+        ours, theirs = {}, {}
         for _ in range(ROUNDS):
-            ours += [line["ms"] for line in run(*NERVPY, "bench", "--device", "cpu", name)[0]]
+            for precision in PRECISIONS:
+                (line,), *_ = run(*NERVPY, "bench", "--device", "cpu", "--precision", precision, name)
+                ours.setdefault(precision, []).append(line["ms"])
             for line in run(peer, HERE / "torch_step.py", "cpu", name, TORCH_MODES=",".join(contenders(theirs)))[0]:
                 theirs.setdefault(line["mode"], []).append(line["ms"])
-        ms, (best, mode) = statistics.median(ours), min((statistics.median(v), k) for k, v in theirs.items())
-        ratios.append(best / ms)
-        line = {"workload": name, "ms": ms, "torch_ms": best, "torch_mode": mode, "ratio": round(best / ms, 2)}
+        best, mode = min((statistics.median(times), mode) for mode, times in theirs.items())
+        line = {"workload": name, "torch_ms": best, "torch_mode": mode}
+        for precision, times in ours.items():
+            ratios.setdefault(precision, []).append(ratio := best / statistics.median(times))
+            line[precision] = {"ms": statistics.median(times), "ratio": round(ratio, 2)}
         print(json.dumps(line), flush=True)
-    print(json.dumps({"geometric_mean": round(statistics.geometric_mean(ratios), 2)}))
+    print(json.dumps({"geometric_mean": {k: round(statistics.geometric_mean(v), 2) for k, v in ratios.items()}}))
 
 
 def contenders(times):

@@ -1,4 +1,5 @@
 """Training steps on shapes that are drawn at random, each beside PyTorch's best mode. Then the cost of padding.
+nervpy uses bfloat16 where the processor has it.
 
 uv run python benchmarks/shapes.py PYTHON [SEED]
 """
@@ -33,7 +34,9 @@ def drawn(rng):
 
 def our_ms(cell, width, lengths):
     return step_ms(
-        Workload(f"{LAYERS} * {cell}({width})", INPUTS, CLASSES, max(lengths), len(lengths), lengths), Device()
+        Workload(f"{LAYERS} * {cell}({width})", INPUTS, CLASSES, max(lengths), len(lengths), lengths),
+        Device(),
+        "bfloat16",
     )
 
 

@@ -221,6 +221,7 @@ def test_a_spoilt_capture_reports_its_cause_and_leaves_no_lane_open(simulated_gp
 def recorded_workload(cupy, monkeypatch, name, precision="tf32"):
     """The graph of a step, with no arithmetic done. Each of its works has `resident` programs."""
     monkeypatch.setattr(cupy, "is_dry", True)
+    monkeypatch.setattr(probe, "trial", lambda *_: None)  # it needs the arithmetic
     graphs, launch = [], type(blas.library()).cublasGemmEx
     monkeypatch.setattr(type(blas.library()), "cublasGemmEx", lambda *args: launch(*args) if cupy._capturing else 0)
     monkeypatch.setattr(cupy.Graph, "launch", lambda graph, _: graphs.append(graph))
