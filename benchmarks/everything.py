@@ -1,4 +1,4 @@
-"""All the CPU's speed figures, in about ten minutes. PYTHON is an interpreter that has torch.
+"""All the CPU's speed figures, in about twenty minutes. PYTHON is an interpreter that has torch.
 
 uv run python benchmarks/everything.py PYTHON
 """
