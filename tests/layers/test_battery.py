@@ -8,7 +8,7 @@ from nervpy.core import layer_types
 from nervpy.testing import check_layer
 
 EXAMPLES = [
-    pytest.param(name, widths, options, id=f"{name}-{k}", marks=[pytest.mark.slow] * (name == "bn_lstm" and k > 0))
+    pytest.param(name, widths, options, id=f"{name}-{k}", marks=[pytest.mark.slow] * (name == "bn_lstm"))
     for name, layer in layer_types().items()
     for k, (widths, options) in enumerate(layer.examples)
 ]
@@ -20,6 +20,7 @@ def test_layer(name, widths, options):
 
 
 @pytest.mark.parametrize(("name", "widths", "options"), EXAMPLES)
+@pytest.mark.slow
 def test_layer_never_bypasses_cumat(name, widths, options, cupy):
     check_layer(name, widths, device="cuda", **options)
 

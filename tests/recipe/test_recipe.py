@@ -92,6 +92,7 @@ def test_mistakes_are_refused_before_any_audio_is_read(tones, old, new, changes,
 
 
 @pytest.mark.parametrize("preset", sorted(file.stem for file in bundled_folder("conf").glob("*.toml")))
+@pytest.mark.slow
 def test_every_preset_trains(tones, preset):
     tones.write_text(TONES_RECIPE.replace('"adamw"', f'"{preset}"'))
     assert nervpy.train(tones, set={"gconf.epochs": 1, "inputs.feats.bins": 23})["valid"]["loss"] > 0

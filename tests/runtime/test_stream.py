@@ -156,6 +156,7 @@ def test_a_bad_pipe_says_why(trained, content, options, message):
 
 
 @pytest.mark.parametrize("beam", [1, 4])
+@pytest.mark.slow
 def test_a_transcript_streams_to_the_same_text(trained, beam):
     changes = {"data.join": {"words": [1, 3], "train": 60, "valid": 9, "test": 9}, "inputs.label.source": "transcript"}
     changes |= {"layers.main": "splice(1, stride=2) >> lstm(16) >> affine(label.classes)", "model.beam": beam}

@@ -46,6 +46,7 @@ def kaldi_reads(path):
         },
     ],
 )
+@pytest.mark.slow
 def test_frame_labels_train(changes):
     make_kaldi()
     assert nervpy.train("hybrid.toml", set=changes)["test"]["accuracy"] > 0.95
