@@ -37,10 +37,10 @@ class Sharing:
         """With one, the threads share each large product instead. Batches that carry state are all shared alike."""
         if self._is_wide and batch.streams <= FEW_STREAMS:
             return [WHOLE]
-        longest = max(batch.inputs.values(), key=lambda sequences: len(sequences.values))
-        if batch.resets is None and len(longest.values) * batch.streams * self._row_cost < SHARDED_FROM:
-            return [WHOLE]
         if batch.resets is None:
+            longest = max(batch.inputs.values(), key=lambda sequences: len(sequences.values))
+            if len(longest.values) * batch.streams * self._row_cost < SHARDED_FROM:
+                return [WHOLE]
             groups = self._of_like_length(np.argsort(-longest.lengths, kind="stable"), longest.lengths)
             if len(groups) > 1:
                 return _spread_over_threads(groups, longest.lengths)
