@@ -127,6 +127,11 @@ def node(op: str, args: tuple[Value, ...], width: int, detail: Hashable = None, 
         return _interned.setdefault((op, args, width, detail, grid), Value(op, args, width, detail, grid))
 
 
+def grid_of(integer: Value) -> Grid:
+    assert integer.grid
+    return integer.grid
+
+
 def with_args(value: Value, args: Iterable[Value]) -> Value:
     return node(value.op, tuple(args), value.width, value.detail, value.grid)
 

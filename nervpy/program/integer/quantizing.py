@@ -18,7 +18,7 @@ from nervpy.program.program import Linear, Program, Tensor, converted, row_value
 from nervpy.program.simplifying import folded_into_products, with_extremes
 from nervpy.program.stages import stages
 from nervpy.program.stock import StockCell, stock_cell
-from nervpy.program.values import Value, as_value, node, with_args
+from nervpy.program.values import Value, as_value, grid_of, node, with_args
 
 UNIT = Grid(2**-15, 0, 16)  # of a sigmoid or a tanh
 
@@ -79,7 +79,7 @@ class _Quantizer:
             return with_args(value, (self._on(arg, None) for arg in value.args))
         if cell := self._lstms.get(value):
             x = self._in_bits(cell.x, 8)
-            tensors = integer_tensors(cell, _grid(x), value, self._ranges)
+            tensors = integer_tensors(cell, grid_of(x), value, self._ranges)
             validate(tensors.named)
             return describe_lstm(self._d, tensors, x)
         rule = _Quantizer._moved if value.op in MOVES else RULES.get(value.op)
@@ -102,7 +102,7 @@ class _Quantizer:
 
     def _natural(self, value: Value, constant_bits: int = 16) -> Grid:
         is_constant = value in self._program.constants
-        return self._grids.of(value, constant_bits) if is_constant else _grid(self._integer(value))
+        return self._grids.of(value, constant_bits) if is_constant else grid_of(self._integer(value))
 
     def _in_bits(self, value: Value, bits: int) -> Value:
         natural = self._natural(value, bits)
@@ -124,7 +124,7 @@ class _Quantizer:
     def _product(self, value: Value) -> Value:
         (weights, bias, _), x = value.detail, self._in_bits(value.args[0], 8)
         floats = weights.values, bias.values if bias else np.zeros((1, value.width))
-        linear = Linear(*map(Tensor, weights_and_bias(*floats, _grid(x).scale, axis=0)))
+        linear = Linear(*map(Tensor, weights_and_bias(*floats, grid_of(x).scale, axis=0)))
         return node(value.op, (x,), value.width, linear, self._grids.of(value, min(self._grids.bits[value], 16)))
 
     def _lookup(self, value: Value) -> Value:
@@ -142,7 +142,7 @@ class _Quantizer:
 
     def _compared(self, value: Value) -> Value:
         """On the grid that reaches furthest."""
-        grids = [_grid(self._operand(arg, UNIT)) for arg in value.args if arg not in self._program.constants]
+        grids = [grid_of(self._operand(arg, UNIT)) for arg in value.args if arg not in self._program.constants]
         return self._all_on(value, max(grids, key=lambda grid: grid.scale * grid.limits[1]))
 
     def _chosen(self, value: Value) -> Value:
@@ -158,11 +158,6 @@ class _Quantizer:
     def _state(self, value: Value) -> Value:
         grid = self._grids.of_result(value)
         return self._d.state(value.width, int(grid.integers(np.array(value.detail.start))), grid)
-
-
-def _grid(value: Value) -> Grid:
-    assert value.grid
-    return value.grid
 
 
 RULES: dict[str, Callable[[_Quantizer, Value], Value]] = {
