@@ -12,7 +12,7 @@ class AffineRecurrentLayer(Layer):
 
     inputs = 2
     replayable = True
-    traits = Traits("fused")
+    traits = Traits("fused", is_taped=True)
     examples = (([4, 6], {}),)
 
     def setup(self, *, clip: Positive | None = None) -> None:
@@ -28,11 +28,14 @@ class AffineRecurrentLayer(Layer):
         cumat.add(output[0], [output[0], input[0]])
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
-        next_bp_err[0][...] = bp_err[0]
+        cumat.assign(next_bp_err[0], bp_err[0])
         cumat.mul(next_bp_err[1], bp_err[0], self.ltp_hh.trans.T)
         if self.clip:
-            next_bp_err[1].clip(-self.clip, self.clip, out=next_bp_err[1])
+            _clamped(next_bp_err[1], self.clip, out=next_bp_err[1])
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         self.ltp_hh.update(input[1].T, bp_err[0])
         self.bp.update(cumat.column_sums(bp_err[0], self.work))
+
+
+_clamped = cumat.rowwise(cumat.clamp)

@@ -3,7 +3,7 @@ from nervpy.core import Description, Layer, Matrices, register_layer
 from nervpy.core.param import BIAS
 from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value
-from nervpy.parallel import ranks
+from nervpy.cumat.matrix import is_first_shard
 from nervpy.program.functions import finite_or_zero
 from nervpy.validation import Fraction
 
@@ -20,7 +20,7 @@ class BatchNormLayer(Layer):
     """
 
     replayable = True
-    traits = Traits("fused")
+    traits = Traits("fused", is_taped=True, adds_up=True)
     whole_batch = True
     examples = (([5], {}), ([19], {"momentum": 0.5}))
 
@@ -43,15 +43,16 @@ class BatchNormLayer(Layer):
         if self.is_measuring:
             live, self.frames = layout.live(self.device), self.work.matrix("frames", 1, 1)
             cumat.colsum(self.frames, live)
-            ranks.add_up(self.frames)
+            cumat.add_up(self.frames)
             self.mean = self._measured("mean", _share_of_mean, input[0], live, self.frames)
             self.variance = self._measured("variance", _share_of_variance, input[0], self.mean, live, self.frames)
-        self.factor = (self.variance + EPSILON) ** -0.5
-        _normalize(input[0], self.mean, self.factor * self.scale.trans, self.bp.trans, out=output[0])
+        self.factor, self.gain = (self.work.matrix(name, 1, self.dim_in[0]) for name in ("factor", "gain"))
+        _factor_and_gain(self.variance, self.scale.trans, out=(self.factor, self.gain))
+        _normalize(input[0], self.mean, self.gain, self.bp.trans, out=output[0])
 
     def _measured(self, name: str, share: cumat.rowwise, *args: Matrix) -> Matrix:
         share(*args, add_to=(row := self._row(name)))
-        ranks.add_up(row)
+        cumat.add_up(row)
         _if_several(self.frames, row, self._params[name].trans, out=row)
         return row
 
@@ -60,17 +61,16 @@ class BatchNormLayer(Layer):
         _parameter_gradients(bp_err[0], input[0], self.mean, self.factor, add_to=(self.d_scale, self.d_bp))
         if self.is_measuring:
             _through_statistics(self.frames, self.d_bp, self.d_scale, self.factor, out=(shift, slope))
-            ranks.add_up(shift)
-            ranks.add_up(slope)
-        _input_gradient(
-            bp_err[0], input[0], self.mean, shift, slope, self.factor * self.scale.trans, out=next_bp_err[0]
-        )
+            cumat.add_up(shift)
+            cumat.add_up(slope)
+        _input_gradient(bp_err[0], input[0], self.mean, shift, slope, self.gain, out=next_bp_err[0])
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         self.scale.update(self.d_scale)
         self.bp.update(self.d_bp)
-        for param, current in zip(self.rolling, (self.mean, self.variance)):
-            roll(param.trans, current, 1 - self.momentum, out=param.trans)
+        if self.is_measuring and is_first_shard():
+            for param, current in zip(self.rolling, (self.mean, self.variance)):
+                roll(param.trans, current, 1 - self.momentum, out=param.trans)
 
     def _row(self, name: str) -> Matrix:
         return self.work.zeros(name, 1, self.dim_in[0])
@@ -101,6 +101,12 @@ def _if_several(frames: Value, measured: Value, rolling: Value) -> Value:
 def _through_statistics(frames: Value, d_bp: Value, d_scale: Value, factor: Value) -> tuple[Value, Value]:
     """What reaches the input through the batch's own mean and variance."""
     return cumat.where(frames > 1, d_bp / frames, 0), cumat.where(frames > 1, d_scale * factor / (frames - 1), 0)
+
+
+@cumat.rowwise
+def _factor_and_gain(variance: Value, scale: Value) -> tuple[Value, Value]:
+    factor = 1 / cumat.sqrt(variance + EPSILON)
+    return factor, factor * scale
 
 
 @cumat.rowwise

@@ -17,7 +17,7 @@ class CombinerLayer(Layer):
 
     inputs = None
     replayable = True
-    traits = Traits("fused")
+    traits = Traits("fused", is_taped=True)
     examples = (([5, 5], {"lambdas": [0.7, -0.4], "outputs": 3}), ([4], {}))
 
     def setup(self, lambdas: list[float] | None = None, *, outputs: Annotated[int, Gt(0), Le(1000)] = 1) -> None:

@@ -1,7 +1,8 @@
 from itertools import accumulate, pairwise
 
 from nervpy.core import Description, Layer, Matrices, register_layer
-from nervpy.cumat import Value, concat
+from nervpy.core.traits import Traits
+from nervpy.cumat import Value, assign, concat
 
 
 @register_layer("concat")
@@ -10,6 +11,7 @@ class ConcatLayer(Layer):
 
     inputs = None
     replayable = True
+    traits = Traits(is_taped=True)
     examples = (([2, 5, 3], {}),)
 
     def setup(self) -> None:
@@ -20,8 +22,8 @@ class ConcatLayer(Layer):
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         for x, columns in zip(input, self.columns):
-            output[0][:, columns] = x
+            assign(output[0][:, columns], x)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         for error, columns in zip(next_bp_err, self.columns):
-            error[...] = bp_err[0][:, columns]
+            assign(error, bp_err[0][:, columns])

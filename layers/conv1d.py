@@ -26,7 +26,7 @@ class Conv1DLayer(Layer):
     """
 
     replayable = True
-    traits = Traits("fused")
+    traits = Traits("fused", is_taped=True)
     stride: int
     examples = (
         ([4], {"size": 6, "kernel": 3}),
@@ -67,7 +67,9 @@ class Conv1DLayer(Layer):
             self._taps = self._shifted("taps", input[0], self.window.offsets, layout)
             every_step = self.work.matrix("every step", *input[0].shape)
             self._filter(every_step, self._taps, 0.0 if bias is None else bias)
-            self.output_layouts([layout])[0].by_step(output[0])[...] = layout.by_step(every_step)[:: self.stride]
+            cumat.assign(
+                self.output_layouts([layout])[0].by_step(output[0]), layout.by_step(every_step)[:: self.stride]
+            )
             return
         windows = self._windows("windows", output)
         time_window.gather(windows, input[0], self.window, layout, self.device)
@@ -103,7 +105,7 @@ class Conv1DLayer(Layer):
             first = (margin + min(max(offset, -margin), margin)) * layout.streams
             return padded[first : first + layout.rows]
 
-        view(0)[...] = x
+        cumat.assign(view(0), x)
         layout.fill_padding(view(0), self.device)
         return list(map(view, offsets))
 
@@ -114,7 +116,7 @@ class Conv1DLayer(Layer):
 
     def _back_through_filter(self, error: Matrix, input_error: Matrix, layout: Layout) -> None:
         every_step = self.work.zeros("every step", layout.rows, self.dim_in[0])
-        layout.by_step(every_step)[:: self.stride] = self.output_layouts([layout])[0].by_step(error)
+        cumat.assign(layout.by_step(every_step)[:: self.stride], self.output_layouts([layout])[0].by_step(error))
         self._gradient = self.work.zeros("gradient", *self.ltp.trans.shape)
         for group, gradients in zip(_groups(self._taps), _groups(_rows(self._gradient))):
             _times_each(every_step, *group, add_to=gradients)

@@ -1,3 +1,4 @@
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -5,7 +6,9 @@ import numpy as np
 
 from nervpy import cumat
 from nervpy.core import Criterion, Layout, Matrices, register_layer
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value
+from nervpy.cumat.matrix import require_ctc_classes
 from nervpy.errors import NervpyError
 
 
@@ -19,6 +22,7 @@ class CTCLayer(Criterion):
 
     has_memory = True
     takes_logits = replayable = True
+    traits = Traits("fused", is_taped=True)
     examples = (([6, 1], {}), ([2, 1], {}))
 
     def setup(self, **options: Any) -> None:
@@ -40,8 +44,11 @@ class CTCLayer(Criterion):
         return prediction.pooled()
 
     def unusable(self, layouts: Sequence[Layout], targets: Callable[[], Sequence[Matrix]]) -> dict[int, str]:
+        transcripts = targets()
+        if transcripts:  # a replayed step cannot check this
+            require_ctc_classes(np.concatenate(transcripts), self.dim_in[0])
         # A blank must separate equal neighbours.
-        needs = [len(target) + np.count_nonzero(target[1:] == target[:-1]) for target in targets()]
+        needs = [len(target) + np.count_nonzero(target[1:] == target[:-1]) for target in transcripts]
         return {
             k: f"its transcript needs {need} frames of output for CTC, and it has {frames}; subsample less"
             for k, (need, frames) in enumerate(zip(needs, layouts[0].lengths.tolist()))
@@ -59,13 +66,21 @@ class CTCLayer(Criterion):
             self.layout_of(input, k).on_device(self.device, Layout.own_lengths, as_indices=True) for k in (0, 1)
         )
         cumat.ctc(scores, self.usable, occupancy, log_posteriors, lengths, input[1], counts)
-        self.count(layout.pooled(), scores, frames=self.usable, skipped=1 - self.usable)
+        _is_not(self.usable, out=(skipped := self.work.matrix("skipped", layout.streams, 1)))
+        self.count(layout.pooled(), scores, frames=self.usable, skipped=skipped)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         shape, weights = input[0].shape, self.work.matrix("weights", len(input[0]), 1)
-        self.layout_of(input).by_step(weights)[...] = self.usable * bp_err[0] if bp_err else self.usable
+        _times(
+            self.usable, bp_err[0] if bp_err else 1, out=(of_streams := self.work.matrix("each", *self.usable.shape))
+        )
+        cumat.assign(self.layout_of(input).by_step(weights), of_streams)
         buffers = (self.work.matrix(name, *shape) for name in ("log posteriors", "occupancy"))
         _gradient(*buffers, weights, out=next_bp_err[0])
+
+
+_is_not = cumat.rowwise(lambda flag: 1 - flag)
+_times = cumat.rowwise(operator.mul)
 
 
 @cumat.rowwise

@@ -1,6 +1,8 @@
 from nervpy import cumat
 from nervpy.core import Description, Layer, Matrices, register_layer
-from nervpy.cumat import Matrix, Value, to_host
+from nervpy.core.traits import Traits
+from nervpy.cumat import Value, to_host
+from nervpy.cumat.matrix import row_numbers
 from nervpy.devices.context import is_feeding
 from nervpy.errors import NervpyError
 from nervpy.validation import Count, Positive
@@ -12,6 +14,7 @@ class EmbeddingLayer(Layer):
 
     constant_inputs = (0,)
     replayable = True
+    traits = Traits(is_taped=True)
     examples = (([1], {"classes": 9, "size": 5}),)
 
     def setup(self, classes: Count, size: Count, *, init_scale: Positive = 1.0) -> None:
@@ -24,8 +27,8 @@ class EmbeddingLayer(Layer):
         return d.lookup(x, self.ltp)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
-        self._bad_numbers += ((rows := self._rows(input)) != input[0]).sum()
-        cumat.take_rows(output[0], self.ltp.trans, rows)
+        self._rows = row_numbers(input[0], len(self.ltp.trans), self._bad_numbers, self.work)
+        cumat.take_rows(output[0], self.ltp.trans, self._rows)
         if not is_feeding():
             self.raise_deferred()
 
@@ -40,11 +43,5 @@ class EmbeddingLayer(Layer):
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         gradient = self.work.zeros("gradient", *self.ltp.trans.shape)
-        cumat.add_to_rows(gradient, bp_err[0], self._rows(input))
+        cumat.add_to_rows(gradient, bp_err[0], self._rows)
         self.ltp.update(gradient)
-
-    def _rows(self, input: Matrices) -> Matrix:
-        """Row 0 stands in for a number out of range, which a GPU would wrap round without a word."""
-        xp, x = self.device.xp, input[0]
-        rows: Matrix = xp.where((x >= 0) * (x < len(self.ltp.trans)), x, 0).astype("intp")
-        return rows

@@ -2,6 +2,7 @@ from typing import Any
 
 from nervpy import cumat
 from nervpy.core import Criterion, Matrices, register_layer
+from nervpy.core.traits import Traits
 from nervpy.cumat import Value
 from nervpy.validation import Positive
 
@@ -26,6 +27,7 @@ class MSELayer(Criterion):
     """
 
     replayable = True
+    traits = Traits("fused", is_taped=True)
     examples = (([5, 5], {}), ([1, 1], {}), ([19, 19], {"power": 0.3}))
 
     def setup(self, *, power: Positive | None = None, **options: Any) -> None:

@@ -5,6 +5,7 @@ import numpy as np
 
 from nervpy import cumat
 from nervpy.core import Criterion, Layout, Matrices, register_layer
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value, where
 from nervpy.validation import Fraction
 
@@ -17,6 +18,7 @@ class SigmoidCELayer(Criterion):
     """
 
     takes_logits = replayable = True
+    traits = Traits("fused", is_taped=True)
     examples = (([21, 21], {}), ([1, 1], {"smoothing": 0.2}))
 
     def setup(self, *, smoothing: Fraction = 0.0, **options: Any) -> None:

@@ -5,6 +5,7 @@ import numpy as np
 
 from nervpy import cumat
 from nervpy.core import Criterion, Matrices, register_layer
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value, columns_of, equal, row_max, row_sum, where
 from nervpy.errors import NervpyError
 from nervpy.validation import Fraction, Positive
@@ -21,6 +22,7 @@ class SoftmaxCELayer(Criterion):
 
     loss_sign = -1
     takes_logits = replayable = True
+    traits = Traits("fused", is_taped=True)
     examples = (([7, 1], {}), ([20, 1], {"smoothing": 0.1}), ([5, 5], {}), ([4, 1], {"class_weights": [0.5, 3.0]}))
 
     def setup(

@@ -4,6 +4,7 @@ import numpy as np
 
 from nervpy import cumat
 from nervpy.core import Criterion, Matrices, register_layer
+from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value, columns_of, equal, row_max, row_sum, where
 from nervpy.errors import NervpyError
 from nervpy.validation import Positive
@@ -22,6 +23,7 @@ class SpottingCELayer(Criterion):
     """
 
     replayable = True
+    traits = Traits("fused", is_taped=True)
     examples = (([5, 1], {}), ([3, 1], {"class_weights": [0.5, 1.0, 3.0]}))
 
     def setup(self, *, class_weights: list[Positive] | None = None, **options: Any) -> None:

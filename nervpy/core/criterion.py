@@ -8,7 +8,8 @@ import numpy as np
 from nervpy.core.layer import Layer, Matrices, require_equal_widths
 from nervpy.core.layout import Layout
 from nervpy.core.traits import Traits
-from nervpy.cumat import Matrix, Value, rowwise, to_host, where
+from nervpy.cumat import Matrix, Value, assign, rowwise, to_host, where
+from nervpy.cumat.matrix import tally
 from nervpy.errors import NervpyError
 from nervpy.validation import Positive
 
@@ -70,9 +71,8 @@ class Criterion(Layer):
         if len(input[1]) == len(input[0]):
             return input[1]
         fitted = self.work.matrix("target", len(input[0]), self.dim_in[1])
-        fitted.reshape(-1, self.layout_of(input).streams, self.dim_in[1])[...] = self.layout_of(input, 1).by_step(
-            input[1]
-        )[:: self.target_stride]
+        given = self.layout_of(input, 1).by_step(input[1])[:: self.target_stride]
+        assign(fitted.reshape(-1, *given.shape[1:]), given)
         return fitted
 
     def _follows(self, layouts: Sequence[Layout]) -> bool:
@@ -99,8 +99,7 @@ class Criterion(Layer):
             self._names, self._totals = list(columns), xp.zeros(len(columns), "float64")
         table = self.work.matrix("statistics", layout.rows, len(columns))
         _where_counted(counted, *columns.values(), out=tuple(table[:, k : k + 1] for k in range(len(columns))))
-        sums = table.sum(0, dtype="float64")
-        self._totals += xp.where(xp.isfinite(sums[:1]), sums, 0) if self.training else sums  # such a step is skipped
+        tally(self._totals, table, only_finite=self.training)  # any other step is skipped
 
     def statistics(self) -> dict[str, float]:
         """Totals since the last reset: `loss`, `frames`, and any others. On a GPU this waits for them."""

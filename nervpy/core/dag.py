@@ -178,7 +178,7 @@ class DAGLayer(Layer):
         cuda_streams.join()
         for port, matrix in zip(self.output_sources, output):
             if values[port] is not matrix:
-                matrix[...] = values[port]
+                cumat.assign(matrix, values[port])
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         """With an empty `next_bp_err`, the gradients at the graph's inputs are not computed."""
@@ -202,7 +202,7 @@ class DAGLayer(Layer):
             self._updates.append((layer, arriving, seen, made))
         cuda_streams.join()
         for port, matrix in wanted.items():
-            matrix[...] = self._gather(port, errors)
+            cumat.assign(matrix, self._gather(port, errors))
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         """Collects every layer's gradients, then gives each parameter one step, unless something else collects them."""
@@ -253,7 +253,10 @@ class DAGLayer(Layer):
         if is_usable and not self._layouts[port].is_padded:
             return matrix
         copy = self._buffer(name, port)
-        copy[...] = matrix
+        if is_usable:
+            cumat.assign(copy, matrix)
+        else:
+            copy[...] = matrix
         return self._zero_padding(copy, port)
 
     def _buffer(self, name: Any, port: Port) -> Matrix:

@@ -51,7 +51,8 @@ class _Builder:
             layer.id, layer.gconf, self._repo, layer.dim_in, sub_layers=self._layers, connections=self._wires
         )
         kept_width = sum(each.traits.kept_width + sum(each.dim_out) for each in inner) - sum(graph.dim_out)
-        graph.traits = Traits("fused", time_loops=sum(each.traits.time_loops for each in inner), kept_width=kept_width)
+        time_loops, is_taped = sum(each.traits.time_loops for each in inner), all(k.traits.is_taped for k in inner)
+        graph.traits = Traits("fused", is_taped=is_taped, time_loops=time_loops, kept_width=kept_width)
         return graph
 
     def _stands_apart(self, value: Value) -> bool:

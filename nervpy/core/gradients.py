@@ -8,6 +8,7 @@ from typing import Protocol
 
 from nervpy import cumat
 from nervpy.cumat import Device, Matrix
+from nervpy.cumat.matrix import root_of_sum
 from nervpy.devices import context
 
 ROW = 256  # values in a row of the flat matrix; each gradient starts a new row
@@ -44,7 +45,7 @@ class GradientSet:
         self.flat = device.zeros(sum(heights.values()), ROW)
         self.of: dict[Trainable, Matrix] = {}
         self.factor = device.zeros(1, 1)  # what the optimiser multiplies them by
-        self._squares = device.zeros(len(self.flat), 1)
+        self._squares, self._norm = device.zeros(len(self.flat), 1), device.zeros(1, 1)
         self._received: set[Trainable] = set()
         first = 0
         for param, height in heights.items():
@@ -60,7 +61,7 @@ class GradientSet:
         with context.changed(collector=self):
             yield
         for param in self.of.keys() - self._received:
-            self.of[param].fill(0)
+            cumat.assign(self.of[param], 0)
 
     def add(self, param: Trainable, gradient: Matrix, times: Matrix | None) -> Matrix | None:
         """Returns the parameter's own matrix here if that is lent, and this is the first gradient for it."""
@@ -70,9 +71,9 @@ class GradientSet:
         if times is not None:
             cumat.mul(total, gradient, times, plus=total if started else None)
         elif started:
-            total += gradient.reshape(total.shape)
+            _add_to(total, gradient.reshape(total.shape))
         elif gradient is not total:
-            total[...] = gradient.reshape(total.shape)
+            _copy_to(total, gradient.reshape(total.shape))
         self._received.add(param)
         return total if self._lends and not started else None
 
@@ -84,8 +85,23 @@ class GradientSet:
     def norm(self) -> Matrix:
         """The length of all the gradients together, as a 1 x 1 matrix that stays on the device."""
         _sum_of_squares(self.flat, out=self._squares)
-        norm: Matrix = self._squares.sum(keepdims=True) ** 0.5
-        return norm
+        root_of_sum(self._norm, self._squares)
+        return self._norm
+
+
+def _add_to(total: Matrix, gradient: Matrix) -> None:
+    """A layer of one's own may give any type and strides, but is never on a tape."""
+    if context.current().tape:
+        cumat.add(total, [total, gradient])
+    else:
+        total += gradient
+
+
+def _copy_to(total: Matrix, gradient: Matrix) -> None:
+    if context.current().tape:
+        cumat.assign(total, gradient)
+    else:
+        total[...] = gradient
 
 
 @cumat.rowwise

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nervpy.cumat import Device, Matrix, Value, context_rows, rowwise, where
+from nervpy.cumat.matrix import kernels
+from nervpy.kernels.choice import takes_kernels
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -182,14 +184,11 @@ class Layout:
     def _fill(
         self, matrix: Matrix, device: Device, value: float, is_kept: Callable[..., Matrix], *args: Hashable
     ) -> None:
-        if device.name == "cpu":
-            matrix[self._rows_where_false(is_kept, *args)] = value
-        else:  # a list of rows would change its length from batch to batch
-            _kept_or(matrix, self.on_device(device, is_kept, *args), value, out=matrix)
-
-    @_remembered
-    def _rows_where_false(self, function: Callable[..., Matrix], *args: Hashable) -> Matrix:
-        return np.flatnonzero(~function(self, *args))
+        flags = self.on_device(device, is_kept, *args)
+        if takes_kernels(matrix, flags) and len(matrix) == len(flags) and matrix.flags.writeable:
+            kernels("rows").fill_rows(matrix, flags, float(value))
+        else:
+            _kept_or(matrix, flags, value, out=matrix)
 
     def _derived(self, made: Layout, derive: Callable[..., Layout], *args: int) -> Layout:
         latest = self._latest

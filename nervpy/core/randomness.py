@@ -22,7 +22,7 @@ def generator(*keys: int | str) -> np.random.Generator:
 
 def step_key(gconf: GConf, layer: str, name: str = "") -> Matrix | float:
     """A first key for `cumat.uniform`, which belongs to this seed, step and layer."""
-    return gconf.device.number(lambda: float(digest(gconf.seed, gconf.step, layer, name) % HASH_RANGE))
+    return gconf.device.number(lambda: float(digest(gconf.seed, gconf.step, layer, name) % HASH_RANGE), (layer, name))
 
 
 def initial_weights(rng: np.random.Generator, shape: tuple[int, int], kind: Initializer, scale: float | None) -> Matrix:

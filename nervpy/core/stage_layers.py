@@ -67,6 +67,7 @@ class StatefulStage(Layer):
     """Its one input has the program's side by side."""
 
     has_memory = carries_state = replayable = True
+    traits = Traits("fused", only_kernels=True)
 
     def setup(self, program: Any, ids: Any) -> None:
         self._params = {f"param.{ids[tensor]}": self.param_repo[ids[tensor]] for tensor in tensors_of(program)}
@@ -92,7 +93,7 @@ class StatefulStage(Layer):
         widths = {f"s{k}": max(old.width, 1) for k, old in enumerate(program.updates)} | {"has_begun": 1}
         cell = TracedCell(step, self.dim_in[0], widths)
         self.loop, self.dim_out = TimeLoop(cell, self._shapes, self.device), [cell.outputs]
-        self.traits = Traits("fused", only_kernels=True, time_loops=1, kept_width=self.loop.kept_width)
+        self.traits = self.traits._replace(time_loops=1, kept_width=self.loop.kept_width)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
@@ -117,14 +118,22 @@ class StatefulStage(Layer):
 class LastFrameStage(Layer):
     has_memory = replayable = True
     stride = math.inf
+    traits = Traits(is_taped=True)
 
     def propagate(self, input: Matrices, output: Matrices) -> None:
-        layout = self.layout_of(input)
-        output[0][...] = layout.by_step(input[0] * layout.on_device(self.device, _is_last)).sum(0)
+        last = self.work.matrix("last", *input[0].shape)
+        _only_where(input[0], self.layout_of(input).on_device(self.device, _is_last), out=last)
+        cumat.sum_steps(output[0], last)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
-        layout.by_step(next_bp_err[0])[...] = layout.by_step(layout.on_device(self.device, _is_last)) * bp_err[0]
+        cumat.assign(layout.by_step(next_bp_err[0]), bp_err[0])
+        _only_where(next_bp_err[0], layout.on_device(self.device, _is_last), out=next_bp_err[0])
+
+
+@cumat.rowwise
+def _only_where(x: Value, is_kept: Value) -> Value:
+    return cumat.where(is_kept > 0, x, 0)
 
 
 def _is_last(layout: Layout) -> Matrix:

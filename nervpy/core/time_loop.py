@@ -67,11 +67,11 @@ class TimeLoop:
 
     def begin(self, layout: Layout, is_training: bool, layer: str) -> None:
         """Zero the state of the streams that begin a sequence."""
-        if layout.resets is None or not self.state:
+        if layout.resets is None:
             self.start(layout.streams)
-        elif layout.streams != self.streams:
+        elif self.state and layout.streams != self.streams:
             raise NervpyError(f"layer {layer} has the state of {self.streams} streams, not {layout.streams}")
-        elif layout.resets.any() or is_training:
+        elif layout.resets.any() or is_training or not self.state:
             self.start(layout.streams, keep=layout.on_device(self.device, Layout.going_on))
 
     def carry_on_from(self, state: Mapping[str, Matrix]) -> None:

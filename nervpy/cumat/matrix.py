@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from nervpy.devices import context
 from nervpy.devices.cuda_streams import Region
 from nervpy.devices.device import Matrix, Workspace, array_module, to_host
 from nervpy.errors import NervpyError
 from nervpy.kernels.choice import takes_gpu_kernels, takes_kernels
 from nervpy.kernels.ctc import ctc as plain_ctc
 from nervpy.kernels.rowwise import assign, rowwise
+from nervpy.parallel import ranks
 from nervpy.program.functions import columns_of, equal, row_softmax, where
 from nervpy.program.values import Value
 
@@ -57,6 +59,61 @@ def column_sums(a: Matrix, work: Workspace) -> Matrix:
     return sums
 
 
+def sum_steps(out: Matrix, a: Matrix) -> None:
+    """out (a row for each stream) = the sum over time of the time-major `a`."""
+    _fold_steps(out, a, "sum")
+
+
+def max_steps(out: Matrix, a: Matrix) -> None:
+    """Likewise the maximum, or 0 if there are no steps."""
+    _fold_steps(out, a, "max")
+
+
+def _fold_steps(out: Matrix, a: Matrix, fold: str) -> None:
+    if not a.size:
+        assign(out, 0)
+    elif takes_kernels(out, a) and out.shape[1] == a.shape[1] and len(a) % len(out) == 0:
+        kernels("rows").fold_steps(out, a, fold == "max")
+    else:
+        out[...] = getattr(a.reshape(-1, *out.shape), fold)(0)
+
+
+def root_of_sum(out: Matrix, column: Matrix) -> None:
+    if takes_kernels(out, column):
+        kernels("rows").root_of_sum(out, column)
+    else:
+        out[...] = column.sum(keepdims=True) ** 0.5
+
+
+def tally(totals: Matrix, table: Matrix, only_finite: bool) -> None:
+    """Add each column's sum to a float64 vector; with `only_finite`, none unless the first column's is finite."""
+    if takes_kernels(table):
+        kernels("rows").tally(totals, table, only_finite)
+    else:
+        sums, xp = table.sum(0, dtype="float64"), array_module(table)
+        totals += xp.where(xp.isfinite(sums[:1]), sums, 0) if only_finite else sums
+
+
+def add_up(total: Matrix) -> None:
+    """Replace a matrix by its sum over the shards and the ranks that share the batch."""
+    if tape := context.current().tape:
+        tape.meet(_add_up_shards, total)
+    else:
+        ranks.add_up(total)
+
+
+def _add_up_shards(totals: Sequence[Matrix]) -> None:
+    add(totals[0], totals)
+    for total in totals[1:]:
+        assign(total, totals[0])
+
+
+def is_first_shard() -> bool:
+    """It alone may change what the shards share, such as rolling statistics."""
+    tape = context.current().tape
+    return not tape or tape.lane_number == 0
+
+
 def softmax(out: Matrix, a: Matrix) -> None:
     _softmax(a, out=out)
 
@@ -66,18 +123,31 @@ def decompress(out: Matrix, classes: Matrix) -> None:
     _one_hot(classes, out, out=out)
 
 
+def row_numbers(numbers: Matrix, count: int, strays: Matrix, work: Workspace) -> Matrix:
+    """A column as indices. Any that is not a whole number below `count` becomes 0, and is counted in `strays`."""
+    if takes_kernels(numbers, strays):
+        rows = work.matrix("row numbers", len(numbers), np.dtype(np.intp).itemsize // numbers.itemsize).view(np.intp)
+        kernels("rows").row_numbers(rows[:, 0], numbers, count, strays)
+    else:
+        rows = array_module(numbers).where((numbers >= 0) * (numbers < count), numbers, 0).astype("intp")
+        strays += (rows != numbers).sum()
+    return rows
+
+
 def take_rows(out: Matrix, a: Matrix, rows: Matrix) -> None:
     """out[i] = the rows of `a` that rows[i] lists, side by side."""
-    out[...] = a.take(rows, 0).reshape(out.shape)
+    if context.current().tape:
+        kernels("rows").take_rows(out.reshape(rows.size, a.shape[1]), a, rows.reshape(-1))
+    else:
+        out[...] = a.take(rows, 0).reshape(out.shape)
 
 
 def add_to_rows(out: Matrix, a: Matrix, rows: Matrix) -> None:
     """The gradient of `take_rows`: add each part of a[i] to the row of `out` that rows[i] lists for it."""
     parts, rows = a.reshape(rows.size, out.shape[1]), rows.reshape(-1)
-    if takes_kernels(out, a) and out.flags.c_contiguous and rows.size and 0 <= rows.min() <= rows.max() < len(out):
-        kernels("scatter").add_to_rows_kernel()(
-            out, np.require(parts, requirements=("C", "W")), np.require(rows, np.intp, ("C", "W"))
-        )
+    is_usable = takes_kernels(out, parts) and out.flags.writeable and rows.size
+    if is_usable and (context.current().tape or 0 <= rows.min() <= rows.max() < len(out)):
+        kernels("rows").add_to_rows(out, parts, np.asarray(rows, np.intp))
     else:
         array_module(out).add.at(out, rows, parts)
 
@@ -95,26 +165,36 @@ def ctc(
 
     `scores` and `labels` are time-major, and `lengths` and `counts` are vectors of indices.
     """
+    if occupancy is not None:
+        assign(occupancy, 0)
     if takes_gpu_kernels(scores):
-        if occupancy is not None:
-            assign(occupancy, 0)
         kernels("ctc", "cuda").run(loss, usable, occupancy, scores, lengths, labels, counts)
         return
-    lengths, counts = to_host(lengths), to_host(counts)
-    if len(lengths) != len(counts) or any(k.max() * len(k) > len(m) for k, m in ((lengths, scores), (counts, labels))):
-        raise ValueError(f"the lengths {lengths} and {counts} do not fit {len(scores)} scores and {len(labels)} labels")
-    xp, host, numbers = array_module(scores), to_host(scores), to_host(labels)[:, 0]
-    is_label = (np.arange(len(numbers) // len(counts))[:, None] < counts).reshape(-1)
-    if not ((numbers[is_label] >= 1) & (numbers[is_label] < host.shape[1])).all():
-        raise NervpyError(f"a CTC target holds classes from 1 to {host.shape[1] - 1}, since 0 is the blank")
-    losses, shares = np.empty(len(lengths)), host[:0] if occupancy is None else to_host(occupancy)
-    shares.fill(0)
-    integers = (np.ascontiguousarray(each, np.intp) for each in (lengths, np.where(is_label, numbers, 0), counts))
-    run = kernels("ctc").ctc_kernel() if takes_kernels(host) else plain_ctc
-    run(losses, shares, host, *integers)
+    lengths, counts = (np.asarray(to_host(each), np.intp) for each in (lengths, counts))
+    xp, host, numbers = array_module(scores), to_host(scores), to_host(labels)
+    if not context.current().tape:
+        _check_ctc(host, lengths, numbers, counts)
+    shares = host[:0] if occupancy is None else to_host(occupancy)
+    if takes_kernels(loss, usable, shares, scores, labels):
+        kernels("ctc").run(loss, usable, shares, scores, lengths, labels, counts)
+        return
+    losses = np.empty(len(lengths))
+    plain_ctc(losses, shares, host, lengths, numbers[:, 0], counts)
     usable[:, 0], loss[:, 0] = xp.asarray(losses != np.inf), xp.asarray(np.where(losses == np.inf, 0, losses))
     if occupancy is not None and shares is not occupancy:
         occupancy[...] = xp.asarray(shares)
+
+
+def _check_ctc(scores: Matrix, lengths: Matrix, labels: Matrix, counts: Matrix) -> None:
+    if len(lengths) != len(counts) or any(k.max() * len(k) > len(m) for k, m in ((lengths, scores), (counts, labels))):
+        raise ValueError(f"the lengths {lengths} and {counts} do not fit {len(scores)} scores and {len(labels)} labels")
+    is_label = (np.arange(len(labels) // len(counts))[:, None] < counts).reshape(-1)
+    require_ctc_classes(labels[is_label], scores.shape[1])
+
+
+def require_ctc_classes(labels: Matrix, classes: int) -> None:
+    if not ((labels >= 1) & (labels < classes)).all():
+        raise NervpyError(f"a CTC target holds classes from 1 to {classes - 1}, since 0 is the blank")
 
 
 def context_rows(lengths: Matrix, times: Matrix, offsets: Sequence[int]) -> Matrix:

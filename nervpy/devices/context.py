@@ -4,7 +4,7 @@ Nerv's five methods have no parameter for it, so a step is given its context by 
 share the step's work.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
@@ -32,9 +32,10 @@ class StepContext(NamedTuple):
     loops_at_once: int = 1  # that a GPU should have room for
     collector: Any = None  # the GradientSet that takes the parameters' gradients
     ranks: Ranks = Ranks()
-    # While a step may be recorded for replay: where its values from the host go, and its CudaStreams.
-    feeder: Callable[[Feed], NDArray[Any]] | None = None
+    # While a step may be recorded for replay: where its values from the host go, and its CudaStreams or CPU's Tape.
+    feeder: Callable[[Feed, Hashable], NDArray[Any]] | None = None
     cuda_streams: Any = None
+    tape: Any = None
 
 
 _current = ContextVar("step", default=StepContext())  # noqa: B039

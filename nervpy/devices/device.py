@@ -51,15 +51,18 @@ class Device(NamedTuple):
         vector: Matrix = self.xp.asarray(np.asarray(values, np.intp))
         return vector
 
-    def from_step(self, make: Callable[[], ArrayLike], as_indices: bool = False) -> Matrix:
-        """Host values that change from step to step, but keep their shape. A replayed step calls `make` anew."""
+    def from_step(self, make: Callable[[], ArrayLike], as_indices: bool = False, name: Hashable = None) -> Matrix:
+        """Host values that change from step to step, but keep their shape.
+
+        A replayed step calls `make` anew, and just once for all the shards that give the same `name`.
+        """
         if feeder := context.current().feeder:
-            return feeder(lambda: np.asarray(make(), np.intp if as_indices else self.dtype))
+            return feeder(lambda: np.asarray(make(), np.intp if as_indices else self.dtype), name)
         return self.indices(make()) if as_indices else self.from_host(make())
 
-    def number(self, make: Callable[[], float]) -> Matrix | float:
+    def number(self, make: Callable[[], float], name: Hashable = None) -> Matrix | float:
         """Likewise one number, for a `rowwise` function."""
-        return self.from_step(lambda: [[make()]]) if context.is_feeding() else make()
+        return self.from_step(lambda: [[make()]], name=name) if context.is_feeding() else make()
 
     def holds(self, matrix: Matrix) -> bool:
         return isinstance(matrix, self.xp.ndarray) and matrix.dtype == self.dtype
@@ -79,12 +82,17 @@ class Workspace:
         if memory is None or len(memory) < rows:
             headroom = 0 if memory is None else rows // 4
             Workspace.moves += memory is not None and self.device.name != "cpu"
+            if tape := context.current().tape:
+                tape.has_allocated = True
             memory = self._memory[name, columns] = self.device.zeros(rows + headroom, columns)
         return memory[:rows]
 
     def zeros(self, name: Hashable, rows: int, columns: int) -> Matrix:
         matrix = self.matrix(name, rows, columns)
-        matrix.fill(0)
+        if tape := context.current().tape:
+            tape.assign(matrix, 0)
+        else:
+            matrix.fill(0)
         return matrix
 
 

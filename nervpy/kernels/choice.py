@@ -46,9 +46,12 @@ def _try_libraries() -> None:
 
 def takes_kernels(*matrices: Matrix, any_strides: bool = False) -> bool:
     for matrix in matrices:
-        if not isinstance(matrix, np.ndarray) or matrix.dtype != FLOAT32:
-            return False
-        if not any_strides and matrix.strides[1] != FLOAT32.itemsize and matrix.shape[1] > 1:
+        is_float32 = isinstance(matrix, np.ndarray) and matrix.dtype == FLOAT32
+        if not is_float32 or not (any_strides or matrix.strides[1] == FLOAT32.itemsize or matrix.shape[1] <= 1):
+            if context.current().tape:  # the plain path would run now, on values that are yet to be made
+                raise ValueError(
+                    f"a step cannot be recorded on a matrix of {matrix.dtype} with strides {matrix.strides}"
+                )
             return False
     return context.current().uses_kernels
 

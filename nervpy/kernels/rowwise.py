@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.devices import cuda_streams
+from nervpy.devices import context, cuda_streams
 from nervpy.devices.device import Matrix, array_module
 from nervpy.kernels.choice import kernels_for, takes_gpu_kernels
 from nervpy.kernels.runners import make_runner
@@ -20,7 +20,6 @@ Formula = Callable[..., Value | tuple[Value, ...]]
 Matrices = Matrix | tuple[Matrix, ...]
 
 NUMBERS = int, float, np.number
-THREADED_FROM = 2**18  # values
 
 
 class rowwise:
@@ -62,10 +61,10 @@ class rowwise:
                 cuda_streams.as_written([arg for arg in args if not isinstance(arg, NUMBERS)], rows) if rows else ()
             ):
                 runner.run(_rows(buffers, part), 1, part.stop - part.start)
-        elif totals or rows * like.shape[1] < THREADED_FROM:
+        elif totals or (count := threads.worth(rows * max(1, *widths, like.shape[1]))) == 1:
             runner.run(buffers, rows, 1)
         else:
-            parts = threads.cut(rows, threads.available())
+            parts = threads.cut(rows, count)
             threads.parallel_map(lambda part: runner.run(_rows(buffers, part), part.stop - part.start, 1), parts)
 
     def gradient(self, *positions: int, masked: bool = False) -> "rowwise":
@@ -103,8 +102,10 @@ class rowwise:
 
 
 def assign(out: Matrix, values: Matrix | float) -> None:
-    """`out[...] = values`, in a form that a GPU's streams can follow."""
-    if takes_gpu_kernels(out):
+    """`out[...] = values`, in a form that can be recorded. `out` may be a view by step."""
+    if tape := context.current().tape:
+        tape.assign(out, values)
+    elif out.ndim == 2 and takes_gpu_kernels(out):
         _copy(values, out=out)
     else:
         out[...] = values

@@ -11,6 +11,7 @@ from contextvars import copy_context
 from functools import cache, partial
 from typing import Any, TypeVar
 
+from nervpy.devices import context
 from nervpy.parallel import cores
 
 Item = TypeVar("Item")
@@ -18,6 +19,8 @@ Result = TypeVar("Result")
 
 
 CORES = cores.count()
+# The values that a kernel must work on to pay for each thread that it is shared with.
+VALUES_A_THREAD, VALUES_A_TAPED_THREAD = 1 << 17, 1 << 13
 
 # Set while a thread runs Python between two kernels; see cpu/handoff.py.
 IN_PYTHON = ctypes.c_int32()
@@ -35,6 +38,11 @@ _allowance = _Allowance()
 def available() -> int:
     """How many threads the caller may use: 1 inside work that is already parallel."""
     return _allowance.threads
+
+
+def worth(values: int) -> int:
+    """How many threads a kernel's work on so many values should be shared among."""
+    return max(1, min(available(), values // (VALUES_A_TAPED_THREAD if context.current().tape else VALUES_A_THREAD)))
 
 
 @contextmanager
@@ -57,6 +65,8 @@ def own_the_cores(threads: int | None) -> Iterator[None]:
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. The calling thread takes a share, and the others have its context."""
+    if tape := context.current().tape:
+        return list(tape.side_by_side(function, items))
     threads = min(available(), len(items))
     if threads <= 1:
         return [function(item) for item in items]

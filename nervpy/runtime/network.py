@@ -1,18 +1,18 @@
 """Runs a graph on batches, with each thread taking its share of the streams through the whole graph."""
 
 import itertools
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 
-from nervpy.core import Criterion, DAGLayer, GConf, Layout, ParamRepo
+from nervpy.core import Criterion, GConf, ParamRepo
 from nervpy.core.graph import Graph
 from nervpy.cumat import Matrix, to_host
 from nervpy.data.sequences import Batch
 from nervpy.devices import context
 from nervpy.parallel import ranks, threads
+from nervpy.runtime.shard import Portion, Shard
 from nervpy.runtime.sharing import WHOLE, Share, Sharing
 
 Result = TypeVar("Result")
@@ -24,47 +24,6 @@ ROWS_AT_ONCE = 1 << 15  # where the state can be carried, `run` holds the activa
 LOOPS_AT_ONCE = 4  # on a GPU: the directions of one layer, or else this many layers
 
 
-class Shard:
-    """One thread's instance of the graph."""
-
-    def __init__(self, dag: DAGLayer, names: list[str]) -> None:
-        self.dag, self.names = dag, names
-
-    def load(self, batch: Batch, share: Share) -> None:
-        """Take this shard's share of the batch, on the host."""
-        streams = share.streams
-        self.stream_ids = batch.first_stream + np.arange(batch.streams)[streams]
-        resets = None if batch.resets is None or batch.resets.all() else batch.resets[streams]
-        scored = None if batch.scored is None else batch.scored[streams]
-        self.given, self._values = [], []
-        for values, lengths in (batch.inputs[name] for name in self.names):
-            own = values[: max(1, lengths[streams].max()) if share.is_trimmed else None, streams]
-            self.given.append(Layout(len(own), lengths[streams], resets, self.stream_ids, scored))
-            self._values.append(own)
-
-    def propagate(self, batch: Batch, share: Share) -> None:
-        self.load(batch, share)
-        dag, layouts = self.dag, self.given
-        self.inputs = [dag.device.from_step(partial(self._rows, k)) for k in range(len(layouts))]
-        if dag.device.name != "cpu":
-            layouts = [layout.for_replay(partial(self._layout, k)) for k, layout in enumerate(layouts)]
-        self.layouts = dag.set_layout(*layouts)
-        shapes = [(layout.rows, width) for layout, width in zip(self.layouts, dag.dim_out)]
-        self.outputs = [dag.work.matrix(("result", k), *shape) for k, shape in enumerate(shapes)]
-        dag.propagate(self.inputs, self.outputs)
-
-    def results(self) -> list[Matrix]:
-        """Each stream's frames at the first output."""
-        steps = self.layouts[0].by_step(to_host(self.outputs[0]))
-        return [steps[:length, stream].copy() for stream, length in enumerate(self.layouts[0].lengths)]
-
-    def _rows(self, port: int) -> Matrix:
-        return self._values[port].reshape(-1, self._values[port].shape[2])
-
-    def _layout(self, port: int) -> Layout:
-        return self.given[port]
-
-
 class Network:
     def __init__(
         self, graph: Graph, widths: Mapping[str, int], params: ParamRepo, gconf: GConf, training: bool
@@ -72,7 +31,7 @@ class Network:
         def make_shard() -> Shard:
             dag = graph.build(widths, params, gconf)
             dag.set_training(training)
-            return Shard(dag, graph.inputs)
+            return Shard(dag)
 
         gconf.device.use()
         self._make_shard = make_shard
@@ -90,26 +49,38 @@ class Network:
         self._conditions = {"precision": precision, "loops_at_once": loops_at_once}
         self._runs_in_pieces = self.dag.carries_state and all(layer.stride == 1 for layer in self.dag.leaves())
         self._sharing = Sharing(self.dag)
-        self._is_whole = gconf.device.name != "cpu" or (training and (self.dag.whole_batch or is_large))
+        self._is_whole = gconf.device.name != "cpu" or (training and is_large)
+        self._mixing = [layer for layer in self.dag.leaves() if layer.whole_batch and training]
 
     def on_shards(self, batch: Batch, work: Callable[[Shard], Result], whole: bool = False) -> list[Result]:
         """Propagate the batch, and call `work` on each shard that took part, in its own thread."""
+        return self.on_active(self.forward_pass(batch, whole), work)
+
+    def forward_pass(self, batch: Batch, whole: bool = False) -> Callable[[int], None]:
+        """Shares the batch out. The result takes its share through the shard of some number."""
+        shares = self.share_out(batch, whole)
+        return lambda k: self.shards[k].propagate_portion(Portion(batch, self.graph.inputs, shares[k]))
+
+    def share_out(self, batch: Batch, whole: bool = False, can_meet: bool = False) -> Sequence[Share]:
+        """Makes a shard active for each share. Only on a tape can shards meet within a step."""
         self.dag.device.use()
-        shares = [WHOLE] if whole or self._is_whole else self._sharing.shares(batch)
-        count = len(shares)
-        while len(self.shards) < count:
+        is_whole = whole or self._is_whole or not all(can_meet and layer.traits.adds_up for layer in self._mixing)
+        shares = [WHOLE] if is_whole else self._sharing.shares(batch)
+        while len(self.shards) < len(shares):
             self.shards.append(self._make_shard())
-        self.active = self.shards[:count]
+        self.active = self.shards[: len(shares)]
         if self._resumed_state:
             self._hand_out_state(batch)
+        return shares
 
+    def on_active(self, forward: Callable[[int], None], work: Callable[[Shard], Result]) -> list[Result]:
         def run(k: int) -> Result:
             with np.errstate(all="ignore"):  # the trainer reports a loss that is not finite
-                self.shards[k].propagate(batch, shares[k])
+                forward(k)
                 return work(self.shards[k])
 
         with context.changed(**self._conditions):
-            return threads.parallel_map(run, range(count))
+            return threads.parallel_map(run, range(len(self.active)))
 
     def run(self, batch: Batch) -> list[Matrix]:
         """Each stream's output frames."""
@@ -121,7 +92,7 @@ class Network:
         return [np.concatenate(parts) for parts in zip(*pieces)]
 
     def _run(self, batch: Batch) -> list[Matrix]:
-        shares = self.on_shards(batch, lambda shard: zip(shard.stream_ids.tolist(), shard.results()))
+        shares = self.on_shards(batch, lambda shard: zip(shard.portion.stream_ids.tolist(), shard.results()))
         return [frames for _, frames in sorted(itertools.chain(*shares), key=lambda pair: pair[0])]
 
     def totals(self) -> Totals:
@@ -138,7 +109,7 @@ class Network:
     def carried_state(self) -> dict[str, Matrix]:
         """What the layers carry into the next batch, by layer/name, with a row for each stream of the whole batch."""
         own = [
-            (name, shard.stream_ids, to_host(rows))
+            (name, shard.portion.stream_ids, to_host(rows))
             for shard in self.active
             for name, rows in shard.dag.carried_state().items()
         ]

@@ -1,8 +1,8 @@
 """One training step: the same code for `train` and for `bench`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +18,10 @@ from nervpy.errors import NervpyError
 from nervpy.kernels.choice import gpu_obstacle
 from nervpy.kernels.cuda import probe
 from nervpy.parallel import ranks
-from nervpy.runtime.network import Network, Shard
-from nervpy.runtime.sharing import WHOLE
+from nervpy.runtime.network import Network
+from nervpy.runtime.shard import Shard
 from nervpy.scoring.targets import Targets
-from nervpy.training.replay import bucketed, replay_obstacle
-
-if TYPE_CHECKING:
-    from nervpy.kernels.cuda.recorder import Recorder
+from nervpy.training.replay import GraphReplay, TapeReplay, replay_obstacle
 
 
 class Learner:
@@ -36,20 +33,22 @@ class Learner:
         self.guard = Guard(gconf.device, scales_loss=gconf.working_precision == "float16")
         measuring = (layer for layer in self.network.dag.leaves() if layer.whole_batch)
         self._rolling = [param for layer in measuring for param in layer.get_params() if param.frozen]
-        self._obstacle = None if gconf.device.name == "cpu" else replay_obstacle(self.network.dag)
-        self.recorder: Recorder | None = None
+        self._obstacle = replay_obstacle(self.network.dag)
+        self._replay: GraphReplay | TapeReplay | None = None
         self._has_told = False
         self._tell_slowness()
         if gconf.working_precision == "float16" and not gpu_obstacle() and (reason := probe.trial("float16")):
             raise NervpyError(f"gconf.precision: this GPU cannot use float16, as {reason}; leave it at tf32")
-        if gconf.device.name != "cpu" and not self._obstacle:
-            from nervpy.kernels.cuda import recorder
+        if not self._obstacle:
+            self._replay = (TapeReplay if gconf.device.name == "cpu" else GraphReplay)(self.network)
 
-            self.recorder = recorder.Recorder()
+    @property
+    def recorder(self) -> Any:
+        return self._replay and self._replay.recorder
 
     @property
     def slowness(self) -> str | None:
-        """Why a GPU is not used as well as it could be."""
+        """Why the device is not used as well as it could be."""
         failure = self.recorder and self.recorder.failure
         return (
             f"steps are not replayed as CUDA graphs, as recording one failed: {failure}" if failure else self._obstacle
@@ -63,31 +62,25 @@ class Learner:
         self._weights = [
             criterion.weight / max(count, 1) for (criterion, _), count in zip(self._targets.criteria, counts)
         ]
-        if self.recorder:
-            self._replay(self.recorder, bucketed(batch, self.network.dag, self.network.graph.inputs))
+        if self._replay:
+            self._replay.run(batch, self._compute)
+            self._tell_slowness()
         else:
-            self._compute(batch)
+            self._compute(self.network.forward_pass(batch))
         if ranks.size() > 1:
             ranks.add_up(self._total.flat)
             self._apply()
         count_step(self._total, self.gconf)
 
     def _tell_slowness(self) -> None:
-        if not self._has_told and (reason := self.slowness):
+        if not self._has_told and self.gconf.device.name != "cpu" and (reason := self.slowness):
             terminal.say(reason)
             self._has_told = True
 
-    def _replay(self, recorder: "Recorder", batch: Batch) -> None:
-        (shard,) = self.network.shards
-        shard.load(batch, WHOLE)  # where a graph's feeds find it
-        shape = tuple((k.steps, k.streams, k.is_padded, k.resets is None, k.scored is None) for k in shard.given)
-        recorder.run(shape, lambda: self._compute(batch))
-        self._tell_slowness()
-
-    def _compute(self, batch: Batch) -> None:
+    def _compute(self, forward: Callable[[int], None]) -> None:
         """All that can be done without the other ranks."""
         self.guard.protect(param.trans for param in self._rolling)
-        self._total, *others = self.network.on_shards(batch, self._backward)
+        self._total, *others = self.network.on_active(forward, self._backward)
         self._total.absorb(others)
         if ranks.size() == 1:
             self._apply()
@@ -105,7 +98,7 @@ class Learner:
             self.gradients[shard] = GradientSet(dag.get_params(), device, lends=True)
         errors = [dag.work.matrix(("weight", k), len(output), 1) for k, output in enumerate(shard.outputs)]
         for k, (error, layout) in enumerate(zip(errors, shard.layouts)):
-            weight = device.number(partial(self._weight, k))
+            weight = device.number(partial(self._weight, k), ("weight", k))
             _weighed(layout.counted(device), weight, self.guard.loss_scale, out=error)
         dag.back_propagate(errors, [], shard.inputs, shard.outputs)
         with self.gradients[shard].collecting():

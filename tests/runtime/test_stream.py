@@ -227,7 +227,7 @@ def test_a_long_input_runs_in_pieces_with_the_same_result(trained, monkeypatch):
     whole = model.run(x)
     monkeypatch.setattr("nervpy.runtime.network.ROWS_AT_ONCE", 50)
     close(model.run(x), whole)
-    assert model.network("decode").shards[0].given[0].steps == 1
+    assert model.network("decode").shards[0].portion.layouts[0].steps == 1
 
 
 def test_audio_at_another_rate_is_resampled_or_refused(trained):

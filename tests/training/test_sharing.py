@@ -39,7 +39,7 @@ def test_grouping_by_length_saves_padding_and_changes_only_rounding(text, labels
         with threads.limited_to(thread_count):
             learner.step(batch_of(labels_for))
         network = learner.network
-        rows = sum(shard.given[0].rows for shard in network.active)
+        rows = sum(shard.portion.layouts[0].rows for shard in network.active)
         return rows, learner.gradients[network.shards[0]].flat, network.scores()["loss"]
 
     rows, gradient, loss = step()
@@ -54,7 +54,7 @@ def test_results_come_back_in_the_order_of_the_streams():
     network = Network(graph_of("x >> relu()"), {"x": 3}, ParamRepo(), GConf(), training=False)
     x = batch_of(int).inputs["x"]
     results = network.run(Batch({"x": x}))
-    assert len({shard.given[0].steps for shard in network.active}) > 1
+    assert len({shard.portion.layouts[0].steps for shard in network.active}) > 1
     assert all(
         np.array_equal(y, x.values[:n, k].clip(0)) for k, (n, y) in enumerate(zip(LENGTHS, results, strict=True))
     )

@@ -5,20 +5,20 @@ sum needs no `exp` or `log`.
 """
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from nervpy.devices.device import Matrix
-from nervpy.kernels.cpu.compiler import compile_kernel, inlined
+from nervpy.kernels.cpu.compiler import inlined
+from nervpy.kernels.cpu.launch import INDICES, MATRIX, kernel
 from nervpy.kernels.ctc import BLANK
 
 UNIT, ROOT = 2.0**256, 2.0**128  # m stays between 1 / ROOT and ROOT
 LOG_UNIT = math.log(UNIT)
 NEVER = -1e30  # the e of zero
 
+ARGUMENTS: Any = None
 Pair = tuple[float, float]
 
 
@@ -62,13 +62,17 @@ def _reaching(pairs: Matrix, row: int, states: Matrix, state: int, way: int) -> 
     return total  # type: ignore[no-any-return]
 
 
-def _ctc(loss: Matrix, occupancy: Matrix, scores: Matrix, lengths: Matrix, labels: Matrix, counts: Matrix) -> None:
+@kernel(MATRIX, MATRIX, MATRIX, MATRIX, INDICES, MATRIX, INDICES)
+def run(address: int) -> None:
+    loss, usable, occupancy, scores, lengths, labels, counts = ARGUMENTS(address)
     streams = len(lengths)
     for stream in range(streams):
         frames, size = lengths[stream], 2 * counts[stream] + 1
-        states = np.full(size, BLANK)
+        states, has_stray = np.full(size, BLANK), False
         for k in range(counts[stream]):
-            states[2 * k + 1] = labels[k * streams + stream]
+            label = labels[k * streams + stream, 0]
+            is_class = 1 <= label < scores.shape[1]
+            states[2 * k + 1], has_stray = int(label) if is_class else BLANK, has_stray or not is_class
         # Only the gradient needs every frame's forward sums. Row 0 is the start, before any frame.
         kept = frames + 1 if len(occupancy) else 2
         forward, backward = np.zeros((kept, size, 2)), np.zeros((2, size, 2))
@@ -82,7 +86,10 @@ def _ctc(loss: Matrix, occupancy: Matrix, scores: Matrix, lengths: Matrix, label
                 paths = _times(_reaching(forward, before, states, state, 1), score)
                 forward[after, state, 0], forward[after, state, 1] = paths
         m, e = _reaching(forward, frames % kept, states, size - 1, 1)  # the last blank, or the class before it
-        loss[stream] = -(np.log(m) + e * LOG_UNIT)
+        if has_stray:
+            loss[stream, 0], usable[stream, 0] = np.nan, np.nan
+            continue
+        loss[stream, 0], usable[stream, 0] = -(np.log(m) + e * LOG_UNIT) if m != 0 else 0, m != 0
         if not len(occupancy) or not m > 0:
             continue
         for t in range(frames - 1, -1, -1):
@@ -93,9 +100,3 @@ def _ctc(loss: Matrix, occupancy: Matrix, scores: Matrix, lengths: Matrix, label
                 score = _from_log(scores[row, states[state]]) if state % 2 else blank
                 backward[t % 2, state, 0], backward[t % 2, state, 1] = _times(onward, score)
                 occupancy[row, states[state]] += so_far[0] * onward[0] / m * _power(so_far[1] + onward[1] - e)
-
-
-@cache
-def ctc_kernel() -> Any:
-    matrix, numbers = types.float32[:, ::1], types.intp[::1]
-    return compile_kernel(_ctc, types.void(types.float64[::1], matrix, matrix, numbers, numbers, numbers))

@@ -89,6 +89,14 @@ def pack_right(per_word: int, b: int, b_row: int, b_column: int, depth: int, col
             _transpose((per_word, source + k * FLOAT_BYTES, b_column, columns - column, depth - k, target + k * step))
 
 
+def narrow_width(depth: int) -> int:
+    """The words to set aside for a row of bfloat16."""
+    return ((depth + 1) // 2 // LANES + 1) * LANES
+
+
+_narrow_width = inlined(narrow_width)
+
+
 @inlined
 def pack_left(
     per_word: int, a: int, a_row: int, a_column: int, rows: int, depth: int, copy: int
@@ -105,7 +113,7 @@ def pack_left(
         return copy, tile_size, FLOAT_BYTES, TILE_COLUMN_BYTES
     if per_word == 1:
         return a, TILE_ROWS * a_row, a_row, FLOAT_BYTES
-    row_size = (words // LANES + 1) * LANES * FLOAT_BYTES
+    row_size = _narrow_width(depth) * FLOAT_BYTES
     for row in range(rows):
         _copy_along((per_word, a + row * a_row, depth, copy + row * row_size))
     return copy, TILE_ROWS * row_size, row_size, FLOAT_BYTES

@@ -4,7 +4,6 @@ It is not BLAS's because the time loop needs weights that are packed once for al
 threads would fight with the shards'. A row's result also does not depend on the rows beside it.
 """
 
-import threading
 from functools import cache
 from typing import Any
 
@@ -13,8 +12,8 @@ from numba import types
 
 from nervpy.devices import context
 from nervpy.devices.device import CACHE_LINE, Device, Matrix
-from nervpy.kernels.cpu.compiler import compile_callback, compile_kernel
-from nervpy.kernels.cpu.handoff import await_python, leave_python
+from nervpy.kernels.cpu.compiler import compile_callback
+from nervpy.kernels.cpu.launch import MATRIX, Kernel, scratch
 from nervpy.kernels.cpu.packing import pack_left, pack_right
 from nervpy.kernels.cpu.simd import FLOAT_BYTES, HAS_BFLOAT16, LANES
 from nervpy.kernels.cpu.tiles import PANEL, PANEL_BYTES, TILE_ROWS, multiply_tile
@@ -24,13 +23,12 @@ from nervpy.parallel import threads
 BLOCK_DEPTH = 256
 BLOCK_WORDS = 256 * (512 if LANES == 16 else 192)
 BLOCK_ROWS = 8 * TILE_ROWS  # of the left side: whole cache lines, if it is transposed
-THREADED_FROM = 2**24  # multiply-adds; below this, waking a thread costs more than it saves
+WORK_WORDS = BLOCK_WORDS + (BLOCK_DEPTH + LANES) * BLOCK_ROWS
+MULTIPLY_ADDS_A_VALUE = 64  # in the time that other kernels spend on one
 FEW = 32  # with fewer rows, or less depth, the time goes on memory and falls no further
 ZEROS = Device().zeros(1, PANEL)
 
-MATRIX = types.Array(types.float32, 2, "A", readonly=True)
-
-
+ARGUMENTS: Any = None
 PER_WORD = 1  # each compiled copy of a kernel gets its own
 
 
@@ -54,9 +52,9 @@ def _multiply_packed(a: int, a_row: int, packed: int, c: int, c_row: int, rows: 
             multiply_tile((PER_WORD, height, width, *operands, *results, upcoming, stride))
 
 
-def _multiply(a: Matrix, b: Matrix, start: Matrix, c: Matrix, work: Matrix, handoff: int) -> None:
+def _multiply(address: int) -> None:
     """c = start + a @ b, where `start` has c's shape, or one row, or none."""
-    leave_python(handoff)
+    a, b, start, c, work = ARGUMENTS(address)
     (rows, depth), columns = a.shape, b.shape[1]
     a_row, a_column = a.strides
     b_row, b_column = b.strides
@@ -91,22 +89,12 @@ def _multiply(a: Matrix, b: Matrix, start: Matrix, c: Matrix, work: Matrix, hand
                         after = c_data + row * c_row + column * FLOAT_BYTES, c_row
                         multiply_tile((PER_WORD, *shape, *operands, *before, *after, left, 0))
                     left += tile
-    await_python(handoff)
 
 
-def _pack_whole(b: Matrix, packed: Matrix, handoff: int) -> None:
-    leave_python(handoff)
+def _pack_whole(address: int) -> None:
+    b, packed = ARGUMENTS(address)
     source, target = np.int64(b.ctypes.data), np.int64(packed.ctypes.data)
     pack_right(PER_WORD, source, b.strides[0], b.strides[1], b.shape[0], b.shape[1], target)
-    await_python(handoff)
-
-
-class _Workspace(threading.local):
-    def __init__(self) -> None:
-        self.memory = Device().zeros(1, BLOCK_WORDS + (BLOCK_DEPTH + LANES) * BLOCK_ROWS)
-
-
-_workspace = _Workspace()
 
 
 def multiply(a: Matrix, b: Matrix, start: Matrix | None, c: Matrix) -> None:
@@ -114,21 +102,18 @@ def multiply(a: Matrix, b: Matrix, start: Matrix | None, c: Matrix) -> None:
     kernel, (rows, depth), columns = _multiply_kernel(per_word()), a.shape, b.shape[1]
     a, b = _packable(a), _packable(b)
     addend = c[:0] if start is None else start
-    if max(rows, FEW) * max(depth, FEW) * columns < THREADED_FROM or threads.available() == 1:
-        kernel(a, b, addend, c, _workspace.memory, threads.IN_PYTHON_ADDRESS)
-    elif columns >= PANEL * threads.available():
-        parts = threads.cut(columns, threads.available(), PANEL)
-        threads.parallel_map(
-            lambda p: kernel(a, b[:, p], addend[:, p], c[:, p], _workspace.memory, threads.IN_PYTHON_ADDRESS), parts
-        )
+
+    def part(rows: slice, columns: slice) -> None:
+        added = addend[rows, columns] if len(addend) > 1 else addend[:, columns]
+        kernel(a[rows], b[:, columns], added, c[rows, columns], scratch().matrix("product", 1, WORK_WORDS))
+
+    count, every = threads.worth(max(rows, FEW) * max(depth, FEW) * columns // MULTIPLY_ADDS_A_VALUE), slice(None)
+    if count == 1:
+        part(every, every)
+    elif columns >= PANEL * count:
+        threads.parallel_map(lambda own: part(every, own), threads.cut(columns, count, PANEL))
     else:
-        parts = threads.cut(rows, threads.available(), TILE_ROWS)
-        threads.parallel_map(
-            lambda p: kernel(
-                a[p], b, addend[p] if len(addend) > 1 else addend, c[p], _workspace.memory, threads.IN_PYTHON_ADDRESS
-            ),
-            parts,
-        )
+        threads.parallel_map(lambda own: part(own, every), threads.cut(rows, count, TILE_ROWS))
 
 
 def pack(weights: Matrix, packed: Matrix | None, per_word: int = 1) -> Matrix:
@@ -138,13 +123,8 @@ def pack(weights: Matrix, packed: Matrix | None, per_word: int = 1) -> Matrix:
     size = words * -(-columns // PANEL) * PANEL
     if packed is None or packed.size != size:
         packed = Device().zeros(1, size)
-    if FEW * weights.size < THREADED_FROM:
-        kernel(weights, packed, threads.IN_PYTHON_ADDRESS)
-    else:
-        threads.parallel_map(
-            lambda p: kernel(weights[:, p], packed[:, p.start * words :], threads.IN_PYTHON_ADDRESS),
-            threads.cut(columns, threads.available(), PANEL),
-        )
+    parts = threads.cut(columns, threads.worth(weights.size // 2), PANEL)
+    threads.parallel_map(lambda own: kernel(weights[:, own], packed[:, own.start * words :]), parts)
     return packed
 
 
@@ -158,10 +138,10 @@ def step_product(per_word: int) -> Any:
 
 
 @cache
-def _multiply_kernel(per_word: int) -> Any:
-    return compile_kernel(_multiply, types.void(*[MATRIX] * 5, types.int64), str(per_word), PER_WORD=per_word)
+def _multiply_kernel(per_word: int) -> Kernel:
+    return Kernel(_multiply, *[MATRIX] * 5, variant=str(per_word), PER_WORD=per_word)
 
 
 @cache
-def _pack_kernel(per_word: int) -> Any:
-    return compile_kernel(_pack_whole, types.void(MATRIX, MATRIX, types.int64), str(per_word), PER_WORD=per_word)
+def _pack_kernel(per_word: int) -> Kernel:
+    return Kernel(_pack_whole, MATRIX, MATRIX, variant=str(per_word), PER_WORD=per_word)

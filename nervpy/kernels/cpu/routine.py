@@ -3,8 +3,10 @@
 Handing a kernel its arrays anew at every call would cost more than a frame of a small model does.
 """
 
+import struct
 import threading
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,15 +25,15 @@ class Arguments:
     """Nested tuples of arrays, ints and floats, as 64-bit words. The arrays are borrowed, and kept alive here."""
 
     def __init__(self, *values: Any) -> None:
-        self._values, self._words = values, np.array(list(_words(values)), np.int64)
-        self.address: int = self._words.ctypes.data
+        self._values, self._words = values, words_of(values)
+        self.address: int = self._words.buffer_info()[0]
 
     def compiled(self, compile: Callable[..., Any], function: Any, signature: Any) -> Any:
         """`function`, in which `ARGUMENTS(address)` gives values of these types."""
         kind = typeof(self._values)
         with _compiling:
             if (function, kind) not in _compiled:
-                _compiled[function, kind] = compile(function, signature, str(kind), ARGUMENTS=_reader(kind))
+                _compiled[function, kind] = compile(function, signature, str(kind), ARGUMENTS=reader(kind))
         return _compiled[function, kind]
 
 
@@ -68,6 +70,22 @@ def floats_at(context: Any, address: Any, size: Any) -> Any:
     return types.float32[::1](types.int64, types.int64), generate
 
 
+@intrinsic
+def row_of(context: Any, matrix: Any, row: Any) -> Any:
+    """`matrix[row]`, which the caller knows to be contiguous, so that loops over it are vectorised."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        whole = context.make_array(matrix)(context, builder, args[0])
+        offset, width = (
+            builder.mul(args[1], builder.extract_value(whole.strides, 0)),
+            builder.extract_value(whole.shape, 1),
+        )
+        address = builder.add(builder.ptrtoint(whole.data, INT64), offset)
+        return _borrowed(context, builder, signature.return_type, address, [width], [INT64(FLOAT_BYTES)])
+
+    return types.float32[::1](matrix, types.int64), generate
+
+
 def _borrowed(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any], strides: list[Any]) -> Any:
     """An array with no reference count."""
     array, size = context.make_array(kind)(context, builder), context.get_abi_sizeof(context.get_data_type(kind.dtype))
@@ -76,17 +94,23 @@ def _borrowed(context: Any, builder: Any, kind: Any, address: Any, shape: list[A
     return array._getvalue()
 
 
-def _words(value: Any) -> Iterator[int]:
-    if isinstance(value, tuple):
-        for member in value:
-            yield from _words(member)
-    elif isinstance(value, np.ndarray):
-        yield from (value.ctypes.data, *value.shape, *value.strides)
-    else:
-        yield value if isinstance(value, int) else int(np.float64(value).view(np.int64))
+def words_of(values: tuple[Any, ...]) -> "array[int]":
+    words = array("q")
+    for value in values:
+        if isinstance(value, np.ndarray):
+            words.extend((value.ctypes.data, *value.shape, *value.strides))
+        elif isinstance(value, tuple):
+            words += words_of(value)
+        elif isinstance(value, (int, np.integer)):
+            words.append(int(value))
+        else:
+            words.frombytes(struct.pack("d", value))
+    return words
 
 
-def _reader(kind: Any) -> Any:
+def reader(kind: Any) -> Any:
+    """The reverse of `words_of`, in a kernel."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first, count = builder.inttoptr(args[0], INT64.as_pointer()), 0
 

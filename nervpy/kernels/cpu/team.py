@@ -1,11 +1,12 @@
-"""Shares each step's products among threads, for a wide layer with too few streams to give each thread its own.
+"""Threads that stay in native code and share one job at a time, so that work is handed out in under a microsecond.
 
-Helpers spin on a board of numbers while the time loop runs. The loop's own thread takes any part that its helper has
-not claimed, so a helper that the system has put aside delays nothing. A column's result is the same whoever makes it.
+They meet at a board of words. The thread that posts a job takes back any part that its member has not begun, so a
+member that is asleep, or that the system has put aside, delays nothing. A result is the same whoever makes it.
 """
 
+import ctypes
 import os
-from collections.abc import Callable, Sequence
+import threading
 from functools import cache
 from typing import Any
 
@@ -13,44 +14,53 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from nervpy.devices.device import CACHE_LINE, Device, Matrix
+from nervpy.devices.device import CACHE_LINE
 from nervpy.kernels.cpu.compiler import compile_callback, compile_kernel, helper
-from nervpy.kernels.cpu.handoff import await_python, leave_python
-from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT32, INT64, call, call_at, denormals_flushed, pause
-from nervpy.kernels.cpu.tiles import PANEL, PANEL_BYTES, instruction
+from nervpy.kernels.cpu.simd import INT32, INT64, call, call_at, pause
+from nervpy.kernels.cpu.tiles import instruction
 from nervpy.parallel import threads
 
-WEIGHTS_A_THREAD = 1 << 17  # with fewer, a step's product takes less time than a meeting
-# Places on the board, in bytes. JOB has the product's eight arguments, and CLAIMS a cache line for each part.
 WORD = 8
-ROUND, PARTS, ROUTINE, JOB, DONE, CLAIMS = 0, WORD, 2 * WORD, CACHE_LINE, 2 * CACHE_LINE, 4 * CACHE_LINE
-DISMISSED = -1
+# Places on the board, in bytes. Words that different threads write are in different cache lines.
+ROUTINE, ARGUMENT, PARTS, ACQUIRE, RELEASE = range(0, 5 * WORD, WORD)
+IS_BUSY, NEXT_PART, FINISHED, MEMBERS = range(CACHE_LINE, 5 * CACHE_LINE, CACHE_LINE)
+IS_CALLED, IS_ASLEEP, LOCK = range(0, 3 * WORD, WORD)  # in each member's line
+LARGEST_TEAM = 256
 BUSY_SPINS = 256
-PATIENCE = 1 << 17  # spins with no new round, after which a helper leaves, in case the loop never began
+PATIENCE = 2048  # spins before a member sleeps: about a millisecond, which spans the Python between two steps
 
 
-def size_for(weights: int) -> int:
-    """How many threads should share a step's products with so many weights."""
-    return min(threads.available(), threads.CORES, weights // WEIGHTS_A_THREAD)
+class Team:
+    def __init__(self) -> None:
+        # A member may outlive every Python object, so the board is never freed.
+        size = MEMBERS + LARGEST_TEAM * CACHE_LINE
+        memory = _python("PyMem_RawCalloc", ctypes.c_size_t, ctypes.c_size_t)(size + CACHE_LINE, 1)
+        self.board: int = memory + -memory % CACHE_LINE
+        self._words = np.ctypeslib.as_array((ctypes.c_int64 * (size // WORD)).from_address(self.board))
+        for place, name in ((ACQUIRE, "PyThread_acquire_lock"), (RELEASE, "PyThread_release_lock")):
+            self._words[place // WORD] = ctypes.cast(_python(name), ctypes.c_void_p).value
+        self._size, self._growing = 1, threading.Lock()
+        self.share: int = _share_callback().address
+
+    def grown_to(self, wanted: int) -> int:
+        """How many threads can share a job, with the one that posts it."""
+        wanted = min(wanted, threads.CORES, LARGEST_TEAM)
+        with self._growing:
+            while self._size < wanted:
+                self._words[(MEMBERS + self._size * CACHE_LINE + LOCK) // WORD] = _python("PyThread_allocate_lock")()
+                threading.Thread(None, _serve_kernel(), "nervpy-team", (self.board, self._size), daemon=True).start()
+                self._size += 1
+        return wanted
 
 
-def run(size: int, routine: int, packed: Sequence[Matrix], loop: Callable[[int, Sequence[Matrix]], None]) -> None:
-    """Call `loop` with the address of a stand-in for `routine` that `size` threads serve, and those for `packed`."""
-    board = Device().zeros(1, (CLAIMS + size * CACHE_LINE) // FLOAT_BYTES)[0].view(np.int64)
-    board[PARTS // WORD], board[ROUTINE // WORD], address = size, routine, board.ctypes.data
-    stand_ins = [np.array([[address, weights.ctypes.data]], np.int64).view(np.float32) for weights in packed]
-    serve, product = _kernels()
+the_team = cache(Team)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=the_team.cache_clear)
 
-    def work(part: int) -> None:
-        if part:
-            serve(address, part, threads.IN_PYTHON_ADDRESS)
-            return
-        try:
-            loop(product.address, stand_ins)
-        finally:
-            board[ROUND // WORD] = DISMISSED
 
-    threads.parallel_map(work, range(size))
+def _python(name: str, *arguments: Any) -> Any:
+    """A function of Python's C interface. Its locks work on every system, and without the interpreter's."""
+    return ctypes.PYFUNCTYPE(ctypes.c_void_p, *arguments)((name, ctypes.pythonapi))
 
 
 def _word(builder: Any, address: Any) -> Any:
@@ -58,30 +68,33 @@ def _word(builder: Any, address: Any) -> Any:
 
 
 @intrinsic
-def _load(context: Any, address: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, args: builder.load_atomic(
-        _word(builder, args[0]), "acquire", WORD
-    )
-
-
-@intrinsic
-def _exchange(context: Any, address: Any, old: Any, new: Any) -> Any:
-    """Whether the word held `old`, and so now holds `new`."""
-
+def load(context: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_value(builder.cmpxchg(_word(builder, args[0]), *args[1:], "acq_rel", "acquire"), 1)
+        return builder.load_atomic(_word(builder, args[0]), "acquire", WORD)
 
-    return types.boolean(types.int64, types.int64, types.int64), generate
+    return types.int64(types.int64), generate
 
 
 @instruction
-def _store(builder: Any, address: Any, value: Any) -> None:
+def store(builder: Any, address: Any, value: Any) -> None:
     builder.store_atomic(value, _word(builder, address), "release", WORD)
 
 
 @instruction
-def _add(builder: Any, address: Any, value: Any) -> None:
-    builder.atomic_rmw("add", _word(builder, address), value, "acq_rel")
+def call_with(builder: Any, routine: Any, *arguments: Any) -> None:
+    call_at(builder, routine, *arguments)
+
+
+def _atomic(operation: str) -> Any:
+    """It changes a word, and returns what that held."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw(operation, _word(builder, args[0]), args[1], "acq_rel")
+
+    return intrinsic(lambda context, address, value: (types.int64(types.int64, types.int64), generate))
+
+
+_exchange, _add = _atomic("xchg"), _atomic("add")
 
 
 @instruction
@@ -93,58 +106,62 @@ def _pause(builder: Any, spins: Any) -> None:
             call(builder, "sched_yield", INT32)
 
 
-@instruction
-def _multiply(builder: Any, routine: Any, *arguments: Any) -> None:
-    with denormals_flushed(builder):  # as the time loop has them
-        call_at(builder, routine, *arguments)
-
-
 @helper
-def _take(board: int, part: int, round: int) -> None:
-    """Make this part of this round's product, unless another thread has claimed it."""
-    claim, job = board + CLAIMS + part * CACHE_LINE, board + JOB
-    if _load(claim) != round - 1 or not _exchange(claim, round - 1, round):
+def _work(board: int, part: int) -> None:
+    """Each thread begins with the part of its own number, whose data it may still have in its cache."""
+    while part < load(board + PARTS):
+        call_with((load(board + ROUTINE), load(board + ARGUMENT), part))
+        part = _add(board + NEXT_PART, 1)
+
+
+def _share(board: int, size: int, routine: int, argument: int, parts: int) -> None:
+    """`routine(argument, part)` for each part, on `size` threads, or on this one if the team has another job."""
+    if size == 1 or _exchange(board + IS_BUSY, 1):
+        for part in range(parts):
+            call_with((routine, argument, part))
         return
-    a, a_row, packed, c = _load(job), _load(job + WORD), _load(job + 2 * WORD), _load(job + 3 * WORD)
-    c_row = _load(job + 4 * WORD)
-    rows = _load(job + 5 * WORD)
-    columns = _load(job + 6 * WORD)
-    depth = _load(job + 7 * WORD)
-    panels, parts = (columns + PANEL - 1) // PANEL, _load(board + PARTS)
-    first, end = panels * part // parts, panels * (part + 1) // parts
-    own, result = packed + first * depth * PANEL_BYTES, c + first * PANEL_BYTES
-    _multiply(
-        (_load(board + ROUTINE), a, a_row, own, result, c_row, rows, min(columns, end * PANEL) - first * PANEL, depth)
-    )
-    _add((board + DONE, 1))
-
-
-def _shared_product(a: int, a_row: int, stand_in: int, c: int, c_row: int, rows: int, columns: int, depth: int) -> None:
-    board = _load(stand_in)
-    for k, argument in enumerate((a, a_row, _load(stand_in + WORD), c, c_row, rows, columns, depth)):
-        _store((board + JOB + k * WORD, argument))
-    round, parts = _load(board + ROUND) + 1, _load(board + PARTS)
-    _store((board + ROUND, round))
-    for part in range(parts):
-        _take(board, part, round)
-    spins = 0
-    while _load(board + DONE) < round * parts:
+    for place, value in ((ROUTINE, routine), (ARGUMENT, argument), (PARTS, parts), (NEXT_PART, size), (FINISHED, 0)):
+        store((board + place, value))
+    for number in range(1, size):
+        member = board + MEMBERS + number * CACHE_LINE
+        store((member + IS_CALLED, 1))
+        if load(member + IS_ASLEEP) and _exchange(member + IS_ASLEEP, 0):
+            call_with((load(board + RELEASE), load(member + LOCK)))
+    _work(board, 0)
+    begun = spins = 0
+    for number in range(1, size):
+        if _exchange(board + MEMBERS + number * CACHE_LINE + IS_CALLED, 0):
+            _work(board, number)
+        else:
+            begun += 1
+    while load(board + FINISHED) < begun:
         spins += 1
         _pause((spins,))
+    store((board + IS_BUSY, 0))
 
 
-def _serve(board: int, part: int, handoff: int) -> None:
-    leave_python(handoff)
-    idle = seen = 0
-    while idle < PATIENCE and seen != DISMISSED:
-        latest = _load(board + ROUND)
-        idle, seen = idle + 1 if latest == seen else 0, latest
-        _take(board, part, latest)
-        _pause((idle,))
-    await_python(handoff)
+def _serve(board: int, number: int) -> None:
+    member, spins = board + MEMBERS + number * CACHE_LINE, 0
+    call_with((load(board + ACQUIRE), load(member + LOCK), 1))  # so that to acquire it again is to sleep
+    while load(member + LOCK):
+        spins += 1
+        if load(member + IS_CALLED) and _exchange(member + IS_CALLED, 0):
+            _work(board, number)
+            _add(board + FINISHED, 1)
+            spins = 0
+        elif spins > PATIENCE:
+            store((member + IS_ASLEEP, 1))
+            call_with((load(board + ACQUIRE), load(member + LOCK), 1))
+            spins = 0
+        else:
+            _pause((spins,))
 
 
 @cache
-def _kernels() -> tuple[Any, Any]:
-    serve = compile_kernel(_serve, types.void(*[types.int64] * 3))
-    return serve, compile_callback(_shared_product, types.void(*[types.int64] * 8))
+def _share_callback() -> Any:
+    return compile_callback(_share, types.void(*[types.int64] * 5))
+
+
+@cache
+def _serve_kernel() -> Any:
+    return compile_kernel(_serve, types.void(types.int64, types.int64))

@@ -70,7 +70,7 @@ class Recorder:
     def _rehearse(self, shape: Hashable, work: Callable[[], None]) -> None:
         sizes = []
 
-        def measure(feed: Feed) -> Matrix:
+        def measure(feed: Feed, _: Hashable) -> Matrix:
             sizes.append(_padded((values := feed()).nbytes))
             return self._xp.asarray(values)  # type: ignore[no-any-return]
 
@@ -82,7 +82,7 @@ class Recorder:
     def _record(self, shape: Hashable, work: Callable[[], None]) -> None:
         feeds, size = list[tuple[Feed, list[Matrix]]](), 0
 
-        def place(feed: Feed) -> Matrix:
+        def place(feed: Feed, _: Hashable) -> Matrix:
             nonlocal size
             values, start = feed(), size
             size += _padded(values.nbytes)
