@@ -14,6 +14,7 @@ from nervpy.kernels.cpu.tiles import PANEL, PANEL_BYTES, TILE_ROWS, instruction
 from nervpy.kernels.cpu.words import Float32, each_kind
 
 TILE_COLUMN_BYTES = TILE_ROWS * FLOAT_BYTES
+ROWS_AHEAD = 16  # the processor does not foresee a walk down a wide matrix
 
 
 def copy_along(builder: Any, kind: Float32, source: Address, count: Any, target: Address) -> None:
@@ -38,6 +39,8 @@ def _copy_down(builder: Any, per_word: Any, source: Any, row: Any, rows: Any, co
     for kind in each_kind(builder, per_word):
 
         def copy(column: Any, mask: Any, kind: Float32 = kind) -> None:
+            for ahead in range(ROWS_AHEAD, ROWS_AHEAD + kind.per_word):
+                Address(builder, source).plus(column).plus(ahead, row).prefetch()
             words = kind.down(Address(builder, source).plus(column), row, rows, mask)
             Address(builder, target).plus(column).store(words)
 

@@ -20,7 +20,7 @@ from nervpy.kernels.cpu.tiles import PANEL, PANEL_BYTES, TILE_ROWS, multiply_til
 from nervpy.parallel import threads
 
 # A block of the right side is packed at a time, in so many words. It must stay in the second-level cache.
-BLOCK_DEPTH = 256
+BLOCK_DEPTH = 384
 BLOCK_WORDS = 256 * (512 if LANES == 16 else 192)
 BLOCK_ROWS = 8 * TILE_ROWS  # of the left side: whole cache lines, if it is transposed
 WORK_WORDS = BLOCK_WORDS + (BLOCK_DEPTH + LANES) * BLOCK_ROWS

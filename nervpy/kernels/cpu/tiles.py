@@ -4,6 +4,7 @@ Arguments are addresses and strides in bytes. The right side is packed in panels
 Depth is counted in words.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -55,6 +56,8 @@ def multiply_tile(
 
     def tile(kind: Float32, height: int, offsets: list[Any], mask: Any) -> None:
         sums = [[Variable(Vector.constant(builder, 0)) for _ in offsets] for _ in range(height)]
+        for row, offset in itertools.product(range(height), offsets):  # they arrive while the sums are made
+            result.plus(row, c_row).plus(offset).prefetch()
         with cgutils.for_range(builder, depth) as loop:
             ahead.plus(loop.index, upcoming_stride).prefetch()
             weights = [right.plus(loop.index, PANEL_BYTES).plus(offset).load() for offset in offsets]
