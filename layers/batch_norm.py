@@ -70,14 +70,14 @@ class BatchNormLayer(Layer):
         self.bp.update(self.d_bp)
         if self.is_measuring and is_first_shard():
             for param, current in zip(self.rolling, (self.mean, self.variance)):
-                roll(param.trans, current, 1 - self.momentum, out=param.trans)
+                _roll(param.trans, current, 1 - self.momentum, out=param.trans)
 
     def _row(self, name: str) -> Matrix:
         return self.work.zeros(name, 1, self.dim_in[0])
 
 
 @cumat.rowwise
-def roll(rolling: Value, current: Value, share: Value) -> Value:
+def _roll(rolling: Value, current: Value, share: Value) -> Value:
     """A batch whose step is skipped as not finite must not spoil the rolling values."""
     return rolling + share * finite_or_zero(current - rolling)
 

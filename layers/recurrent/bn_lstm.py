@@ -4,13 +4,14 @@ import numpy as np
 
 from nervpy.core import Layout, Matrices, register_layer
 from nervpy.core.traits import Traits
-from nervpy.cumat import Matrix, Value, sqrt, stream_sum, where
+from nervpy.cumat import Matrix, Value, add, rowwise, sqrt, stream_sum, where
 from nervpy.errors import NervpyError
-from nervpy.layers.batch_norm import EPSILON, roll
+from nervpy.layers.batch_norm import EPSILON
 from nervpy.layers.recurrent.base import Direction
 from nervpy.layers.recurrent.lstm import LSTMLayer
 from nervpy.layers.recurrent.params import CellParams
 from nervpy.parallel import ranks
+from nervpy.program.functions import finite_or_zero
 from nervpy.validation import Count, Fraction
 
 PRODUCTS = ("w", "r")
@@ -28,7 +29,7 @@ class BatchNormLSTMLayer(LSTMLayer):
 
     whole_batch = True
     replayable = False
-    traits = Traits("fused", plain_reason="batch normalisation needs all the streams of a step together")
+    traits = Traits("fused", is_taped=True, plain_reason="batch normalisation needs all the streams of a step together")
     examples = (([5], {"size": 6}), ([3], {"size": 4, "direction": "both", "peephole": True, "projection": 3}))
 
     def setup(self, size: Count, *, momentum: Fraction = 0.95, **options: Any) -> None:
@@ -67,26 +68,46 @@ class BatchNormLSTMLayer(LSTMLayer):
     def constants(self, direction: Direction, layout: Layout) -> dict[str, Matrix]:
         constants = super().constants(direction, layout)
         if not self._unfolded:
-            constants["param.b"] = constants["param.b"] + self._trans(direction, "b_r")
+            bias = self.work.matrix((direction, "b"), *constants["param.b"].shape)
+            add(bias, [constants["param.b"], self._trans(direction, "b_r")])
             for name in PRODUCTS:
                 scale, mean, variance = (self._trans(direction, f"{name}_{k}") for k in ("scale", "mean", "variance"))
-                gain = scale * (variance + EPSILON) ** -0.5
-                constants[f"param.{name}"] = constants[f"param.{name}"] * gain
-                constants["param.b"] -= mean * gain
+                weights = self.work.matrix((direction, name), *constants[f"param.{name}"].shape)
+                _plus_scaled(0, constants[f"param.{name}"], 1, scale, variance, out=weights)
+                _plus_scaled(bias, mean, -1, scale, variance, out=bias)
+                constants |= {f"param.{name}": weights, "param.b": bias}
         return constants
 
     def update(self, bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         super().update(bp_err, input, output)
         layout = self.layout_of(input)
-        steps = range(int(np.sort(layout.lengths)[-2]) if layout.streams > 1 else 0)  # with two or more live streams
         for direction in self.directions:
+            shares = layout.on_device(self.device, _shares, self.momentum, direction.loop.reverse)
             for name, recorded in direction.loop.recorded().items():
                 rolling = self._trans(direction, name)
-                for step in reversed(steps) if direction.loop.reverse else steps:
-                    roll(rolling, recorded[step * layout.streams][None], 1 - self.momentum, out=rolling)
+                change = self.work.zeros("change", *rolling.shape)
+                _share_of_change(recorded[:: layout.streams], rolling, shares[:: layout.streams], add_to=change)
+                add(rolling, [rolling, change])
 
     def _trans(self, direction: Direction, name: str) -> Matrix:
         return self._params[direction.prefix + name].trans
+
+
+def _shares(layout: Layout, momentum: float, reverse: bool) -> Matrix:
+    """Each row's step's share of the rolling values, which steps with two or more live streams move in turn."""
+    count, shares = int(np.sort(layout.lengths)[-2]) if layout.streams > 1 else 0, np.zeros(layout.steps)
+    shares[:count] = ((1 - momentum) * momentum ** np.arange(count))[:: 1 if reverse else -1]
+    return shares.repeat(layout.streams)[:, None]
+
+
+@rowwise
+def _share_of_change(current: Value, rolling: Value, share: Value) -> Value:
+    return share * finite_or_zero(current - rolling)
+
+
+@rowwise
+def _plus_scaled(start: Value, x: Value, sign: Value, scale: Value, variance: Value) -> Value:
+    return start + sign * x * scale / sqrt(variance + EPSILON)
 
 
 def _normalized(p: CellParams, name: str, z: Value) -> Value:

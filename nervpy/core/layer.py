@@ -95,11 +95,11 @@ class Layer:
         if has_description and not (self.has_memory and has_passes):
             self._learn_from_description(has_passes)
         traits = self.traits
-        is_vouched_for = self.replayable and self._speaks_for("traits", METHODS_OF_A_STEP)
+        are_own = self._speaks_for("traits", METHODS_OF_A_STEP)
         self.traits = traits._replace(
             is_described=has_description and self._speaks_for("describe", ("propagate", "extras")),
-            only_kernels=traits.only_kernels and is_vouched_for,
-            is_taped=(traits.is_taped or traits.only_kernels) and is_vouched_for,
+            only_kernels=traits.only_kernels and self.replayable and are_own,
+            is_taped=(traits.is_taped or traits.only_kernels) and are_own,
             multiply_adds=self.get_params().size if traits.multiply_adds < 0 else traits.multiply_adds,
         )
 
