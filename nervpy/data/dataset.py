@@ -14,7 +14,7 @@ from nervpy.data.cache import Computed, Store, attempt
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import AudioInput
 from nervpy.data.inputs.base import FrameInput
-from nervpy.data.scenes.mixer import Mixer, Scene
+from nervpy.data.scenes.mixer import Material, Mixer, Scene
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.data.settings import DataSettings
 from nervpy.data.sounds import Keys, Sounds
@@ -81,6 +81,7 @@ class Dataset:
         self.lengths = {name: lengths[kept] for name, lengths in self.lengths.items()}
         self.frames: Matrix = np.max([np.zeros(len(kept), np.intp), *self.lengths.values()], 0)
         self._mixer: Mixer | None = None
+        self._material: Material | None = None
 
     def in_scenes(self, *keys: int | str) -> "Dataset":
         """Itself, if the recipe has no scenes. Without `keys` they are the fixed ones, for scoring."""
@@ -90,10 +91,14 @@ class Dataset:
         may_chain = all(each.can_be_chained for each in self.inputs.values())
         view = copy.copy(self)
         view.is_in_scenes = True
-        view._mixer = self.sounds.mixer(self.utterances, keys, may_chain)
+        view._mixer = self._new_mixer(keys, may_chain)
         analyzer = next(iter(self.sounds.inputs.values())).analyzer
         view.frames = np.array(list(map(analyzer.count, view._mixer.plan.samples.tolist())), np.intp)
         return view
+
+    def _new_mixer(self, keys: Keys | None = None, may_chain: bool = False) -> Mixer:
+        self._material = self._material or self.sounds.material(self.utterances)
+        return self.sounds.mixer(self._material, keys, may_chain)
 
     def members(self, index: int) -> list[int]:
         """The utterances that are heard in an item."""
@@ -103,7 +108,7 @@ class Dataset:
         self, indices: Sequence[int], keys: Sequence[Keys] | None = None, with_clean: bool = False
     ) -> list[Scene]:
         """The items' audio. `keys` has those of each, to augment it."""
-        self._mixer = self._mixer or self.sounds.mixer(self.utterances)
+        self._mixer = self._mixer or self._new_mixer()
         return self.sounds.mix(self._mixer, indices, [self.utterances[k].stable_key for k in indices], keys, with_clean)
 
     def digest(self, name: str, index: int) -> int:

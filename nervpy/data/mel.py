@@ -76,9 +76,9 @@ class MelAnalyzer:
         firsts = np.cumsum([0, *map(len, signals)])[:-1]
         starts = np.repeat(firsts - self.shift * (ends - counts), counts) + self.shift * np.arange(ends[-1])
         samples = np.concatenate(signals, dtype=np.float32)
-        samples *= INT16_SCALE
         energies = np.empty((len(starts), self.settings.bins + 1), np.float32)
         (self._kernel if in_bulk else self._in_parts)(samples, starts, energies)
+        energies *= INT16_SCALE**2
         np.log(np.maximum(energies, FLOOR, out=energies), out=energies)
         return [energies[end - count : end] for end, count in zip(ends.tolist(), counts.tolist())]
 

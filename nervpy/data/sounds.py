@@ -19,7 +19,7 @@ from nervpy.data.inputs.audio import Analyzer, AudioInput
 from nervpy.data.noise import Noise
 from nervpy.data.recordings import Recording
 from nervpy.data.scenes.labels import Timing
-from nervpy.data.scenes.mixer import Effects, Mixer, Scene
+from nervpy.data.scenes.mixer import Effects, Material, Mixer, Scene
 from nervpy.data.scenes.takes import Take, takes_of
 from nervpy.data.settings import DataSettings
 from nervpy.data.utterance import Utterance, spread_over
@@ -104,12 +104,12 @@ class Sounds:
     def cached_features(self, name: str, utterance: Utterance) -> Matrix:
         return self._stores[name][_recording(utterance, self.inputs[name].source)]
 
-    def mixer(self, utterances: Sequence[Utterance], keys: Keys | None = None, may_chain: bool = False) -> Mixer:
+    def material(self, utterances: Sequence[Utterance]) -> Material:
+        return Material.of([self._takes(utterance, "audio") for utterance in utterances], self._waveforms)
+
+    def mixer(self, material: Material, keys: Keys | None = None, may_chain: bool = False) -> Mixer:
         """Without `keys`, each utterance is as it was recorded."""
-        takes = [self._takes(utterance, "audio") for utterance in utterances]
-        return Mixer(
-            takes, self._waveforms, self.form.sample_rate, self.scenes if keys else None, may_chain, keys or ()
-        )
+        return Mixer(material, self.form.sample_rate, self.scenes if keys else None, may_chain, keys or ())
 
     def mix(
         self, mixer: Mixer, indices: Sequence[int], names: Sequence[str], keys: Sequence[Keys] | None, with_clean: bool

@@ -93,7 +93,7 @@ def read_ahead(items: Iterator[Item], depth: int = 4) -> Iterator[Item]:
     """The same items, made on another thread while the caller works on earlier ones."""
     end: Any = object()
     fetch = partial(copy_context().run, next, items, end)
-    with ThreadPoolExecutor(1, "nervpy-reader", setattr, (_allowance, "threads", available())) as reader:
+    with ThreadPoolExecutor(1, "nervpy-reader", setattr, (_allowance, "threads", max(1, available() // 2))) as reader:
         pending = deque(reader.submit(fetch) for _ in range(depth))
         try:
             while (item := pending.popleft().result()) is not end:

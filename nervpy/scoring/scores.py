@@ -1,12 +1,13 @@
 """Scores a model on a data set."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from nervpy.cumat import Matrix
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
 from nervpy.data.readers import Splits
+from nervpy.data.sequences import Batch
 from nervpy.parallel import ranks
 from nervpy.runtime.model import Model
 from nervpy.scoring.corpus import require_utterances, settle_problems
@@ -36,10 +37,12 @@ def report(model: Model, data: Dataset) -> dict[str, Any]:
     return scores | ({"in_scenes": score(model, data.in_scenes(), in_detail=True)} if data.sounds.scenes else {})
 
 
-def score(model: Model, data: Dataset, in_detail: bool = False) -> dict[str, Any]:
+def score(
+    model: Model, data: Dataset, in_detail: bool = False, batches: Iterable[Batch] | None = None
+) -> dict[str, Any]:
     network = model.network("train")
     network.reset_statistics()
-    for batch in batching.scoring_batches(data, model.recipe.run):
+    for batch in batches or batching.scoring_batches(data, model.recipe.run):
         network.on_shards(batch, lambda _: None)
     return network.scores() | model.task.score(data, _own_share_decoded(model, data), in_detail)
 

@@ -4,6 +4,7 @@ import math
 import signal
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NoReturn
 
 from nervpy import terminal
@@ -107,10 +108,11 @@ class Trainer:
         self._schedule = Schedule(self.settings, state.progress)
         self._saved_at = time.monotonic()
         valid = self.datasets["valid"].in_scenes()
+        batches = batching.Remembered(partial(batching.scoring_batches, valid, self.settings))
         with signals.deferred() as self._signals:
             while state.progress.epoch < self.settings.epochs and not state.progress.stopped:
                 self._started = time.perf_counter() - state.seconds
-                self._close_epoch({"train": self._epoch(), "valid": score(self.model, valid)})
+                self._close_epoch({"train": self._epoch(), "valid": score(self.model, valid, batches=batches)})
                 self._attend(is_saved=True)
         if state.progress.stopped:
             terminal.say(f"stopping: {state.progress.stopped}")
@@ -148,7 +150,9 @@ class Trainer:
         epoch = self.state.progress.epoch
         plan = batching.plan_epoch(data, self.settings, epoch)
         batches = plan.batches(state.batch)
-        is_idle = data.is_in_memory and gconf.device.name == "cpu"
+        is_idle = (
+            data.is_in_memory and gconf.device.name == "cpu" and (threads.available() == 1 or not self.learner.recorder)
+        )
         with terminal.progress_bar(f"epoch {epoch + 1}/{self.settings.epochs}") as advance:
             for batch in batches if is_idle else threads.read_ahead(batches):
                 gconf.lrate = self._schedule.lrate(epoch + (state.batch + 0.5) / len(plan))

@@ -4,7 +4,7 @@ Each is planned from the utterances' lengths, the seed and the epoch alone. So i
 rank can make just its own streams of it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Protocol
 
@@ -18,11 +18,12 @@ from nervpy.data.sequences import Batch
 from nervpy.parallel import ranks
 from nervpy.validation import Count, Reach, SettingError
 
-__all__ = ["BatchSettings", "Epoch", "load", "plan_epoch", "scoring_batches", "scoring_groups"]
+__all__ = ["BatchSettings", "Epoch", "Remembered", "load", "plan_epoch", "scoring_batches", "scoring_groups"]
 
 MAX_EXTENT = 1_000_000
 Extent = Annotated[int, Gt(0), Le(MAX_EXTENT)]
 CHUNK_BUFFER = 200_000  # frames, among which fixed chunks are shuffled by default
+REMEMBERED_BYTES = 1 << 26
 
 
 class Epoch(Protocol):
@@ -82,3 +83,22 @@ def scoring_batches(data: Dataset, settings: BatchSettings) -> Iterator[Batch]:
     if settings.carries_state:
         return Carried(data, settings.streams(), settings.chunk_steps or 1, None).batches()
     return load(data, ranks.dealt(scoring_groups(data.frames, settings.batch_frames)))
+
+
+class Remembered:
+    """Batches that are the same in every epoch. They are made just once, if they are few enough to keep."""
+
+    def __init__(self, make: Callable[[], Iterator[Batch]]) -> None:
+        self._make = make
+        self._kept: list[Batch] = []
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._kept:
+            yield from self._kept
+            return
+        kept, size = [], 0
+        for batch in self._make():
+            size += sum(values.nbytes for values, _ in batch.inputs.values())
+            kept = [*kept, batch] if size <= REMEMBERED_BYTES else []
+            yield batch
+        self._kept = kept

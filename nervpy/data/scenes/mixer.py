@@ -32,24 +32,34 @@ class Effects(NamedTuple):
     noises: Sequence[Noise] = ()  # that run through the whole scene
 
 
+class Material(NamedTuple):
+    """What a split's scenes are made of, in any epoch."""
+
+    takes: Sequence[Take]
+    sizes: plan.Takes
+    waveforms: Store[Recording]
+
+    @staticmethod
+    def of(utterances: Sequence[Sequence[Take]], waveforms: Store[Recording]) -> "Material":
+        takes = [take for own in utterances for take in own]
+        sizes = np.array([(waveforms.lengths[take.audio], take.before, take.after) for take in takes], np.intp)
+        return Material(takes, plan.Takes(np.array(list(map(len, utterances))), *sizes.T), waveforms)
+
+
 class Mixer:
     """A scene for each utterance. `keys` decide the pauses and floors; without settings there are none."""
 
     def __init__(
         self,
-        utterances: Sequence[Sequence[Take]],
-        waveforms: Store[Recording],
+        material: Material,
         rate: int,
         settings: SceneSettings | None = None,
         may_chain: bool = False,
         keys: Sequence[int | str] = (),
     ) -> None:
-        self._takes = [take for takes in utterances for take in takes]
-        self._waveforms = waveforms
+        self._takes, sizes, self._waveforms = material
         rng = randomness.generator("scenes", *keys)
-        sizes = [(waveforms.lengths[take.audio], take.before, take.after) for take in self._takes]
-        takes = plan.Takes(np.array(list(map(len, utterances))), *np.array(sizes, np.intp).T)
-        self.plan = plan.draw(takes, settings or AS_RECORDED, rate, may_chain, rng)
+        self.plan = plan.draw(sizes, settings or AS_RECORDED, rate, may_chain, rng)
         self._floors = make_floors(rate, rng) if settings else None
 
     def members(self, scene: int) -> list[int]:
