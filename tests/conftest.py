@@ -68,4 +68,4 @@ def trained(tmp_path_factory, private_cache):
 @pytest.fixture(autouse=True)
 def sharded_however_small(monkeypatch):
     """Or else models of the tests' size would never be shared among threads."""
-    monkeypatch.setattr("nervpy.runtime.sharing.SHARDED_FROM", 0)
+    monkeypatch.setattr("nervpy.runtime.sharing.SHARD_COST", 0)

@@ -144,7 +144,7 @@ class DAGLayer(Layer):
         """The layout at each input of the graph and each output of `nodes`."""
         found = dict(zip(self._input_ports, layouts, strict=True))
         for layer, sources, _, outputs in nodes:
-            found |= zip(outputs, layer.output_layouts([found[port] for port in sources]))
+            found.update(zip(outputs, layer.output_layouts(list(map(found.__getitem__, sources)))))
         return found
 
     def at(self, port: Port) -> tuple[Matrix, Layout]:

@@ -80,10 +80,10 @@ class Workspace:
     def matrix(self, name: Hashable, rows: int, columns: int) -> Matrix:
         memory = self._memory.get((name, columns))
         if memory is None or len(memory) < rows:
-            headroom = 0 if memory is None else rows // 4
+            headroom = 0 if memory is None else rows // 2 if context.current().tape else rows // 4
             Workspace.moves += memory is not None and self.device.name != "cpu"
             if tape := context.current().tape:
-                tape.has_allocated = True
+                tape.has_moved_buffers |= memory is not None
             memory = self._memory[name, columns] = self.device.zeros(rows + headroom, columns)
         return memory[:rows]
 

@@ -48,7 +48,7 @@ class Network:
         precision = gconf.working_precision if training or gconf.device.name != "cpu" else "float32"
         self._conditions = {"precision": precision, "loops_at_once": loops_at_once}
         self._runs_in_pieces = self.dag.carries_state and all(layer.stride == 1 for layer in self.dag.leaves())
-        self._sharing = Sharing(self.dag)
+        self.sharing = Sharing(self.dag)
         self._is_whole = gconf.device.name != "cpu" or (training and is_large)
         self._mixing = [layer for layer in self.dag.leaves() if layer.whole_batch and training]
 
@@ -61,11 +61,11 @@ class Network:
         shares = self.share_out(batch, whole)
         return lambda k: self.shards[k].propagate_portion(Portion(batch, self.graph.inputs, shares[k]))
 
-    def share_out(self, batch: Batch, whole: bool = False, can_meet: bool = False) -> Sequence[Share]:
+    def share_out(self, batch: Batch, whole: bool = False, is_taped: bool = False) -> Sequence[Share]:
         """Makes a shard active for each share. Only on a tape can shards meet within a step."""
         self.dag.device.use()
-        is_whole = whole or self._is_whole or not all(can_meet and layer.traits.adds_up for layer in self._mixing)
-        shares = [WHOLE] if is_whole else self._sharing.shares(batch)
+        is_whole = whole or self._is_whole or not all(is_taped and layer.traits.adds_up for layer in self._mixing)
+        shares = [WHOLE] if is_whole else self.sharing.shares(batch, is_taped)
         while len(self.shards) < len(shares):
             self.shards.append(self._make_shard())
         self.active = self.shards[: len(shares)]

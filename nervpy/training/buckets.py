@@ -9,21 +9,18 @@ Steps = tuple[int, ...]  # at each input
 
 
 class Buckets:
-    def __init__(self, dag: DAGLayer, per_octave: int) -> None:
-        self._dag, self._per_octave = dag, per_octave
-        self._known: dict[Steps, Steps] = {}
+    def __init__(self, dag: DAGLayer) -> None:
+        self._dag = dag
+        self._known: dict[tuple[Steps, int], Steps] = {}
 
-    def steps(self, layouts: Sequence[Layout]) -> Steps:
+    def steps(self, layouts: Sequence[Layout], per_octave: int) -> Steps:
         """Transcripts go to a power of two, as their rows cost little."""
-        if (own := tuple(layout.steps for layout in layouts)) not in self._known:
-            fine = tuple(map(self._rounded, own))
+        own = tuple(layout.steps for layout in layouts)
+        if (own, per_octave) not in self._known:
+            fine = tuple(_rounded(steps, per_octave) for steps in own)
             coarse = tuple(k if steps == max(own) else max(16, 1 << steps.bit_length()) for k, steps in zip(fine, own))
-            self._known[own] = next((steps for steps in (coarse, fine) if self._fits(steps, layouts)), own)
-        return self._known[own]
-
-    def _rounded(self, steps: int) -> int:
-        unit: int = max(1, 2 ** steps.bit_length() // (2 * self._per_octave))
-        return -(-steps // unit) * unit
+            self._known[own, per_octave] = next((k for k in (coarse, fine) if self._fits(k, layouts)), own)
+        return self._known[own, per_octave]
 
     def _fits(self, steps: Steps, layouts: Sequence[Layout]) -> bool:
         try:
@@ -31,3 +28,8 @@ class Buckets:
         except NervpyError:  # a label for each utterance, or inputs at different rates, must keep their ratio
             return False
         return True
+
+
+def _rounded(steps: int, per_octave: int) -> int:
+    unit = max(1, (1 << steps.bit_length()) // (2 * per_octave))
+    return -(-steps // unit) * unit

@@ -1,5 +1,6 @@
 """Runs a training step from a recording: a CUDA graph, or a tape of the CPU's kernels."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,10 @@ from nervpy.runtime.network import Network
 from nervpy.runtime.shard import Portion
 from nervpy.runtime.sharing import WHOLE, Share
 from nervpy.training.buckets import Buckets, Steps
+
+GRAPHS_AN_OCTAVE = 8
+# To record a layer's work on a shard takes as long as so many multiply-adds in each of the steps that share the cost.
+RECORDING_COST = 100_000
 
 # The rest of a step, given a function that takes the batch forward through the shard of some number.
 Step = Callable[[Callable[[int], None]], None]
@@ -42,7 +47,7 @@ class GraphReplay:
     """The batch is padded on the host, and goes to the GPU whole."""
 
     def __init__(self, network: Network) -> None:
-        self._network, self._buckets = network, Buckets(network.dag, per_octave=8)
+        self._network, self._buckets = network, Buckets(network.dag)
         self.recorder: Any = kernels("recorder", "cuda").Recorder()
 
     def run(self, batch: Batch, step: Step) -> None:
@@ -50,7 +55,8 @@ class GraphReplay:
         self._network.share_out(batch)
         portion = Portion(batch, names, WHOLE)
         if any(layout.is_padded for layout in portion.layouts):
-            padded = map(_padded, map(batch.inputs.__getitem__, names), self._buckets.steps(portion.layouts))
+            steps = self._buckets.steps(portion.layouts, GRAPHS_AN_OCTAVE)
+            padded = map(_padded, map(batch.inputs.__getitem__, names), steps)
             portion = Portion(replace(batch, inputs=dict(zip(names, padded))), names, WHOLE)
         shard.portion = portion
         shape = tuple((layout.steps, *_kind(layout)) for layout in portion.layouts)
@@ -61,12 +67,13 @@ class TapeReplay:
     """Python handles only the whole batch. Each shard's kernels take its streams from that, and pad them."""
 
     def __init__(self, network: Network) -> None:
-        self._network, self._buckets = network, Buckets(network.dag, per_octave=16)
+        self._network, self._buckets = network, Buckets(network.dag)
+        self._layers = len(list(network.dag.leaves()))
         self.recorder: Any = kernels("recorder").Recorder()
 
     def run(self, batch: Batch, step: Step) -> None:
         names = self._network.graph.inputs
-        self._batch, self._shares = batch, self._network.share_out(batch, can_meet=True)
+        self._batch, self._shares = batch, self._network.share_out(batch, is_taped=True)
         self._whole = Portion(batch, names, WHOLE)
         kinds = tuple(map(_kind, self._whole.layouts))
         self._is_padded = any(layout.is_padded for layout in self._whole.layouts)
@@ -77,7 +84,12 @@ class TapeReplay:
         self.recorder.run((sizes, kinds), lambda: step(self._propagate))
 
     def _steps(self, layouts: Sequence[Layout]) -> Steps:
-        return self._buckets.steps(layouts) if self._is_padded else tuple(layout.steps for layout in layouts)
+        """Finer buckets save padding and cost recordings. Their sum is least at this square root."""
+        if not self._is_padded:
+            return tuple(layout.steps for layout in layouts)
+        work = max(layout.rows for layout in self._whole.layouts) * self._network.sharing.row_cost
+        best = math.sqrt(work / (RECORDING_COST * self._layers)) / len(self._shares)
+        return self._buckets.steps(layouts, 1 << round(math.log2(max(best, 2))))
 
     def _propagate(self, number: int) -> None:
         shard, share, inputs, layouts = self._network.shards[number], self._shares[number], [], []

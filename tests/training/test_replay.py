@@ -30,6 +30,7 @@ GRAPHS = [
     ("(_, y >> embedding(4, 3)) >> affine_recurrent(clip=0.01) >> affine(4), y) >> softmax_ce()", "frames"),
     ("(_, tanh()) >> combiner([0.5, 2]) >> affine(4) >> softmax() >> max_pool(), y) >> spotting_ce()", "pooled"),
     ("affine(4), y) >> softmax_ce()", "pooled"),
+    ("bn_lstm(4, direction='both') >> affine(4), y) >> softmax_ce()", "frames"),
 ]
 
 
@@ -43,8 +44,8 @@ def learner_of(text, is_replayed=True, **settings):
     return learner
 
 
-def batch_of(rng, kind, steps=33, shortest=25):
-    lengths = rng.permutation([steps, *rng.integers(shortest, steps + 1, STREAMS - 1)])
+def batch_of(rng, kind, steps=33, spread=8):
+    lengths = rng.permutation([steps, *rng.integers(steps - spread, steps + 1, STREAMS - 1)])
     x = Sequences(rng.standard_normal((steps, STREAMS, 3), np.float32), lengths)
     y = Sequences.pad([rng.integers(1, 4, ({"pooled": 1, "ctc": rng.integers(4)}.get(kind, n), 1)) for n in lengths])
     resets, scored = rng.random(STREAMS) < 0.5, np.stack([lengths // 2, lengths], 1)
@@ -67,9 +68,9 @@ def train(learner, batches, thread_count):
 @pytest.mark.parametrize(("text", "kind"), GRAPHS)
 def test_tapes_follow_lengths_masks_and_rates(text, kind, thread_count):
     rng = np.random.default_rng(0)
-    batches = [batch_of(rng, kind, steps) for steps in (34, 33, 34, 33, 70, 33, 69, 70)]
+    batches = [batch_of(rng, kind, steps) for steps in (34, 33, 34, 33, 70, 33, 69, 70, 33)]
     taped, direct = train(learner_of(text), batches, thread_count), train(learner_of(text, False), batches, 1)
-    assert taped.recorder.replays >= 3 and len(taped.network.active) == thread_count
+    assert taped.recorder.replays >= 3 and len(taped.network.active) == (1 if "bn_lstm" in text else thread_count)
     close(weights(taped), weights(direct), 1e-4)
     assert taped.network.scores() == pytest.approx(direct.network.scores(), abs=1e-4)
 
@@ -79,7 +80,7 @@ def test_streams_that_are_grouped_by_length_are_found_anew_at_each_replay(text, 
     rng, batches = np.random.default_rng(0), []
     lengths = np.array([300, 290, *[12] * (STREAMS - 2)])
     for _ in range(4):
-        batch, own = batch_of(rng, kind, 300, 300), rng.permutation(lengths)
+        batch, own = batch_of(rng, kind, 300, 0), rng.permutation(lengths)
         inputs = {k: Sequences(values, np.minimum(own, sizes)) for k, (values, sizes) in batch.inputs.items()}
         batches.append(Batch(inputs))
     taped, direct = train(learner_of(text), batches, 2), train(learner_of(text, False), batches, 1)
@@ -100,7 +101,7 @@ def test_a_replay_gives_the_bits_of_a_new_recording(monkeypatch):
 
 def test_every_built_in_layer_that_trains_can_be_taped():
     for name, kind in layer_types().items():
-        if kind.__module__.startswith("nervpy.") and kind.examples and name != "bn_lstm":
+        if kind.__module__.startswith("nervpy.") and kind.examples:
             widths, options = kind.examples[0]
             assert kind(name, GConf(), ParamRepo(), widths, **options).traits.is_taped, name
 

@@ -14,17 +14,18 @@ class Recorder:
     def __init__(self) -> None:
         self._tapes: dict[Hashable, Tape] = {}  # the one that has waited longest comes first
         self._scratches: list[Workspace] = []
-        self.replays = 0
+        self.replays, self._has_run = 0, False
 
     def run(self, shape: Hashable, work: Callable[[], None]) -> None:
         if tape := self._tapes.pop(shape, None):
             self.replays += 1
         else:
             (tape := Tape(self._scratches)).record(work)
-        if tape.has_allocated:  # the others would hold on to buffers that have moved
-            self._tapes = {}
-        else:
+            if tape.has_moved_buffers:  # the others would keep the old ones alive
+                self._tapes = {}
+        if self._has_run:  # in the first step, layers learn where their gradients go
             self._tapes[shape] = tape
+        self._has_run = True
         if len(self._tapes) > MAX_TAPES:
             del self._tapes[next(iter(self._tapes))]
         tape.play()

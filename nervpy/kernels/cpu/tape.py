@@ -49,7 +49,7 @@ class Tape:
         self._scratches = scratches
         self._phases: list[list[Calls]] = [[[]]]
         self._lane: Lane | None = None
-        self.lane_number, self.has_allocated = 0, False
+        self.lane_number, self.has_moved_buffers = 0, False
         self._owned: dict[int, Any] = {}  # all that the calls have the address of
         self._feeds: dict[Hashable, tuple[Feed, Matrix]] = {}
         self._loans: dict[Hashable, Loan] = {}

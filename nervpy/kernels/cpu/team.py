@@ -26,8 +26,8 @@ ROUTINE, ARGUMENT, PARTS, ACQUIRE, RELEASE = range(0, 5 * WORD, WORD)
 IS_BUSY, NEXT_PART, FINISHED, MEMBERS = range(CACHE_LINE, 5 * CACHE_LINE, CACHE_LINE)
 IS_CALLED, IS_ASLEEP, LOCK = range(0, 3 * WORD, WORD)  # in each member's line
 LARGEST_TEAM = 256
-BUSY_SPINS = 256
-PATIENCE = 2048  # spins before a member sleeps: about a millisecond, which spans the Python between two steps
+BUSY_SPINS, YIELDING_SPINS = 256, 768  # the latter, about a tenth of a millisecond, is also when a member sleeps
+NAP_MICROSECONDS = 20
 
 
 class Team:
@@ -99,11 +99,18 @@ _exchange, _add = _atomic("xchg"), _atomic("add")
 
 @instruction
 def _pause(builder: Any, spins: Any) -> None:
-    """After many, the core goes to any other thread that wants it, which may be the one that is waited for."""
+    """After many, the core goes to any other thread that wants it, which may be the one that is waited for.
+
+    The system moves a thread over from another core only if this one is idle, so in the end it naps.
+    """
     pause(builder)
     if os.name == "posix":
-        with builder.if_then(builder.icmp_signed(">", spins, INT64(BUSY_SPINS))):
-            call(builder, "sched_yield", INT32)
+        is_long, is_longer = (builder.icmp_signed(">", spins, INT64(k)) for k in (BUSY_SPINS, YIELDING_SPINS))
+        with builder.if_then(is_long), builder.if_else(is_longer) as (napping, yielding):
+            with napping:
+                call(builder, "usleep", INT32, INT32(NAP_MICROSECONDS))
+            with yielding:
+                call(builder, "sched_yield", INT32)
 
 
 @helper
@@ -149,7 +156,7 @@ def _serve(board: int, number: int) -> None:
             _work(board, number)
             _add(board + FINISHED, 1)
             spins = 0
-        elif spins > PATIENCE:
+        elif spins >= YIELDING_SPINS:
             store((member + IS_ASLEEP, 1))
             call_with((load(board + ACQUIRE), load(member + LOCK), 1))
             spins = 0
