@@ -1,4 +1,4 @@
-"""Every command, from the shell and from Python, on an input and on ten times as much. Then each recipe's epoch.
+"""Every command, from the shell and from Python, on an input and on ten times as much.
 
 uv run python benchmarks/commands.py [PART OF A NAME]
 """
@@ -12,20 +12,14 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import soundfile
-import tomli_w
 from compare import NERVPY
 
 import nervpy
 from nervpy.recipe.document import bundled_folder
-from nervpy.recipe.recipe import Recipe
-from nervpy.training.step import Learner
-from nervpy.training.trainer import Trainer
 
 FILES, SECONDS, CHARACTERS, WIDTH = 300, 30, 2000, 316
 ONE_EPOCH = {"gconf.epochs": 1}
@@ -132,40 +126,11 @@ def starts(part):
             yield {"command": name, "cold_s": round(cold, 2), "warm_s": uncached(lambda words=words: shell(words))}
 
 
-def seconds_in(kind, method, seconds):
-    original = getattr(kind, method)
-
-    def measured(*args):
-        started = time.perf_counter()
-        result = original(*args)
-        seconds.append(time.perf_counter() - started)
-        return result
-
-    return mock.patch.object(kind, method, measured)
-
-
-def epochs(part):
-    """The share is of an epoch's training pass, which is all but scoring the validation set and saving."""
-    for file in sorted(bundled_folder().glob("*.toml")):
-        changes = {"gconf.epochs": 2} | ({"root": "corpus10"} if file.stem == "fsdd" else {})
-        for is_augmented in (True, False) if part in f"epoch {file.stem}" else ():
-            text = Recipe.load(file, changes).toml()
-            table = tomllib.loads(text)
-            if not is_augmented and not table.pop("augment", None):
-                continue
-            Path(name := fresh(".toml")).write_text(tomli_w.dumps(table))
-            steps, passes = [], []
-            with seconds_in(Learner, "step", steps), seconds_in(Trainer, "_epoch", passes):
-                nervpy.train(name, progress=False)
-            share = sum(steps[len(steps) // 2 :]) / passes[1]
-            yield {"epoch": file.stem, "as_bundled": is_augmented, "s": round(passes[1], 3), "in_step": round(share, 2)}
-
-
 def main(part=""):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["NERVPY_CACHE"] = str(Path(folder, "cache"))
         prepare()
-        for line in itertools.chain(commands(part), starts(part), epochs(part)):
+        for line in itertools.chain(commands(part), starts(part)):
             print(json.dumps(line), flush=True)
 
 

@@ -1,6 +1,6 @@
-"""All the CPU's speed figures, in about twenty minutes. PYTHON is an interpreter that has torch.
+"""All the CPU's speed figures, in about half an hour. PYTHON is an interpreter that has torch, and RECORDINGS is FSDD's.
 
-uv run python benchmarks/everything.py PYTHON
+uv run python benchmarks/everything.py PYTHON RECORDINGS
 """
 
 import subprocess
@@ -9,8 +9,9 @@ import sys
 from compare import HERE
 
 if __name__ == "__main__":
-    peer = sys.argv[1]
+    peer, recordings = sys.argv[1:]
     parts = {"compare": [peer, "steps"], "shapes": [peer], "pieces": [peer], "cells": [], "streams": [], "commands": []}
+    parts["threads"] = [recordings]
     for name, arguments in parts.items():
         print(f"# {name}", flush=True)
         subprocess.run([sys.executable, HERE / f"{name}.py", *arguments], check=True)

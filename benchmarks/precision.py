@@ -1,29 +1,31 @@
-"""Each bundled recipe's validation scores in float32 and in bfloat16, over several seeds.
+"""A recipe's validation scores in float32 and in bfloat16, over several seeds.
 
-uv run python benchmarks/precision.py RECIPE[=ROOT] ...
+uv run python benchmarks/precision.py RECIPE SEEDS [KEY=VALUE ...]
 """
 
 import json
+import statistics
 import sys
 import tempfile
 
-import nervpy
+from compare import NERVPY, run
 
-SEEDS = 3
-SCORES = ("loss", "accuracy", "wer")
+SCORES = ("loss", "accuracy", "wer", "si_sdr")
 
 
-def validation_scores(recipe, root, precision):
+def validation_scores(recipe, seeds, changes):
     results = []
-    for seed in range(SEEDS):
-        changes = {"gconf.seed": seed, "gconf.precision": precision} | ({"root": root} if root else {})
+    for seed in range(seeds):
         with tempfile.TemporaryDirectory() as scratch:
-            results.append(nervpy.train(recipe, out=f"{scratch}/run", set=changes, device="cpu", progress=False))
-    return {k: [round(each["valid"][k], 4) for each in results] for k in SCORES if k in results[0]["valid"]}
+            options = (f"--set={each}" for each in (*changes, f"gconf.seed={seed}"))
+            (result,), *_ = run(*NERVPY, "train", recipe, "--json", "--device=cpu", f"--out={scratch}/run", *options)
+            results.append(result["valid"])
+    return {k: [round(each[k], 4) for each in results] for k in SCORES if k in results[0]}
 
 
 if __name__ == "__main__":
-    for recipe, _, root in (argument.partition("=") for argument in sys.argv[1:]):
-        for precision in ("float32", "bfloat16"):
-            scores = validation_scores(recipe, root, precision)
-            print(json.dumps({"recipe": recipe, "precision": precision} | scores), flush=True)
+    recipe, seeds, *changes = sys.argv[1:]
+    for precision in ("float32", "bfloat16"):
+        scores = validation_scores(recipe, int(seeds), [*changes, f"gconf.precision={precision}"])
+        means = {f"mean_{name}": round(statistics.mean(values), 4) for name, values in scores.items()}
+        print(json.dumps({"recipe": recipe, "precision": precision} | scores | means), flush=True)
