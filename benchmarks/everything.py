@@ -1,4 +1,4 @@
-"""All the CPU's speed figures, in about half an hour. PYTHON is an interpreter that has torch, and RECORDINGS is FSDD's.
+"""All the CPU's speed figures, in half an hour. PYTHON has torch, and RECORDINGS is the folder of FSDD.
 
 uv run python benchmarks/everything.py PYTHON RECORDINGS
 """

@@ -53,7 +53,7 @@ def _timed(name: str, device: Device, asked: Precision | None) -> Iterator[dict[
             yield {"workload": name, "mode": mode, "us": round(frame_us(model), 2)}
 
 
-def stream_models(body: str, width: int) -> dict[str, Model]:
+def stream_models(body: str, width: int, target: str = "litert") -> dict[str, Model]:
     """With random weights."""
     table = {"inputs": {"x": {"source": "array"}}, "model": dict.fromkeys(GRAPHS, f"x >> {body}")}
     recipe = Recipe.restore("bench", table, Path("bench"))
@@ -61,7 +61,7 @@ def stream_models(body: str, width: int) -> dict[str, Model]:
     inputs["x"].restore({"columns": width})
     model = Model(recipe, inputs, recipe.graphs({"x": {}}), ParamRepo(), GConf())
     x = np.random.default_rng(0).standard_normal((FRAMES, width), np.float32)
-    return {"float32": model, "int8": convert(model, Batch({"x": Sequences.pad([x])}))}
+    return {"float32": model, "int8": convert(model, Batch({"x": Sequences.pad([x])}), target)}
 
 
 def frame_us(model: Model) -> float:

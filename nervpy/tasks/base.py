@@ -8,13 +8,14 @@ import numpy as np
 
 from nervpy.core import DAGLayer, Description
 from nervpy.core.graph import Graph
-from nervpy.cumat import Matrix, Value
+from nervpy.cumat import Matrix, Value, concat, row_softmax
 from nervpy.data.dataset import Dataset
 from nervpy.data.frontend import Frontend
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.errors import NervpyError, unknown
 from nervpy.recipe.recipe import Recipe
+from nervpy.tasks.answers import Answer
 from nervpy.tasks.reading.readings import Reading
 
 Outputs = Iterable[tuple[int, Matrix]]  # an utterance's index in its data set, and the decode graph's frames
@@ -99,6 +100,10 @@ class Task:
     def describe_audio(self, d: Description, output: Value, samples: Value) -> Value:
         raise NotImplementedError
 
+    def describe_answers(self, d: Description, output: Value) -> Sequence[Answer]:
+        """What an export to C makes of the frames, as the task's `reading` does in Python."""
+        return ()
+
     def plotted_probabilities(self, output: Matrix) -> Matrix | None:
         """A curve for each label, or None to draw the frames as they are."""
         return output if len(self.model.labels) == output.shape[1] else None
@@ -163,6 +168,11 @@ class SymbolTask(Task):
             return output
         weights: Matrix = np.exp(output - output.max(1, keepdims=True))
         return np.asarray(weights / weights.sum(1, keepdims=True))
+
+    def described_probabilities(self, output: Value) -> Value:
+        if output.width == 1:
+            output = concat(1 - output if self.gives_probabilities else 0 * output, output)
+        return output if self.gives_probabilities else row_softmax(output)
 
     def scorer(self, kind: str) -> Callable[[Matrix], Matrix]:
         """A log-likelihood is the log posterior less the log prior. An unseen class keeps its log posterior."""

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.cumat import Matrix
+from nervpy.core import Description
+from nervpy.cumat import Matrix, Value
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs.symbols import LabelInput
 from nervpy.parallel import ranks
+from nervpy.tasks.answers import Answer
 from nervpy.tasks.base import Draft, Found, Outputs, SymbolTask, TaskModel, register_task
-from nervpy.tasks.reading.readings import LabelReading, PeakReading, Reading
+from nervpy.tasks.reading.readings import LabelReading, PeakReading
 
 CONFUSIONS_LISTED = 5
 MATRIX_CLASSES = 40
@@ -56,7 +58,10 @@ class Classification(SymbolTask):
             feature_options=", label_delay = 5",
         )
 
-    def reading(self) -> Reading:
+    def describe_answers(self, d: Description, output: Value) -> list[Answer]:
+        return self.reading().described(d, self.described_probabilities(output))
+
+    def reading(self) -> LabelReading:
         if self.target.pause:
             return PeakReading(self.target.classes, self.probabilities, self.target.pause)
         return LabelReading(self.target.classes, self.probabilities, math.isinf(self.stride))

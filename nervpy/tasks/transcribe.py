@@ -3,11 +3,15 @@
 import itertools
 from typing import Any
 
+from nervpy.core import Description
+from nervpy.cumat import Value, equal, where
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs.symbols import TranscriptInput
 from nervpy.parallel import ranks
+from nervpy.tasks.answers import NO_CLASS, Answer, largest_column
 from nervpy.tasks.base import Draft, Found, Outputs, SymbolTask, register_task
 from nervpy.tasks.reading import metrics
+from nervpy.tasks.reading.decoders import BLANK
 from nervpy.tasks.reading.readings import Reading, TextReading
 
 
@@ -29,7 +33,17 @@ class Transcription(SymbolTask):
         )
 
     def notes(self) -> dict[str, Any]:
-        return {"blank": 0, "units": self.target.settings.units}
+        return {"blank": BLANK, "units": self.target.settings.units}
+
+    def describe_answers(self, d: Description, output: Value) -> list[Answer]:
+        before, best = (
+            d.state(0, BLANK),
+            largest_column(output if output.width > 1 else self.described_probabilities(output)),
+        )
+        token = where(equal(d.carry(before, best), before), NO_CLASS, where(equal(best, BLANK), NO_CLASS, best))
+        return [
+            Answer("token", token, "The class that the last step added to the greedy transcript, or -1.", is_event=True)
+        ]
 
     def reading(self) -> Reading:
         return TextReading(self.target, self.probabilities, self.model.recipe.model.beam)

@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from nervpy.core import Description
+from nervpy.cumat import Value
 from nervpy.data.dataset import Dataset
 from nervpy.data.keywords import SILENCE, UNKNOWN
 from nervpy.data.noise import NoiseSettings
 from nervpy.errors import located
+from nervpy.tasks.answers import Answer
 from nervpy.tasks.base import Outputs, Task, TaskModel, register_task
-from nervpy.tasks.reading.detector import Detector, DetectorSettings
+from nervpy.tasks.reading.detector import Detector, DetectorSettings, described_detector
 from nervpy.tasks.reading.long_audio import (
     LongAudio,
     annotated_files,
@@ -58,6 +61,9 @@ class Spotting(Task):
 
     def notes(self) -> dict[str, Any]:
         return {"detector": asdict(self.settings)}
+
+    def describe_answers(self, d: Description, output: Value) -> list[Answer]:
+        return [described_detector(d, output, self.settings)]
 
     def reading(self) -> Reading:
         return Detector(self.settings)

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nervpy.cumat import Matrix
+from nervpy.core import Description
+from nervpy.cumat import Matrix, Value, maximum, row_max, where
 from nervpy.data.inputs.symbols import TranscriptInput
+from nervpy.tasks.answers import Answer, largest_column
 from nervpy.tasks.reading import decoders
 
 Probabilities = Callable[[Matrix], Matrix]
@@ -47,6 +49,19 @@ class LabelReading(Reading):
         elif len(output):
             self._total, self._frames = self._total + self._probabilities(output).sum(0), self._frames + len(output)
 
+    def described(self, d: Description, probabilities: Value) -> list[Answer]:
+        scores = self._described_scores(d, probabilities)
+        return [
+            Answer("label", largest_column(scores), "The utterance's class so far, or -1 before the first frame."),
+            Answer("probability", row_max(scores), "Of that class.", is_class=False),
+        ]
+
+    def _described_scores(self, d: Description, probabilities: Value) -> Value:
+        if self._pools:
+            return probabilities
+        frames, mean = d.state(0), d.state(probabilities.width)
+        return d.carry(mean, mean + (probabilities - mean) / d.carry(frames, frames + 1))
+
     def result(self) -> dict[str, Any]:
         if not self._frames:
             return {}
@@ -76,6 +91,12 @@ class PeakReading(LabelReading):
         self._total = np.maximum(self._total, (sums[WORD_FRAMES:] - sums[:-WORD_FRAMES]).max(0, initial=0))
         self._frames = min(self._frames + len(output), WORD_FRAMES)
         self._recent = frames[-WORD_FRAMES:]
+
+    def _described_scores(self, d: Description, probabilities: Value) -> Value:
+        frames, peaks = d.state(0), d.state(probabilities.width)
+        spoken = np.tile(self._is_spoken.astype(np.float32), (WORD_FRAMES, 1))
+        sums = d.filter(d.window(probabilities, range(1 - WORD_FRAMES, 1)), spoken)
+        return d.carry(peaks, maximum(peaks, sums)) / d.carry(frames, where(frames < WORD_FRAMES, frames + 1, frames))
 
 
 class TextReading(Reading):

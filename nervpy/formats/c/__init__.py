@@ -1,0 +1,1 @@
+"""The C back end: one file from samples to the answer."""
