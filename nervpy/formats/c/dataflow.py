@@ -24,6 +24,10 @@ class Function(NamedTuple):
     layers: list[str]
     operations: list[str]
 
+    @property
+    def parameters(self) -> list[str]:
+        return ["state", "in"] if "in" in text.words("\n".join(self.operations)) else ["state"]
+
 
 class Dataflow:
     """`settings` names the states that a program may change. `lines` and `functions` are the result."""
@@ -52,9 +56,8 @@ class Dataflow:
 
     def _arrays(self) -> int:
         for value, columns in placed(self._program.inputs):
-            buffer = self._memory.scratch(value.detail, "float", value.width)
-            self._when(self.clocks.input, f"memcpy({buffer.name}, {text.plus('in', columns.start)}, {buffer.bytes});")
-            self.sources[value] = Source(buffer, self.clocks.input)
+            name = f"(in + {columns.start})" if columns.start else "in"
+            self.sources[value] = Source(Buffer(name, "float", value.width), self.clocks.input)
         return sum(value.width for value in self._program.inputs)
 
     def _frames(self, values: Sequence[Value]) -> int:
@@ -85,7 +88,7 @@ class Dataflow:
         printer = StagePrinter(self._program, stage, given, self._memory, self._bounds)
         layers = list(dict.fromkeys(filter(None, map(self._program.origins.__getitem__, stage.values))))
         function = Function(self._memory.name(f"run {layers[0] if layers else 'stage'}"), layers, printer.operations)
-        self._when(clock, f"{function.name}(state);")
+        self._when(clock, f"{function.name}({', '.join(function.parameters)});")
         self.functions[self.lines[-1]] = function
         self.sources |= {value: Source(printer.buffers[value], clock) for value in stage.outputs}
 

@@ -1,6 +1,7 @@
 """Each operation on single numbers, as a C expression. The functions that these call are in `support.c`."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from nervpy.errors import NervpyError
 from nervpy.formats.c import text
@@ -41,6 +42,8 @@ def expression(value: Value, args: Sequence[str], bounds: Bounds, in_lanes: bool
     op = value.op
     if op == "convert":
         return _converted(value, args[0])
+    if value.grid and not is_long(value) and (short := _with_a_constant(value, args[0], "lanes_" * in_lanes)):
+        return short
     if op == "where" and in_lanes:
         return f"lanes_where({', '.join(args)})"
     if not value.grid and op in FLOATS:
@@ -55,7 +58,33 @@ def expression(value: Value, args: Sequence[str], bounds: Bounds, in_lanes: bool
         raise NervpyError(f"the operation {op} is for training alone")
     if op == "scale_down" and not is_long(value) and bounds.of(value.args[2])[0] > 0:
         op = "scale_down_by_some"
-    return f"{'lanes_' if in_lanes else 'long_' if is_long(value) else ''}{op}({', '.join(args)})"
+    return f"{'lanes_' if in_lanes else 'long_' if is_long(value) else ''}{op}({', '.join(map(bare, args))})"
+
+
+def _with_a_constant(value: Value, x: str, prefix: str) -> str | None:
+    """These have instructions of their own, or need none."""
+    if not value.args[1:] or any(arg.op != "constant" for arg in value.args[1:]):
+        return None
+    first, *_ = numbers = [arg.detail for arg in value.args[1:]]
+    if value.op in ("add", "sub", "shift_left", "shift_right", "round_right") and not first:
+        return x
+    if value.op == "shift_right":
+        return f"({x} >> {first})"
+    if value.op in ("shift_left", "round_right") and prefix:
+        return f"lanes_{value.op}_by({x}, {first})"
+    return _clamped(x, first, numbers[-1], prefix) if value.op == "clamp" else None
+
+
+def _clamped(x: str, low: int, high: int, prefix: str = "") -> str | None:
+    if 0 < high == -low - 1 < 2**30 and not high & high + 1:
+        return f"{prefix}saturate({bare(x)}, {high.bit_length() + 1})"
+    return None
+
+
+def bare(code: str) -> str:
+    """Without the brackets around the whole."""
+    depths = list(accumulate((k == "(") - (k == ")") for k in code))
+    return code[1:-1] if code.startswith("(") and all(depths[:-1]) else code
 
 
 def _converted(value: Value, x: str) -> str:
@@ -66,4 +95,5 @@ def _converted(value: Value, x: str) -> str:
     if not value.grid:
         return f"((float)({text.plus(x, -grid.zero_point)}) * {scale})"
     nearest = f"{'nearest' if grid.bits < 32 else 'nearest_of_any_size'}({x} / {scale})"
-    return f"clamp({text.plus(nearest, grid.zero_point)}, {low}, {high})"
+    steps = text.plus(nearest, grid.zero_point)
+    return _clamped(steps, low, high) or f"clamp({steps}, {low}, {high})"

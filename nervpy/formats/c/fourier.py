@@ -55,19 +55,29 @@ class Codelet:
     def turned(self, z: Complex, turns: float) -> Complex:
         w = cmath.rect(1, -2 * math.pi * turns)
         cos, sin = (round(part, 15) for part in (w.real, w.imag))
-        return self.sum(_times(z[0], cos), _times(z[1], -sin)), self.sum(_times(z[1], cos), _times(z[0], sin))
+        real, imaginary = (_times(z[0], cos), _times(z[1], -sin)), (_times(z[1], cos), _times(z[0], sin))
+        if math.isclose(abs(cos), abs(sin)) or not all(term.factor for term in real):
+            return self.sum(*real), self.sum(*imaginary)
+        return self._weighted(*real), self._weighted(*imaginary)
+
+    def _weighted(self, a: Term, b: Term) -> Term:
+        a, b = sorted((a, b), key=lambda term: term.name)
+        first, second = (f"{text.number(abs(term.factor), True)} * {term.name}" for term in (a, b))
+        total = self.named(f"{first} {'+' if a.factor * b.factor > 0 else '-'} {second}")
+        return total._replace(factor=math.copysign(1, a.factor))
 
     def transform(self, loads: Sequence[Sequence[str]]) -> list[Complex]:
         """Of values that are each loaded only when they are needed, which leaves the most registers free."""
         size = len(loads)
         if size == 1:
-            real, *imaginary = map(self.named, loads[0])
-            return [(real, imaginary[0] if imaginary else ZERO)]
+            real, imaginary, *_ = *map(self.named, loads[0]), ZERO, ZERO
+            return [(real, imaginary)]
         radix = _least_factor(size)
         parts = [self.transform(loads[first::radix]) for first in range(radix)]
         results: dict[int, Complex] = {}
         for k in range(size // radix):
             turned = [self.turned(part[k], first * k / size) for first, part in enumerate(parts)]
+            turned[1:] = [(real, self._without_negation(imaginary)) for real, imaginary in turned[1:]]
             for q in range(radix):
                 total = ZERO, ZERO
                 for real, imaginary in (self.turned(z, first * q / radix) for first, z in enumerate(turned)):
@@ -77,12 +87,18 @@ class Codelet:
 
     def stored(self, stores: Sequence[tuple[str, Term]]) -> list[str]:
         """The lines that the stores need, with each store as early as it can be."""
+        stores = [(place, self._without_negation(term)) for place, term in stores]
         lines, needed = [], {term.name for _, term in stores}
         for line, name in zip(reversed(self.lines), reversed(self._sums.values())):
             if name in needed:
                 needed |= text.words(line)
                 lines += [*(f"{place} = {_code(term)};" for place, term in stores if term.name == name), line]
         return [*(f"{place} = 0;" for place, term in stores if not term.factor), *reversed(lines)]
+
+    def _without_negation(self, term: Term) -> Term:
+        code = next((code for code, name in self._sums.items() if name == term.name), "")
+        first, minus, second = code.partition(" - ")
+        return _times(self.named(f"{second} - {first}"), -term.factor) if minus and term.factor < 0 else term
 
 
 def _times(term: Term, factor: float) -> Term:
@@ -109,6 +125,12 @@ def radices(size: int) -> list[int]:
     return found
 
 
+def samples_read(size: int, nonzero: int) -> int:
+    """Of a frame that ends in zeros."""
+    radix = radices(size)[0]
+    return size if 30**5 % radix else -(-nonzero * radix // size) * (size // radix)
+
+
 def _pass(out: Buffer, x: Buffer, size: int, length: int, radix: int, memory: Memory) -> str:
     """From spectra of `length` to those of `length * radix`. Each is [bin][subsequence], with the real parts first."""
     count, longer = size // (length * radix), length * radix
@@ -125,7 +147,7 @@ def _pass(out: Buffer, x: Buffer, size: int, length: int, radix: int, memory: Me
             f"w[{2 * j - 1}]",
         )
         turned = [f"{real} * {cos} - {imaginary} * {sin}", f"{imaginary} * {cos} + {real} * {sin}"]
-        loads.append([real] if length == 1 else turned if j else [real, imaginary])
+        loads.append((turned if j else [real, imaginary]) if length > 1 else [real] if j * count < x.size else [])
     stores = []
     for q, (real_part, imaginary_part) in enumerate(codelet.transform(loads)):
         is_mirrored = 2 * q >= radix if length > 1 else 2 * q > radix
@@ -162,7 +184,7 @@ def _transform(out: Buffer, x: Buffer, size: int, memory: Memory) -> list[str]:
 
 
 def _rfft(value: Value, out: Buffer, x: Buffer, memory: Memory, hint: str) -> list[str]:
-    return _transform(out, x, value.args[0].width, memory)
+    return _transform(out, x._replace(size=value.args[0].width), value.detail or value.args[0].width, memory)
 
 
 def _irfft(value: Value, out: Buffer, x: Buffer, memory: Memory, hint: str) -> list[str]:

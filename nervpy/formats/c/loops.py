@@ -7,7 +7,7 @@ import numpy as np
 
 from nervpy.formats.c import fourier, products, text
 from nervpy.formats.c.bounds import Bounds
-from nervpy.formats.c.expressions import IN_LANES, OPERATORS, expression, is_long, working_type
+from nervpy.formats.c.expressions import IN_LANES, OPERATORS, bare, expression, is_long, working_type
 from nervpy.formats.c.memory import LANES, Buffer, Memory
 from nervpy.program.arithmetic import constant
 from nervpy.program.program import Program
@@ -83,7 +83,7 @@ class StagePrinter:
             (x,), is_sum = value.args, value.op == "row_sum"
             start = 0 if is_sum else self._bounds.of(x)[0] if value.grid else -np.inf
             fold = Value("add" if is_sum else "maximum", (value, x), 0, None, value.grid)
-            loop = self._loop(x, lambda term: f"{name} = {_bare(expression(fold, [name, term], self._bounds))};", False)
+            loop = self._loop(x, lambda term: f"{name} = {bare(expression(fold, [name, term], self._bounds))};", False)
             self.operations.append(f"{working_type(value)} {name} = {text.number(start, not value.grid)};\n{loop}")
         self._scalars[value] = name
 
@@ -96,10 +96,10 @@ class StagePrinter:
             self.operations.append(f"{buffer.name}[{first}] = {cast}{self._single(value)};")
         elif buffer.type not in ("float", "int64_t") and all(self._suits_lanes(k) for k, _ in self._reached(value)):
             store = f"store_{buffer.type.removesuffix('_t')}({buffer.name} + {place}, {{}});"
-            self.operations.append(self._loop(value, lambda result: store.format(_bare(result)), True))
+            self.operations.append(self._loop(value, lambda result: store.format(bare(result)), True))
         else:
             store = f"{buffer.name}[{place}] = {cast}{{}};"
-            self.operations.append(self._loop(value, lambda y: store.format(y if cast else _bare(y)), False))
+            self.operations.append(self._loop(value, lambda y: store.format(y if cast else bare(y)), False))
 
     def _is_leaf(self, value: Value) -> bool:
         return value in self.buffers or not value.width or value in self._program.constants
@@ -137,12 +137,10 @@ class StagePrinter:
             elif value.op == "gather":
                 result = self._gathered(value, args[0], in_lanes, has_spare_lanes=root.width % LANES > 0)
             else:
-                is_plain_shift = value.op == "shift_right" and not value.args[1].width
-                args[1:] = [self._single(value.args[1])] if is_plain_shift else args[1:]
                 result = expression(value, args, self._bounds, in_lanes)
             is_shared = uses[value, first] > 1 and value.width and value not in self._program.constants
             if value is not root and (is_shared or len(result) > LONGEST_INLINED):
-                lines.append(f"const {working_type(value, in_lanes)} v{len(lines)} = {_bare(result)};")
+                lines.append(f"const {working_type(value, in_lanes)} v{len(lines)} = {bare(result)};")
                 result = f"v{len(lines) - 1}"
             found[value, first] = result
         operations = sum(not self._is_leaf(value) and value.op != "slice" for value, _ in reached)
@@ -153,7 +151,7 @@ class StagePrinter:
     def _loaded(self, value: Value, first: int, in_lanes: bool) -> str:
         is_constant = value in self._program.constants
         if not value.width or (is_constant and (constant(value) == constant(value)[0]).all()):
-            return f"in_all_lanes({self._single(value)})" if in_lanes else self._single(value)
+            return f"in_all_lanes({bare(self._single(value))})" if in_lanes else self._single(value)
         buffer = self._table(value) if is_constant else self.buffers[value]
         if in_lanes:
             return f"load_{buffer.type.removesuffix('_t')}({buffer.name} + {text.plus('i', first)})"
@@ -169,7 +167,7 @@ class StagePrinter:
             limits = (f"in_all_lanes({k})" if in_lanes else str(k) for k in (low, high))
             places = f"{'lanes_' if in_lanes else ''}clamp({places}, {', '.join(limits)})"
         if in_lanes:
-            return f"gather_{table.type.removesuffix('_t')}({table.name}, {text.plus(places, value.detail)})"
+            return f"gather_{table.type.removesuffix('_t')}({text.plus(table.name, value.detail)}, {places})"
         return f"{table.name}[{text.plus(places, value.detail)}]"
 
 
@@ -205,9 +203,3 @@ def _literal(value: Value) -> str:
     first = constant(value)[0]
     literal = text.number(first, first.dtype.kind == "f")
     return f"({literal})" if literal.startswith("-") else literal
-
-
-def _bare(code: str) -> str:
-    """Without the brackets around the whole."""
-    depths = np.cumsum([(k == "(") - (k == ")") for k in code])
-    return code[1:-1] if code.startswith("(") and depths[:-1].all() else code

@@ -7,6 +7,7 @@ import numpy as np
 
 from nervpy.errors import NervpyError
 from nervpy.formats.c.bounds import Bounds
+from nervpy.formats.c.fourier import samples_read
 from nervpy.formats.c.products import LARGEST_WEIGHT_SUM
 from nervpy.program.arithmetic import constant
 from nervpy.program.integer.expansion import in_whole_numbers
@@ -14,7 +15,7 @@ from nervpy.program.integer.fixed_point import clamp
 from nervpy.program.program import Linear, Program, Tensor
 from nervpy.program.simplifying import with_extremes, with_running_pools
 from nervpy.program.timing import require_streaming
-from nervpy.program.values import Value, as_value, columns, concat, in_order, node, placed
+from nervpy.program.values import Value, as_value, columns, concat, in_order, node, placed, spread
 
 FULL_SCALE = 32768  # of the samples that a step takes
 MOST_PARTS = 4  # of a concat, for its users to be printed once for each
@@ -28,7 +29,7 @@ def prepared(program: Program) -> Program:
         if value.op == "foreign":
             raise NervpyError(f"layer {program.origins[value]} is only Python; give it a `describe` method")
     program = with_running_pools(with_extremes(in_whole_numbers(program)))
-    for rule in (_with_tables_worked_out, _from_whole_samples, _on_parts, _in_safe_depths):
+    for rule in (_with_tables_worked_out, _from_whole_samples, _on_parts, _without_zeros, _in_safe_depths):
         program = _with_every_value_named(program).rewritten(rule)
     return _without_idle_clamps(program)
 
@@ -81,6 +82,16 @@ def _on_parts(old: Value, value: Value) -> Value:
         args = tuple(columns(arg, at.start, at.stop) if arg.width else arg for arg in value.args)
         parts.append(_on_parts(old, node(value.op, args, len(at), value.detail, value.grid)))
     return concat(*parts)
+
+
+def _without_zeros(_: Value, value: Value) -> Value:
+    """A transform leaves out the zeros that pad its frame. Its size goes into its detail."""
+    frame = value.args[0] if value.op == "rfft" else value
+    if frame is value or frame.op != "concat" or frame.args[-1] is not spread(0, frame.args[-1].width):
+        return value
+    return node(
+        "rfft", (frame[: samples_read(frame.width, frame.width - frame.args[-1].width)],), value.width, frame.width
+    )
 
 
 def _in_safe_depths(old: Value, value: Value) -> Value:

@@ -12,6 +12,7 @@ from nervpy.program.program import Program
 from nervpy.program.timing import timings
 from nervpy.tasks.answers import Answer
 
+PARAMETERS = {"state": "$_state *state", "in": "const $_input *in"}
 PREAMBLE = """#include <limits.h>
 #include <math.h>
 #include <stddef.h>
@@ -87,9 +88,10 @@ class Printed:
 
     def _functions(self) -> list[str]:
         functions = []
-        for name, layers, operations in self._flow.functions.values():
-            head = text.comment(text.remark(", ".join(layers))) + "\n" if layers else ""
-            functions.append(head + self._function(f"static void {name}($_state *state)", operations))
+        for function in self._flow.functions.values():
+            about = text.comment(text.remark(", ".join(function.layers))) + "\n" if function.layers else ""
+            parameters = ", ".join(PARAMETERS[name] for name in function.parameters)
+            functions.append(about + self._function(f"static void {function.name}({parameters})", function.operations))
         head = "static int tick($_state *state, const $_input *in, float *out)"
         return [*functions, "/* With no input, it goes on to the end. */\n" + self._function(head, self._flow.lines)]
 

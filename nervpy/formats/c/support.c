@@ -2,7 +2,8 @@
    one of those. A part may use those above it. In a part that is marked with a star, each function is also made for
    64 bits, with `long_` before its name. */
 
-//: HAS_DSP HAS_HELIUM
+//: HAS_DSP HAS_HELIUM HAS_VFP
+/* With -DNERVPY_PORTABLE, all is plain C. */
 #if defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN) && !defined(NERVPY_PORTABLE)
 #define HAS_HELIUM 1
 #include <arm_mve.h>
@@ -10,11 +11,14 @@
     && !defined(__ARM_BIG_ENDIAN) && !defined(NERVPY_PORTABLE)
 #define HAS_DSP 1
 #endif
+#if (defined(HAS_DSP) || defined(HAS_HELIUM)) && defined(__ARM_FEATURE_FMA) && defined(__GNUC__)
+#define HAS_VFP 1
+#endif
 
 //: UNROLLED
 /* Elsewhere, compilers vectorise these loops. */
 #if (defined(HAS_DSP) || defined(HAS_HELIUM)) && (__GNUC__ >= 8 || defined(__clang__)) && !defined(__OPTIMIZE_SIZE__)
-#define UNROLLED _Pragma("GCC unroll 8")
+#define UNROLLED _Pragma("GCC unroll 16")
 #else
 #define UNROLLED
 #endif
@@ -67,10 +71,14 @@ static void ring_take(const void *ring, const int32_t *newest, int frames, size_
 //: take_samples
 /* Zeros follow the last samples. */
 static void take_samples(float *samples, int size, const int16_t *in, int hop) {
-    for (int first = 0; first < size - hop; first += hop) {
-        const int count = size - hop - first < hop ? size - hop - first : hop;
-        memcpy(samples + first, samples + first + hop, count * sizeof(float));
+    int first = 0;
+#ifdef HAS_VFP
+    for (; first + 16 <= size - hop; first += 16) {
+        __asm__ volatile("vldmia %0, {s0-s15}\n vstmia %1, {s0-s15}" : : "r"(samples + first + hop), "r"(samples + first)
+                         : "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "memory");
     }
+#endif
+    for (; first < size - hop; first++) samples[first] = samples[first + hop];
     if (in) {
         UNROLLED for (int i = 0; i < hop; i++) samples[size - hop + i] = in[i];
     } else {
@@ -88,7 +96,7 @@ static inline float float_minimum(float a, float b) { return b < a ? b : a; }
 static inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 //: logarithm
-/* As exact as logf, in a third of its instructions: x is 2**exponent times a number near 1. */
+/* Within 4e-8 and a rounding of logf, in half of its instructions: x is 2**exponent times a number near 1. */
 static inline float logarithm(float x) {
     uint32_t bits;
     memcpy(&bits, &x, sizeof bits);
@@ -97,7 +105,7 @@ static inline float logarithm(float x) {
     bits -= (uint32_t)exponent << 23;
     memcpy(&x, &bits, sizeof bits);
     const float s = (x - 1) / (x + 1), square = s * s;
-    return (float)exponent * 0.6931472f + s * (2 + square * (0.66666657f + square * (0.40001f + square * 0.2954f)));
+    return (float)exponent * 0.6931472f + s * (2 + square * (0.66653425f + square * 0.41287605f));
 }
 
 //: nearest
@@ -106,7 +114,7 @@ static inline int32_t nearest(float x) {
     const float sum = x + 12582912.0f;
     int32_t bits;
     memcpy(&bits, &sum, sizeof bits);
-    return (bits < 0 ? 0 : bits) - 0x4B400000;
+    return (bits & ~(bits >> 31)) - 0x4B400000;
 }
 
 //: nearest_of_any_size
@@ -126,6 +134,14 @@ static inline int32_t minimum(int32_t a, int32_t b) { return b < a ? b : a; }
 
 //: clamp *
 static inline int32_t clamp(int32_t x, int32_t low, int32_t high) { return minimum(maximum(x, low), high); }
+
+//: saturate
+/* `clamp` to the range of so many bits. */
+#if (defined(HAS_DSP) || defined(HAS_HELIUM)) && defined(__GNUC__)
+#define saturate(x, bits) ((int32_t)__builtin_arm_ssat(x, bits))
+#else
+#define saturate(x, bits) minimum(maximum(x, -(1 << ((bits) - 1))), (1 << ((bits) - 1)) - 1)
+#endif
 
 //: shift_left *
 static inline int32_t shift_left(int32_t x, int32_t places) { return (int32_t)((uint32_t)x << places); }
@@ -185,11 +201,11 @@ typedef int lane_flags;
 //: store_int32
 #define store_int32(place, x) FOR_LANES(vstrwq_s32(place, x), *(place) = (x))
 //: gather_int8
-#define gather_int8(table, k) FOR_LANES(vldrbq_gather_offset_s32(table, (uint32x4_t)(k)), table[k])
+#define gather_int8(table, k) FOR_LANES(vldrbq_gather_offset_s32(table, (uint32x4_t)(k)), (table)[k])
 //: gather_int16
-#define gather_int16(table, k) FOR_LANES(vldrhq_gather_shifted_offset_s32(table, (uint32x4_t)(k)), table[k])
+#define gather_int16(table, k) FOR_LANES(vldrhq_gather_shifted_offset_s32(table, (uint32x4_t)(k)), (table)[k])
 //: gather_int32
-#define gather_int32(table, k) FOR_LANES(vldrwq_gather_shifted_offset_s32(table, (uint32x4_t)(k)), table[k])
+#define gather_int32(table, k) FOR_LANES(vldrwq_gather_shifted_offset_s32(table, (uint32x4_t)(k)), (table)[k])
 //: lanes_less
 #define lanes_less(a, b) FOR_LANES(vcmpltq_s32(a, b), (a) < (b))
 //: lanes_equal
@@ -202,10 +218,17 @@ typedef int lane_flags;
 #define lanes_minimum(a, b) FOR_LANES(vminq_s32(a, b), minimum(a, b))
 //: lanes_clamp
 #define lanes_clamp(x, low, high) FOR_LANES(vminq_s32(vmaxq_s32(x, low), high), clamp(x, low, high))
+//: lanes_saturate
+#define lanes_saturate(x, bits) \
+    FOR_LANES(vshrq_n_s32(vqshlq_n_s32(x, 32 - (bits)), 32 - (bits)), saturate(x, bits))
 //: lanes_shift_left
 #define lanes_shift_left(x, places) FOR_LANES(vshlq_s32(x, places), shift_left(x, places))
+//: lanes_shift_left_by
+#define lanes_shift_left_by(x, places) FOR_LANES(vshlq_n_s32(x, places), shift_left(x, places))
 //: lanes_round_right
 #define lanes_round_right(x, places) FOR_LANES(vrshlq_s32(x, -(places)), round_right(x, places))
+//: lanes_round_right_by
+#define lanes_round_right_by(x, places) FOR_LANES(vrshrq_n_s32(x, places), round_right(x, places))
 //: lanes_high_multiply
 #define lanes_high_multiply(a, b) FOR_LANES(vqrdmulhq_s32(a, b), high_multiply(a, b))
 
@@ -216,7 +239,14 @@ static inline lanes lanes_scale_down(lanes x, lanes mantissa, lanes places) {
 }
 
 //: lanes_scale_down_by_some
-#define lanes_scale_down_by_some(x, m, n) FOR_LANES(lanes_scale_down(x, m, n), scale_down_by_some(x, m, n))
+static inline lanes lanes_scale_down_by_some(lanes x, lanes mantissa, lanes places) {
+#ifdef HAS_HELIUM
+    const lanes high = vqrdmulhq_s32(x, mantissa);
+    return vrshlq_s32(high + (high >> 31), -places);
+#else
+    return scale_down_by_some(x, mantissa, places);
+#endif
+}
 
 //: float_product
 /* For each block of 8 outputs, `weights` has their biases and then their weights for each input. */
@@ -231,6 +261,17 @@ static void float_product(float *out, const float *x, const float *weights, int 
         }
         vstrwq_f32(out + first, low);
         vstrwq_f32(out + first + 4, high);
+#elif defined(HAS_VFP)
+        const float *next = x;
+        __asm__ volatile(
+            "vldmia %[w]!, {s0-s7}\n"
+            "1: vldmia %[w]!, {s8-s15}\n vldmia %[x]!, {s16}\n"
+            "vfma.f32 s0, s8, s16\n vfma.f32 s1, s9, s16\n vfma.f32 s2, s10, s16\n vfma.f32 s3, s11, s16\n"
+            "vfma.f32 s4, s12, s16\n vfma.f32 s5, s13, s16\n vfma.f32 s6, s14, s16\n vfma.f32 s7, s15, s16\n"
+            "cmp %[x], %[end]\n bne 1b\n vstmia %[out], {s0-s7}"
+            : [w] "+&r"(weights), [x] "+&r"(next)
+            : [end] "r"(x + inputs), [out] "r"(out + first)
+            : "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "s16", "cc", "memory");
 #else
         float sums[8];
         UNROLLED for (int j = 0; j < 8; j++) sums[j] = weights[j];
@@ -249,10 +290,19 @@ static void banded_product(float *out, const float *x, const float *weights, con
     for (int j = 0; j < outputs; j++) {
         const float *next = x + bands[2 * j], *const end = next + bands[2 * j + 1];
         float sum = 0;
+#ifdef HAS_VFP
+        __asm__("1: vldmia %[x]!, {s0-s3}\n vldmia %[w]!, {s4-s7}\n cmp %[x], %[end]\n"
+                "vfma.f32 %[sum], s0, s4\n vfma.f32 %[sum], s1, s5\n"
+                "vfma.f32 %[sum], s2, s6\n vfma.f32 %[sum], s3, s7\n bne 1b"
+                : [sum] "+&t"(sum), [x] "+&r"(next), [w] "+&r"(weights)
+                : [end] "r"(end)
+                : "d0", "d1", "d2", "d3", "cc", "memory");
+#else
         do {
             sum = sum + next[0] * weights[0] + next[1] * weights[1] + next[2] * weights[2] + next[3] * weights[3];
             next += 4, weights += 4;
         } while (next != end);
+#endif
         out[j] = sum;
     }
 }
@@ -289,18 +339,23 @@ static void make_operand(int16_t *operand, const int8_t *x, int inputs) {
     for (int k = 0; k < inputs; k += 16) vstrbq_s8((int8_t *)operand + k, vldrbq_z_s8(x + k, vctp8q(inputs - k)));
 }
 
+#define SIXTEEN_WEIGHTS(sum, row) "vldrb.8 q1, [%[" row "]], #16\n vmladava.s8 " sum ", q0, q1\n"
+
 static void int8_product(int32_t *out, const int16_t *operand, const int8_t *weights, const int32_t *bias, int inputs,
                          int outputs) {
-    for (int j = 0; j < outputs; j += 4, weights += 4 * inputs) {
-        int32_t a = bias[j], b = bias[j + 1], c = bias[j + 2], d = bias[j + 3];
-        for (int k = 0; k < inputs; k += 16) {
-            const int8x16_t x = vldrbq_s8((const int8_t *)operand + k);
-            a = vmladavaq_s8(a, x, vldrbq_s8(weights + k));
-            b = vmladavaq_s8(b, x, vldrbq_s8(weights + inputs + k));
-            c = vmladavaq_s8(c, x, vldrbq_s8(weights + 2 * inputs + k));
-            d = vmladavaq_s8(d, x, vldrbq_s8(weights + 3 * inputs + k));
-        }
-        out[j] = a, out[j + 1] = b, out[j + 2] = c, out[j + 3] = d;
+    const int32_t turns = (inputs + 15) / 16;
+    for (const int32_t *const end = out + outputs; out != end; weights += inputs - 16 * turns) {
+        const int8_t *a = weights, *b = a + inputs, *c = b + inputs;
+        const int16_t *x = operand;
+        weights = c + inputs;
+        __asm__ volatile(
+            "ldr lr, %[turns]\n dls lr, lr\n ldr r12, %[bias]\n ldmia r12!, {r0, r2, r4, r6}\n str r12, %[bias]\n"
+            "1: vldrb.8 q0, [%[x]], #16\n" SIXTEEN_WEIGHTS("r0", "a") SIXTEEN_WEIGHTS("r2", "b")
+            SIXTEEN_WEIGHTS("r4", "c") SIXTEEN_WEIGHTS("r6", "d") "le lr, 1b\n stmia %[out]!, {r0, r2, r4, r6}"
+            : [a] "+&r"(a), [b] "+&r"(b), [c] "+&r"(c), [d] "+&r"(weights), [x] "+&r"(x), [out] "+&r"(out),
+              [bias] "+m"(bias)
+            : [turns] "m"(turns)
+            : "r0", "r2", "r4", "r6", "r12", "lr", "d0", "d1", "d2", "d3", "cc", "memory");
     }
 }
 #elif defined(HAS_DSP)
