@@ -27,7 +27,7 @@ _HOMES = {
     "nervpy.tasks": ("Task", "register_task"),
     "nervpy.formats.base": ("Exported", "register_format"),
     "nervpy.benchmark": ("bench",),
-    "nervpy.training.inspection": ("check", "show"),
+    "nervpy.inspection": ("check", "show"),
     "nervpy.training.trainer": ("train",),
 }
 _SUBMODULES = ("cumat", "layers", "quant", "tasks", "testing")
@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from nervpy.formats.base import register_format as register_format
     from nervpy.formats.exporting import export as export
     from nervpy.formats.importing import import_model as import_model
+    from nervpy.inspection import check as check
+    from nervpy.inspection import show as show
     from nervpy.plots import plot_prediction as plot_prediction
     from nervpy.plots import plot_run as plot_run
     from nervpy.predicting.files import predict as predict
@@ -52,8 +54,6 @@ if TYPE_CHECKING:
     from nervpy.scoring.evaluation import eval as eval
     from nervpy.tasks import Task as Task
     from nervpy.tasks import register_task as register_task
-    from nervpy.training.inspection import check as check
-    from nervpy.training.inspection import show as show
     from nervpy.training.trainer import train as train
     from nervpy.wizard.starter import new as new
 

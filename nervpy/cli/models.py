@@ -56,9 +56,14 @@ def quantize(model: str, as_json: bool, **options: Any) -> None:
 @command
 @click.argument("model")
 @click.option(
-    "-o", "--out", metavar="FILE", required=True, help="NAME.onnx, .tflite, .nerv, .gob, or .safetensors for PyTorch."
+    "-o",
+    "--out",
+    metavar="FILE",
+    required=True,
+    help="NAME.c, .onnx, .tflite, .nerv, .gob, or .safetensors for PyTorch.",
 )
 @click.option("--audio", is_flag=True, help="An ONNX graph that takes samples, and makes the features itself.")
+@click.option("--measure", is_flag=True, help="Count the instructions of C on an emulated Cortex-M4 and M55.")
 @overwrite_option
 def export(model: str, out: str, as_json: bool, **options: Any) -> None:
     """Write MODEL for another runtime, after checking it there."""

@@ -104,7 +104,8 @@ def layers(result: Result) -> str:
     reach += ", then pooling over the utterance" * (result["pools"] and frames is not None)
     reach += f"; latency: {result['latency_ms']:g} ms" if result["latency_ms"] else ""
     cost = f"{result['multiply_adds_per_frame']:,} multiply-adds an input frame"
-    return "\n".join([*lines, f"{result['parameters']:,} parameters; {cost}; look-ahead: {reach}"])
+    lines.append(f"{result['parameters']:,} parameters; {cost}; look-ahead: {reach}")
+    return "\n".join([*lines, *([f"As C: about {_board_costs(result['in_c'])}"] if result["in_c"] else [])])
 
 
 def quantizing(result: Result) -> str:
@@ -121,15 +122,28 @@ def quantizing(result: Result) -> str:
 
 
 def exporting(result: Result) -> str:
-    notes = f" and {result['notes']}" if "notes" in result else ""
+    notes = "".join(f" and {result[key]}" for key in ("notes", "companion") if key in result)
     lines = [f"Wrote {result['file']} ({result['bytes']:,} bytes){notes}."]
     if "largest_error" in result:
         error = f"{result['largest_error']:.2g} {result.get('error_unit', '')}".strip()
         lines.append(f"Run in its own runtime, its largest difference from nervpy was {error}.")
+    if result.get("is_checked") is False:
+        lines.append("It was not checked, as there is no C compiler here; install cc, or name one in CC.")
+    if "flash_bytes" in result:
+        lines.append(f"Its names begin with {result['prefix']}_. It takes about {_board_costs(result)}.")
+    for board, figures in result.get("boards", {}).items():
+        lines.append(f"On an emulated Cortex-{board.upper()}: {_board_costs(figures)}.")
     if "runs_in_micro" in result:
         verdict = f"does not run in TFLite Micro: {result['micro_obstacle']}"
         lines.append(f"It {'also runs in TFLite Micro' if result['runs_in_micro'] else verdict}.")
     return "\n".join(lines)
+
+
+def _board_costs(figures: Result) -> str:
+    rate = next(key for key in figures if key.endswith(("_a_second", "_a_step")))
+    work = rate.replace("multiply_adds", "multiply-adds").replace("_", " ")
+    sizes = f"{figures['flash_bytes'] / 1024:,.1f} KB of flash, {figures['ram_bytes'] / 1024:,.1f} KB of RAM"
+    return f"{sizes} and {figures[rate]:,} {work}"
 
 
 def importing(result: Result) -> str:

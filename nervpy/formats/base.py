@@ -1,6 +1,7 @@
 """What an export format gives, and the registry of formats."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,23 +16,30 @@ class Exported(NamedTuple):
     largest_error: float | None = None  # if it has been run in its runtime and compared with nervpy
     interface: Mapping[str, Any] = {}  # its inputs, outputs and state, for the notes
     report: Mapping[str, Any] = {}  # for the result of `export`
+    companion: bytes = b""  # the content of the format's second file
 
 
 class Format(NamedTuple):
-    write: Callable[..., Exported]  # takes the model, and `audio=True` if that is asked for
-    has_notes: bool
-    takes_audio: bool
+    write: Callable[..., Exported]  # takes the model, and `audio=True` or `measure=True` if that is asked for
+    has_notes: bool = True
+    takes_audio: bool = False
+    can_measure: bool = False
+    companion: str = ""  # the suffix of a second file. The two name each other, so `write` also gets `path`
+    is_own: Callable[[Path], bool] | None = None  # without notes: whether a file is an earlier export, unchanged
 
 
 Writer = TypeVar("Writer", bound=Callable[..., Exported])
 FORMATS: dict[str, Format] = {}
 
 
-def register_format(suffix: str, *, has_notes: bool = True, takes_audio: bool = False) -> Callable[[Writer], Writer]:
-    """Decorates a function from a Model to an Exported, which `export` then uses for files with that suffix."""
+def register_format(suffix: str, **traits: Any) -> Callable[[Writer], Writer]:
+    """Decorates a function from a Model to an Exported, which `export` then uses for files with that suffix.
+
+    The keywords are the fields of `Format`.
+    """
 
     def register(write: Writer) -> Writer:
-        FORMATS["." + suffix.lower().removeprefix(".")] = Format(write, has_notes, takes_audio)
+        FORMATS["." + suffix.lower().removeprefix(".")] = Format(write, **traits)
         return write
 
     return register

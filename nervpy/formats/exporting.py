@@ -15,29 +15,41 @@ from nervpy.outputs import Outputs
 from nervpy.runtime.model import Model, load
 
 
-def export(model: PathLike | Model, out: PathLike, *, audio: bool = False, overwrite: bool = False) -> dict[str, Any]:
-    """Write the format that the suffix names: `.onnx`, `.tflite`, `.nerv`, `.gob`, or PyTorch's `.safetensors`.
+def export(
+    model: PathLike | Model, out: PathLike, *, audio: bool = False, measure: bool = False, overwrite: bool = False
+) -> dict[str, Any]:
+    """Write the format that the suffix names: `.c`, `.onnx`, `.tflite`, `.nerv`, `.gob`, or PyTorch's `.safetensors`.
 
-    With `audio`, an ONNX graph takes samples. What else a program needs goes to OUT.json. If the check in the target
-    runtime fails, nothing is written. Without `overwrite`, only an earlier export that has such notes is replaced, if
-    neither file has been changed.
+    With `audio`, an ONNX graph takes samples. With `measure`, C is run on emulated boards. What else a program needs
+    goes to the header or to OUT.json. If the check in the target runtime fails, nothing is written. Without
+    `overwrite`, only an earlier export is replaced, if neither of its files has been changed.
     """
     path, notes_path = Path(out), Path(f"{out}.json")
-    write, has_notes, takes_audio = _format(path.suffix.lower())
-    if audio and not takes_audio:
+    form = _format(path.suffix.lower())
+    if audio and not form.takes_audio:
         raise NervpyError(f"{path}: this format cannot take audio; --audio is for .onnx")
+    if measure and not form.can_measure:
+        raise NervpyError(f"{path}: this format cannot be measured; --measure is for .c")
     model = model if isinstance(model, Model) else load(model, device="cpu")
-    paths = [path, notes_path] if has_notes else [path]
-    is_own = partial(notes.is_earlier_export, model_file=path, notes_file=notes_path)
+    companion = path.with_suffix(form.companion) if form.companion else None
+    paths = [path, *([notes_path] if form.has_notes else []), *([companion] if companion else [])]
+    is_own = form.is_own or partial(notes.is_earlier_export, model_file=path, notes_file=notes_path)
+    asked = {"audio": audio, "measure": measure, "path": companion and path}
+    options = {name: value for name, value in asked.items() if value}
     with Outputs(paths, inputs=model.files, overwrite=overwrite, is_own=is_own) as outputs:
         with located(f"cannot export {path}"):
-            content, error, interface, report = write(model, audio=True) if audio else write(model)
-        result = {"file": str(path), "bytes": len(content)} | ({} if error is None else {"largest_error": error})
-        if has_notes:
-            outputs.write(notes_path, notes.as_bytes({**interface, **handover(model)}, content))
+            made = form.write(model, **options)
+        result: dict[str, Any] = {"file": str(path), "bytes": len(made.content)}
+        if made.largest_error is not None:
+            result["largest_error"] = made.largest_error
+        if form.has_notes:
+            outputs.write(notes_path, notes.as_bytes({**made.interface, **handover(model)}, made.content))
             result["notes"] = str(notes_path)
-        outputs.write(path, content)
-    return result | dict(report)
+        if companion:
+            outputs.write(companion, made.companion)
+            result["companion"] = str(companion)
+        outputs.write(path, made.content)
+    return result | dict(made.report)
 
 
 def _format(suffix: str) -> Format:

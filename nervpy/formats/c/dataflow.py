@@ -13,6 +13,8 @@ from nervpy.program.program import Framing, Program, State, Window
 from nervpy.program.stages import Stage, stages
 from nervpy.program.values import Value, placed
 
+SPARE_SAMPLES = 15  # `take_samples` moves 16 at once
+
 
 class Source(NamedTuple):
     buffer: Buffer
@@ -69,9 +71,10 @@ class Dataflow:
         wait = max(-(-(size - lead) // hop) - 1 for size, _, lead, _ in framings)
         padding = wait + min((lead + tail - size) // hop + 1 for size, _, lead, tail in framings)
         longest_lead = max(framing.lead for framing in framings)
-        samples = self._memory.field("samples", "float", (wait + 1) * hop + longest_lead)
+        held = (wait + 1) * hop + longest_lead
+        samples = self._memory.field("samples", "float", held + SPARE_SAMPLES)
         clock = self.clocks.waiting(self.clocks.input, wait, 1, padding)
-        self.lines.append(f"take_samples({samples.name}, {samples.size}, in, {hop});")
+        self.lines.append(f"take_samples({samples.name}, {held}, in, {hop});")
         for value, (size, _, lead, _) in zip(values, framings):
             name = f"({samples.name} + {longest_lead - lead})" if lead < longest_lead else samples.name
             self.sources[value] = Source(Buffer(name, "float", size), clock)

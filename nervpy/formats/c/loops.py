@@ -17,7 +17,7 @@ from nervpy.program.values import COMPARISONS, REDUCTIONS, Value, placed
 Columns = tuple[Value, int]  # a value, from some column on
 ON_MEMORY = ("affine", "filter", "lookup", "rfft", "irfft")  # they read and write whole buffers
 LONGEST_INLINED = 60  # characters of an expression
-UNROLLED_FROM, UNROLLED_UP_TO = 64, 8  # turns of a loop, and its operations
+UNROLLED_FROM, UNROLLED_UP_TO = 128, 8  # turns of a loop, and its operations
 
 
 class StagePrinter:
@@ -144,7 +144,8 @@ class StagePrinter:
                 result = f"v{len(lines) - 1}"
             found[value, first] = result
         operations = sum(not self._is_leaf(value) and value.op != "slice" for value, _ in reached)
-        prefix = "UNROLLED " if root.width >= UNROLLED_FROM and operations <= UNROLLED_UP_TO else ""
+        is_unrolled = root.width >= UNROLLED_FROM and operations <= UNROLLED_UP_TO and not in_lanes
+        prefix = "UNROLLED " if is_unrolled else ""
         head = f"{prefix}for (int i = 0; i < {root.width}; {'i += LANES' if in_lanes else 'i++'})"
         return text.block(head, [*lines, last_line(found[root, 0])])
 

@@ -1,13 +1,15 @@
 """Where values live: in constant tables, in the state's fields, or in scratch memory that operations share."""
 
 import itertools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from nervpy.formats.c import text
 from nervpy.formats.c.text import SIZES
 from nervpy.program.grid import Array
 
+Items = Callable[[], Iterable[str]]
 LANES = 4  # with Helium, a loop over integers writes so many at once
 
 
@@ -23,7 +25,7 @@ class Buffer(NamedTuple):
 
 class Memory:
     def __init__(self) -> None:
-        self.tables: list[str] = []  # their definitions
+        self._tables: list[tuple[str, Items]] = []
         self.table_bytes = 0
         self.starts: list[str] = []  # the statements that reset the fields, once those are zero
         self._fields: list[Buffer] = []
@@ -42,15 +44,22 @@ class Memory:
         flat = values.reshape(-1)
         type = type or ("float" if flat.dtype.kind == "f" else text.whole_type(int(flat.min()), int(flat.max())))
         if (key := (type, flat.tobytes())) not in self._known:
-            items = (text.number(x, type == "float") for x in (flat if type == "float" else flat.tolist()))
-            self._known[key] = self.listed_table(hint, type, len(flat), items)
+            is_float = type == "float"
+            self._known[key] = self.listed_table(
+                hint, type, len(flat), lambda: (text.number(x, is_float) for x in flat)
+            )
         return self._known[key]
 
-    def listed_table(self, hint: str, type: str, size: int, items: Iterable[str], prefix: str = "") -> Buffer:
+    def listed_table(self, hint: str, type: str, size: int, items: Items, prefix: str = "") -> Buffer:
         table = Buffer(self.name(hint), type, size)
-        self.tables.append(f"{prefix}static const {type} {table.name}[{size}] = {{\n{text.listed(items)}\n}};")
+        self._tables.append((f"{prefix}static const {type} {table.name}[{size}]", items))
         self.table_bytes += table.bytes
         return table
+
+    @cached_property
+    def tables(self) -> list[str]:
+        """Their definitions. Only these take time in proportion to the weights."""
+        return [f"{declaration} = {{\n{text.listed(items())}\n}};" for declaration, items in self._tables]
 
     def field(self, hint: str, type: str, size: int, start: float = 0, is_public: bool = False) -> Buffer:
         self._fields.append(field := Buffer(hint if is_public else self.name(hint), type, size))

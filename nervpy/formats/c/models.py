@@ -9,9 +9,13 @@ from nervpy.program.description import Description
 from nervpy.program.program import input_value
 from nervpy.runtime.model import Model
 
+MOST_WEIGHTS = 10_000_000
+
 
 def printed(model: Model, from_samples: bool | None = None) -> Printed:
     """With the task's answers. By default it takes samples, if those are all that the model needs."""
+    if model.params.size > MOST_WEIGHTS:
+        raise NervpyError(f"it has {model.params.size:,} weights, and the limit for a C file is {MOST_WEIGHTS:,}")
     from_samples = model.frontend.needs_only_audio if from_samples is None else from_samples
     for name, each in model.frontend.audio.items() if from_samples else ():
         if math.isinf(each.look_ahead):

@@ -1,6 +1,6 @@
 """Prints the operations that have weights, and lays those out as the inner loops of `support.c` read them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -61,11 +61,17 @@ def _bands(value: Value) -> list[range]:
 
 def _int8_product(weights: Array, bias: Array, out: Buffer, x: Buffer, memory: Memory, hint: str) -> list[str]:
     assert x.type == "int8_t"
-    rows = _padded(_padded(weights.T.astype(np.int64), 0, INT8_ROWS), 1, INT8_WORD)
-    pairs = (f"W({a},{b})" for a, b in rows.reshape(-1, 2).tolist())
+    rows = _padded(_padded(weights.T, 0, INT8_ROWS), 1, INT8_WORD)
+
+    def pairs() -> Iterator[str]:
+        return (f"W({a},{b})" for a, b in rows.reshape(-1, 2).tolist())
+
+    def starts() -> Iterator[str]:
+        columns = _padded(bias, 0, INT8_ROWS), rows[:, ::2].sum(1), rows.sum(1)
+        return (f"B({start},{even},{every})" for start, even, every in np.stack(columns, 1).tolist())
+
     table = memory.listed_table(f"{hint} weights", "int8_t", rows.size + INT8_DEPTH, pairs, "WORD_ALIGNED ")
-    starts = zip(_padded(bias, 0, INT8_ROWS).tolist(), rows[:, ::2].sum(1).tolist(), rows.sum(1).tolist())
-    biases = memory.listed_table(f"{hint} bias", "int32_t", len(rows), (f"B({a},{b},{c})" for a, b, c in starts))
+    biases = memory.listed_table(f"{hint} bias", "int32_t", len(rows), starts)
     operand = memory.scratch("operand", "int16_t", _rounded(len(weights), INT8_DEPTH))
     sizes = f"{rows.shape[1]}, {len(rows)}"
     return [

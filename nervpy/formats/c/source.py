@@ -1,6 +1,5 @@
 """The two files of an export."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -49,12 +48,12 @@ class Printed:
             flow.lines.append(f"if ({clock.name}.is_due) {field.name}[0] = {buffer.name}[0];{otherwise}")
             self._answers.append((answer, f"{field.name}[0]"))
         buffer, clock = flow.sources[output]
+        self._is_over = self.memory.counter("is over")
         flow.lines += [
             f"if ({clock.name}.is_due) memcpy(out, {buffer.name}, $_OUTPUTS * sizeof(float));",
-            f"{self.memory.counter('is over')} = {clock.name}.is_over;",
+            f"{self._is_over} = {clock.name}.is_over;",
             f"return {clock.name}.is_due;",
         ]
-        self._is_over = flow.lines[-2].partition(" =")[0]
         self.period = clock.period
         self.memory.allocate(flow.operations())
 
@@ -148,5 +147,4 @@ class Printed:
 
 
 def _declaration(answer: Answer) -> str:
-    assert re.fullmatch("[a-z_]+", answer.name)
     return f"{'int' if answer.is_class else 'float'} $_{answer.name}(const $_state *state)"

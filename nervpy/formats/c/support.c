@@ -69,16 +69,16 @@ static void ring_take(const void *ring, const int32_t *newest, int frames, size_
 }
 
 //: take_samples
-/* Zeros follow the last samples. */
+/* Zeros follow the last samples. The buffer has room for 15 more than its size. */
 static void take_samples(float *samples, int size, const int16_t *in, int hop) {
-    int first = 0;
 #ifdef HAS_VFP
-    for (; first + 16 <= size - hop; first += 16) {
+    for (int first = 0; first < size - hop; first += 16) {
         __asm__ volatile("vldmia %0, {s0-s15}\n vstmia %1, {s0-s15}" : : "r"(samples + first + hop), "r"(samples + first)
                          : "d0", "d1", "d2", "d3", "d4", "d5", "d6", "d7", "memory");
     }
+#else
+    memmove(samples, samples + hop, (size - hop) * sizeof(float));
 #endif
-    for (; first < size - hop; first++) samples[first] = samples[first + hop];
     if (in) {
         UNROLLED for (int i = 0; i < hop; i++) samples[size - hop + i] = in[i];
     } else {

@@ -11,7 +11,10 @@ from nervpy.cumat import Device
 from nervpy.data import report
 from nervpy.data.inputs import Input
 from nervpy.data.inputs.audio import AudioInput
+from nervpy.errors import NervpyError
 from nervpy.files import PathLike
+from nervpy.formats.c import costs
+from nervpy.formats.c.models import printed
 from nervpy.parallel import threads
 from nervpy.program.listing import listing
 from nervpy.recipe.recipe import Recipe
@@ -61,7 +64,15 @@ def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None, progra
         "latency_ms": _latency_ms(first, look_ahead),
         "pools": math.isinf(dag.stride),
         "labels": model.labels,
+        "in_c": _costs_in_c(model),
     }
+
+
+def _costs_in_c(model: Model) -> dict[str, Any] | None:
+    try:
+        return costs.estimated(printed(model))
+    except NervpyError:  # `export` says why
+        return None
 
 
 def _open(what: PathLike, set: Mapping[str, Any] | None) -> Model:
