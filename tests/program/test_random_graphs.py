@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 from exported import in_onnx, in_tflite, micro_call
 from helpers import ROOT, close
+from in_c import on, targets_for
 from random_models import in_int8, random_model
 
 import nervpy
+from nervpy.formats.c import checking, running
+from nervpy.formats.c.models import printed
 from nervpy.program import interpreter
 
 nervpy.load_plugin(ROOT / "examples/gated_conv.py")
@@ -79,3 +82,25 @@ def test_all_back_ends_agree(seed):
     wanted = hold_together(floats, chain, 2e-5)
     found = hold_together(in_int8(floats, target="c" if seed % 2 else "litert"), chain, 1e-6)
     assert relative(found, wanted) < 0.1
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(1, 64))])
+def test_c_agrees_on_the_host_and_on_boards(seed, monkeypatch):
+    chain = random_graph(seed).replace(", direction='both'", "").replace(", direction='backward'", "")
+    floats, rng = (
+        random_model(chain.replace("lstm(3)", "lstm(6)"), widths=(WIDTH,), seed=seed),
+        np.random.default_rng(1),
+    )
+    utterances = [rng.standard_normal((frames, WIDTH), np.float32) for frames in (1, 2, 5, 38)]
+    extremes = [1e4 * utterances[-1], 0 * utterances[-1]]
+    for model, given in (
+        (floats, utterances),
+        (in_int8(floats, "c" if seed // 4 % 2 else "litert"), utterances + extremes),
+    ):
+        code, pools = printed(model), math.isinf(model.decoder.stride)
+        gives_integers = model.params.is_int8 and not model.decoder.gives_probabilities
+        for target in targets_for(seed):
+            run = running.run(code, given, **on(target, monkeypatch))
+            assert run.state_bytes == code.memory.state_bytes
+            for x, found in zip(given, run.frames, strict=True):
+                close(found[-pools:], checking.streamed(model, x, None)[-pools:], 0 if gives_integers else 2e-5)
