@@ -1,6 +1,7 @@
 """What exports to C cost: instructions on two emulated boards, and time on this machine beside ONNX Runtime.
 
 uv run python benchmarks/boards.py [boards | host]
+uv run python benchmarks/boards.py takes MODEL RECORDINGS
 """
 
 import json
@@ -12,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import soundfile
 
 import nervpy
 from nervpy.benchmark import STREAMS, stream_models
@@ -92,7 +94,28 @@ def host():
             os.chdir(Path(folder).parent)
 
 
+def takes(checkpoint, recordings):
+    """FSDD's test takes: a classifier's accuracy, or a spotter's events on all of them in a row with pauses."""
+    model, files = nervpy.load(checkpoint), sorted(Path(recordings).glob("*_[0-4].wav"))
+    code, clips = printed(model), [soundfile.read(file, dtype="int16")[0] for file in files]
+    if model.task.name == "wake":
+        clips = [np.concatenate([np.pad(clip, 4000) for clip in clips])]
+    wanted = [model.predict(clip) for clip in clips]
+    steps = [clip[: len(clip) // code.hop * code.hop].reshape(-1, code.hop) for clip in clips]
+    for board in (None, *running.BOARDS):
+        answers = [rows[:, code.outputs].astype(int) for rows in running.run(code, steps, board, ["-O2"]).frames]
+        if model.task.name == "wake":
+            seconds, events = model.task.settings.frame_seconds, wanted[0]["events"]
+            fired = [(model.labels[k], round((t + 1) * seconds, 3)) for t, k in enumerate(answers[0]) if k >= 0]
+            same = len(set(fired) & {(event["keyword"], event["seconds"]) for event in events})
+            figures = {"events": len(fired), "in_python": len(events), "the_same": same}
+        else:
+            right = sum(model.labels[k[-1]] == file.name[0] for k, file in zip(answers, files))
+            figures = {"right": right, "in_python": sum(k["label"] == file.name[0] for k, file in zip(wanted, files))}
+        print(json.dumps({"on": board or "host"} | figures), flush=True)
+
+
 if __name__ == "__main__":
-    for part in (boards, host):
-        if sys.argv[1:] in ([], [part.__name__]):
-            part()
+    for part in (boards, host, takes) if sys.argv[1:] else (boards, host):
+        if sys.argv[1:2] in ([], [part.__name__]):
+            part(*sys.argv[2:])

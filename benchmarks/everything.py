@@ -11,7 +11,7 @@ from compare import HERE
 if __name__ == "__main__":
     peer, recordings = sys.argv[1:]
     parts = {"compare": [peer, "steps"], "shapes": [peer], "pieces": [peer], "cells": [], "streams": [], "commands": []}
-    parts["threads"] = [recordings]
+    parts |= {"threads": [recordings], "boards": []}
     for name, arguments in parts.items():
         print(f"# {name}", flush=True)
         subprocess.run([sys.executable, HERE / f"{name}.py", *arguments], check=True)
