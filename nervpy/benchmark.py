@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -53,7 +53,7 @@ def _timed(name: str, device: Device, asked: Precision | None) -> Iterator[dict[
             yield {"workload": name, "mode": mode, "us": round(frame_us(model), 2)}
 
 
-def stream_models(body: str, width: int, target: str = "litert") -> dict[str, Model]:
+def stream_models(body: str, width: int, target: Literal["litert", "c"] = "litert") -> dict[str, Model]:
     """With random weights."""
     table = {"inputs": {"x": {"source": "array"}}, "model": dict.fromkeys(GRAPHS, f"x >> {body}")}
     recipe = Recipe.restore("bench", table, Path("bench"))

@@ -1,5 +1,6 @@
 """Exports to C: the command, the files, and the operations that random graphs do not reach."""
 
+import itertools
 import re
 import subprocess
 from pathlib import Path
@@ -152,3 +153,29 @@ def test_measuring_bears_out_the_estimates_and_show_has_them(trained):
         assert result["flash_bytes"] == pytest.approx(result["boards"]["m4"]["flash_bytes"], rel=0.25)
         assert all(0 <= result["ram_bytes"] - k["ram_bytes"] < costs.STACK_BYTES for k in result["boards"].values())
     assert result["boards"]["m4"]["instructions_a_step"] > result["multiply_adds_a_step"] > 12_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("level", ["-O0", "-Os", "-O3 -ffast-math"])
+@pytest.mark.parametrize("board", running.BOARDS)
+def test_other_optimisations_pass_the_self_test_on_boards(trained, board, level):
+    require(running.ARM_GCC, running.QEMU)
+    nervpy.quantize(trained / "run", "int8.safetensors", target="c")
+    for model in map(nervpy.load, (trained / "run", "int8.safetensors")):
+        code = printed(model)
+        assert running.run(code, [], board, level.split(), self_test(model, code)).passes_self_test
+
+
+@pytest.mark.slow
+def test_it_compiles_for_other_cores_with_clang_and_as_cxx(trained):
+    require(running.ARM_GCC, "clang")
+    nervpy.quantize(trained / "run", "int8.safetensors", target="c")
+    nervpy.export("int8.safetensors", "a.c")
+    library = Path(subprocess.check_output([running.ARM_GCC, "-print-file-name=libc.a"], text=True).strip())
+    headers = next(k for k in (library.parent.parent / "include", Path("/usr/include/newlib")) if k.is_dir())
+    clang = f"clang --target=arm-none-eabi -isystem {headers} -fno-omit-frame-pointer"
+    cores = ["m0", "m3", "m4 -mfloat-abi=soft", "m4 -mfloat-abi=hard", "m7 -mfloat-abi=hard", "m55 -mfloat-abi=hard"]
+    for compiler, core in itertools.product((running.ARM_GCC, f"{running.ARM_GCC} -xc++", clang), cores):
+        command = f"{compiler} -mthumb -mcpu=cortex-{core} -O2 -Wall -Wextra -Werror -c a.c"
+        done = subprocess.run(command.split(), capture_output=True, text=True)
+        assert not done.returncode, command + done.stderr[:500]

@@ -96,7 +96,7 @@ class Remembered:
         if self._kept:
             yield from self._kept
             return
-        kept, size = [], 0
+        kept, size = list[Batch](), 0
         for batch in self._make():
             size += sum(values.nbytes for values, _ in batch.inputs.values())
             kept = [*kept, batch] if size <= REMEMBERED_BYTES else []

@@ -169,7 +169,7 @@ def _pass(out: Buffer, x: Buffer, size: int, length: int, radix: int, memory: Me
 
 
 def _turns(fractions: np.ndarray) -> np.ndarray:
-    return np.exp(-2j * np.pi * fractions).astype(np.complex64).view(np.float32)
+    return np.asarray(np.exp(-2j * np.pi * fractions), np.complex64).view(np.float32)
 
 
 def _transform(out: Buffer, x: Buffer, size: int, memory: Memory) -> list[str]:

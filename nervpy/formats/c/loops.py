@@ -126,7 +126,7 @@ class StagePrinter:
         return value.op not in COMPARISONS if self._is_leaf(value) else value.op in (*IN_LANES, "slice", "spread")
 
     def _loop(self, root: Value, last_line: Callable[[str], str], in_lanes: bool) -> str:
-        reached, lines, found = self._reached(root), [], dict[Columns, str]()
+        reached, lines, found = self._reached(root), list[str](), dict[Columns, str]()
         uses = Counter(source for columns in reached for source in self._sources(*columns))
         for value, first in reached:
             args = [found[source] for source in self._sources(value, first)]
@@ -185,10 +185,10 @@ def _kept(stage: Stage) -> set[Value]:
             own = {(value, 0, value.width)}
         for k, arg in enumerate(value.args):
             if value.op == "concat" or value.op in REDUCTIONS:
-                wanted = {((value, k), 0, arg.width)}
+                uses.setdefault(arg, set()).add(((value, k), 0, arg.width))
             else:
-                wanted = {(loop, first + (value.op == "slice" and value.detail), n) for loop, first, n in own}
-            uses.setdefault(arg, set()).update(wanted)
+                skipped = value.detail if value.op == "slice" else 0
+                uses.setdefault(arg, set()).update((loop, first + skipped, count) for loop, first, count in own)
     return kept
 
 

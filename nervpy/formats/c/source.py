@@ -19,6 +19,9 @@ PREAMBLE = """#include <limits.h>
 
 #if INT_MAX < 2147483647
 #error "This model needs an int of 32 bits."
+#endif
+#ifdef __clang__ /* the core decides which of the small functions are used */
+#pragma clang diagnostic ignored "-Wunused-function"
 #endif"""
 
 

@@ -4,7 +4,7 @@
 
 //: HAS_DSP HAS_HELIUM HAS_VFP
 /* With -DNERVPY_PORTABLE, all is plain C. */
-#if defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN) && !defined(NERVPY_PORTABLE)
+#if defined(__ARM_FEATURE_MVE) && defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN) && !defined(NERVPY_PORTABLE)
 #define HAS_HELIUM 1
 #include <arm_mve.h>
 #elif defined(__ARM_FEATURE_DSP) && defined(__thumb2__) && !defined(__ARM_NEON) && defined(__GNUC__) \
@@ -339,24 +339,24 @@ static void make_operand(int16_t *operand, const int8_t *x, int inputs) {
     for (int k = 0; k < inputs; k += 16) vstrbq_s8((int8_t *)operand + k, vldrbq_z_s8(x + k, vctp8q(inputs - k)));
 }
 
-#define SIXTEEN_WEIGHTS(sum, row) "vldrb.8 q1, [%[" row "]], #16\n vmladava.s8 " sum ", q0, q1\n"
+#define SIXTEEN_WEIGHTS(sum, row) "vldrb.8 q1, [" row "], #16\n vmladava.s8 " sum ", q0, q1\n"
 
+/* It needs more registers than a compiler will always spare, so it saves them itself, and reads `job` by offsets. */
 static void int8_product(int32_t *out, const int16_t *operand, const int8_t *weights, const int32_t *bias, int inputs,
                          int outputs) {
-    const int32_t turns = (inputs + 15) / 16;
-    for (const int32_t *const end = out + outputs; out != end; weights += inputs - 16 * turns) {
-        const int8_t *a = weights, *b = a + inputs, *c = b + inputs;
-        const int16_t *x = operand;
-        weights = c + inputs;
-        __asm__ volatile(
-            "ldr lr, %[turns]\n dls lr, lr\n ldr r12, %[bias]\n ldmia r12!, {r0, r2, r4, r6}\n str r12, %[bias]\n"
-            "1: vldrb.8 q0, [%[x]], #16\n" SIXTEEN_WEIGHTS("r0", "a") SIXTEEN_WEIGHTS("r2", "b")
-            SIXTEEN_WEIGHTS("r4", "c") SIXTEEN_WEIGHTS("r6", "d") "le lr, 1b\n stmia %[out]!, {r0, r2, r4, r6}"
-            : [a] "+&r"(a), [b] "+&r"(b), [c] "+&r"(c), [d] "+&r"(weights), [x] "+&r"(x), [out] "+&r"(out),
-              [bias] "+m"(bias)
-            : [turns] "m"(turns)
-            : "r0", "r2", "r4", "r6", "r12", "lr", "d0", "d1", "d2", "d3", "cc", "memory");
-    }
+    const int turns = (inputs + 15) / 16;
+    const intptr_t job[] = {inputs, (intptr_t)operand, turns, inputs - 16 * turns, (intptr_t)(out + outputs),
+                            (intptr_t)weights, (intptr_t)out, (intptr_t)bias};
+    __asm__ volatile(
+        "mov r12, %0\n push {r0-r8, r10, r11, lr}\n ldr r1, [r12, #20]\n ldrd r10, r11, [r12, #24]\n"
+        "2: ldmia r12, {r0, r8, lr}\n adds r3, r1, r0\n adds r5, r3, r0\n adds r7, r5, r0\n"
+        "ldmia r11!, {r0, r2, r4, r6}\n dls lr, lr\n"
+        "1: vldrb.8 q0, [r8], #16\n"
+        SIXTEEN_WEIGHTS("r0", "r1") SIXTEEN_WEIGHTS("r2", "r3") SIXTEEN_WEIGHTS("r4", "r5") SIXTEEN_WEIGHTS("r6", "r7")
+        "le lr, 1b\n"
+        "stmia r10!, {r0, r2, r4, r6}\n ldrd r0, r2, [r12, #12]\n adds r1, r7, r0\n cmp r10, r2\n bne 2b\n"
+        "pop {r0-r8, r10, r11, lr}"
+        : : "r"(job) : "r12", "d0", "d1", "d2", "d3", "cc", "memory");
 }
 #elif defined(HAS_DSP)
 /* Two weights are stored as the halfword 256 * b + a, which smlad can take as it is. With inputs x and y,
@@ -375,26 +375,26 @@ static void make_operand(int16_t *operand, const int8_t *x, int inputs) {
     for (; k % 16; k++) operand[k] = 0;
 }
 
+#define FOUR_WEIGHTS(sum, word, odd, mixed) \
+    "smlad " sum ", " word ", " odd ", " sum "\n sxtb16 " word ", " word "\n smlad " sum ", " word ", " mixed ", " sum "\n"
 #define EIGHT_WEIGHTS(sum, row) \
-    "ldrd %[low], %[high], [%[" row "]], #8\n" \
-    "smlad %[" sum "], %[low], r0, %[" sum "]\n sxtb16 %[low], %[low]\n smlad %[" sum "], %[low], r1, %[" sum "]\n" \
-    "smlad %[" sum "], %[high], r2, %[" sum "]\n sxtb16 %[high], %[high]\n smlad %[" sum "], %[high], r3, %[" sum "]\n"
-#define EIGHT_INPUTS "ldmia %[x]!, {r0-r3}\n" EIGHT_WEIGHTS("a", "first") EIGHT_WEIGHTS("b", "second")
+    "ldrd r4, r5, [" row "], #8\n" FOUR_WEIGHTS(sum, "r4", "r0", "r1") FOUR_WEIGHTS(sum, "r5", "r2", "r3")
+#define EIGHT_INPUTS "ldmia r8!, {r0-r3}\n" EIGHT_WEIGHTS("r6", "r10") EIGHT_WEIGHTS("r7", "r11")
 
+/* It needs more registers than a compiler will always spare, so it saves them itself, and reads `job` by offsets. */
 static void int8_product(int32_t *out, const int16_t *operand, const int8_t *weights, const int32_t *bias, int inputs,
                          int outputs) {
-    const int16_t *const end = operand + (inputs + 15) / 16 * 16;
-    for (int j = 0; j < outputs; j += 2, weights += 2 * inputs) {
-        const int8_t *first = weights, *second = weights + inputs;
-        const int16_t *x = operand;
-        int32_t a = 0, b = 0, low, high;
-        __asm__("1:\n" EIGHT_INPUTS EIGHT_INPUTS "cmp %[x], %[end]\n bne 1b"
-                : [a] "+&r"(a), [b] "+&r"(b), [x] "+&r"(x), [first] "+&r"(first), [second] "+&r"(second),
-                  [low] "=&r"(low), [high] "=&r"(high)
-                : [end] "r"(end)
-                : "r0", "r1", "r2", "r3", "cc", "memory");
-        out[j] = (a >> 8) + bias[j], out[j + 1] = (b >> 8) + bias[j + 1];
-    }
+    const int padded = (inputs + 15) / 16 * 16;
+    intptr_t job[] = {(intptr_t)out, (intptr_t)bias, inputs - padded, (intptr_t)(out + outputs), inputs,
+                      (intptr_t)operand, (intptr_t)weights, (intptr_t)(operand + padded)};
+    __asm__ volatile(
+        "mov r12, %0\n push {r0-r8, r10, r11, lr}\n mov lr, r12\n ldrd r10, r12, [lr, #24]\n"
+        "2: ldrd r0, r8, [lr, #16]\n add r11, r10, r0\n movs r6, #0\n movs r7, #0\n"
+        "1:\n" EIGHT_INPUTS EIGHT_INPUTS "cmp r8, r12\n bne 1b\n"
+        "ldmia lr, {r0-r3}\n ldmia r1!, {r4, r5}\n add r4, r4, r6, asr #8\n add r5, r5, r7, asr #8\n"
+        "stmia r0!, {r4, r5}\n strd r0, r1, [lr]\n add r10, r11, r2\n cmp r0, r3\n bne 2b\n"
+        "pop {r0-r8, r10, r11, lr}"
+        : : "r"(job) : "r12", "cc", "memory");
 }
 #else
 /* Compilers turn this into the dot products of x86, which take unsigned inputs, and of Arm. */
