@@ -43,7 +43,7 @@ def timings(names: Sequence[str], device: str, precision: Precision | None = Non
 def _timed(name: str, device: Device, asked: Precision | None) -> Iterator[dict[str, Any]]:
     if name in WORKLOADS:
         precision = GConf(device=device, precision=asked or GConf.precision).working_precision
-        if asked not in (None, precision):
+        if asked not in (None, "auto", precision):
             raise NervpyError(
                 f"this {'processor' if device.name == 'cpu' else 'GPU'} has no {asked} products; it has {precision}"
             )

@@ -87,7 +87,7 @@ def import_(files: tuple[str, ...], as_json: bool, **options: Any) -> None:
 @command
 @click.argument("workloads", metavar="[WORKLOAD]...", nargs=-1)
 @click.option(
-    "--precision", type=click.Choice(["float32", "bfloat16", "tf32", "float16"]), help="[default: as in training]"
+    "--precision", type=click.Choice(["auto", "float32", "bfloat16", "tf32", "float16"]), help="[default: auto]"
 )
 @device_option
 def bench(workloads: tuple[str, ...], device: str, precision: Any, as_json: bool) -> None:

@@ -22,7 +22,7 @@ class StepSettings:
     epsilon: Positive = 1e-8
     clip_value: Positive | None = None
     clip_norm: Positive | None = None
-    precision: Precision = "tf32"  # of the operands of products in training
+    precision: Precision = "auto"  # of the operands of products in training
 
 
 @dataclass(kw_only=True)
@@ -35,10 +35,9 @@ class GConf(StepSettings):
     @property
     def working_precision(self) -> Precision:
         """What `precision` comes to on this device, which is never coarser than what was asked for."""
-        if self.precision != "bfloat16":
-            return "float32" if self.device.name == "cpu" else self.precision
         if self.device.name != "cpu":
-            return "tf32"
+            return "tf32" if self.precision in ("auto", "bfloat16") else self.precision
         from nervpy.kernels.cpu import simd  # it loads Numba
 
-        return "bfloat16" if simd.HAS_BFLOAT16 else "float32"
+        is_narrow = {"auto": simd.GAINS_BY_BFLOAT16, "bfloat16": simd.HAS_BFLOAT16}.get(self.precision)
+        return "bfloat16" if is_narrow else "float32"

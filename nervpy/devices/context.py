@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
-Precision = Literal["float32", "bfloat16", "tf32", "float16"]
+Precision = Literal["auto", "float32", "bfloat16", "tf32", "float16"]
 Feed = Callable[[], NDArray[Any]]
 
 

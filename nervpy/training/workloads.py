@@ -44,7 +44,7 @@ WORKLOADS = {
 }
 
 
-def prepare(workload: Workload, device: Device, precision: Precision = "tf32") -> tuple[Learner, Batch]:
+def prepare(workload: Workload, device: Device, precision: Precision = "auto") -> tuple[Learner, Batch]:
     body, inputs, classes, steps, streams, unequal = workload
     widths, rng, lengths = {"x": inputs, "label": 1}, np.random.default_rng(0), np.array(unequal or [steps] * streams)
     wiring = Wiring({}, {}, {name: {} for name in widths})
@@ -58,7 +58,7 @@ def prepare(workload: Workload, device: Device, precision: Precision = "tf32") -
     return Learner(graph, widths, ParamRepo(), GConf(device=device, lrate=0.01, precision=precision)), batch
 
 
-def step_ms(workload: Workload, device: Device, precision: Precision = "tf32") -> float:
+def step_ms(workload: Workload, device: Device, precision: Precision = "auto") -> float:
     (learner, batch), times = prepare(workload, device, precision), list[float]()
     steps = 1 if device.name == "cpu" else GPU_STEPS
     with threads.own_the_cores(None):

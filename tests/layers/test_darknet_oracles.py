@@ -62,7 +62,7 @@ def test_update_rule():
     graph = Wiring({}, {}, {"x": {}, "t": {}}).graph(
         "train", "(x >> affine(6) >> tanh() >> affine(3), t) >> softmax_ce()"
     )
-    gconf = GConf(optimizer="darknet", lrate=0.1, momentum=0.9, wcost=0.05)
+    gconf = GConf(optimizer="darknet", lrate=0.1, momentum=0.9, wcost=0.05, precision="float32")
     learner = Learner(graph, {"x": 4, "t": 3}, params, gconf)
     before, after = Weights(DARKNET / "train_sgd.weights"), Weights(DARKNET / "train_sgd_after.weights")
     for id in ids:

@@ -35,6 +35,12 @@ def test_bfloat16_gradients_are_near_and_do_not_depend_on_threads(workload):
 
 
 @needs_bfloat16
+def test_scoring_stays_float32(trained):
+    narrow, exact = (nervpy.eval(trained / "run", set={"gconf.precision": k}) for k in ("bfloat16", "float32"))
+    assert narrow["loss"] == exact["loss"]
+
+
+@needs_bfloat16
 def test_a_run_in_bfloat16_resumes_exactly(tones):
     changes = {"gconf.precision": "bfloat16", "gconf.schedule": "constant", "gconf.epochs": 3}
     nervpy.train(tones, out="whole", set=changes)
@@ -45,14 +51,12 @@ def test_a_run_in_bfloat16_resumes_exactly(tones):
     assert np.array_equal(whole, broken) and not np.array_equal(whole, exact)
 
 
-@needs_bfloat16
-def test_scoring_stays_float32(trained):
-    narrow, exact = (nervpy.eval(trained / "run", set={"gconf.precision": k}) for k in ("bfloat16", "float32"))
-    assert narrow["loss"] == exact["loss"]
-
-
-@pytest.mark.parametrize("has_bfloat16", [True, False])
-def test_a_cpu_uses_bfloat16_only_if_asked_and_able(monkeypatch, has_bfloat16):
-    monkeypatch.setattr(simd, "HAS_BFLOAT16", has_bfloat16)
-    assert GConf(precision="bfloat16").working_precision == ("bfloat16" if has_bfloat16 else "float32")
-    assert {GConf(precision=k).working_precision for k in (GConf.precision, "float32", "float16")} == {"float32"}
+@pytest.mark.parametrize(
+    ("has", "gains", "wanted"),
+    [(True, True, ["bfloat16", "bfloat16"]), (True, False, ["float32", "bfloat16"]), (False, False, ["float32"] * 2)],
+)
+def test_bfloat16_is_the_default_only_where_it_is_faster(monkeypatch, has, gains, wanted):
+    monkeypatch.setattr(simd, "HAS_BFLOAT16", has)
+    monkeypatch.setattr(simd, "GAINS_BY_BFLOAT16", gains)
+    assert [GConf().working_precision, GConf(precision="bfloat16").working_precision] == wanted
+    assert {GConf(precision=k).working_precision for k in ("float32", "tf32", "float16")} == {"float32"}

@@ -169,7 +169,7 @@ def test_a_run_of_format_1_resumes():
     make_kaldi()
     Path("run").mkdir()
     Path("run/latest.safetensors").write_bytes((FIXTURES / "runs/format-1.safetensors").read_bytes())
-    changes = {"gconf.chunk_steps": 10, "gconf.epochs": 2}
+    changes = {"gconf.chunk_steps": 10, "gconf.epochs": 2, "gconf.precision": "float32"}  # as it began
     close(
         weights(nervpy.train("hybrid.toml", out="run", set=changes, resume=True)["model"]),
         weights(nervpy.train("hybrid.toml", set=changes)["model"]),

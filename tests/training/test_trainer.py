@@ -140,5 +140,5 @@ def test_a_start_never_renames_classes_or_freezes_random_weights(trained, capsys
 
 def test_a_run_that_fails_at_once_frees_its_folder(tones):
     with pytest.raises(NervpyError, match="no checkpoint was saved"):
-        nervpy.train(tones, out="run", set={"gconf.lrate": 1e38})
+        nervpy.train(tones, out="run", set={"gconf.lrate": 1e38, "gconf.precision": "float32"})
     assert not Path("run").exists()

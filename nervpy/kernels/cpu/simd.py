@@ -21,6 +21,8 @@ HAS_VNNI = {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in _FEATURES
 _EXTENSIONS: dict[str, Any] = dict(np.show_config("dicts")["SIMD Extensions"])
 HAS_SDOT = "ASIMDDP" in (*_EXTENSIONS.get("baseline", ()), *_EXTENSIONS.get("found", ()))
 HAS_BFLOAT16 = LANES == 16 and "+avx512bf16" in _FEATURES
+# Intel's cores are slower with that instruction than with the two that it replaces. SSE4a tells AMD's from them.
+GAINS_BY_BFLOAT16 = HAS_BFLOAT16 and "+sse4a" in _FEATURES
 REGISTERS = 16 if IS_X86 and LANES < 16 else 32
 FLOAT_BYTES = 4
 
