@@ -22,7 +22,7 @@ from nervpy.data.mel import MelAnalyzer, MelSettings
 from nervpy.data.speech_files import ark, tables
 from nervpy.parallel import threads
 
-SIZES = [(5, 3, 39), (200, 32, 300)]  # steps, streams and width
+SIZES = [(5, 3, 36), (200, 32, 300)]  # steps, streams and width
 rng = np.random.default_rng(0)
 
 
@@ -43,8 +43,12 @@ def layer_ms(kind, steps, streams, width):
     wires = {f"<input>[{k + 1}]": f"k[{k + 1}]" for k in range(len(widths))}
     wires |= {f"k[{k + 1}]": f"<output>[{k + 1}]" for k in range(len(layer.dim_out))}
     dag = DAGLayer("dag", gconf, repo, widths, sub_layers={"k": layer}, connections=wires)
-    layouts = layer.example_layouts(Layout.of([steps] * streams))
-    inputs = [gconf.device.from_host(layer.example_input(k, each, rng)) for k, each in enumerate(layouts)]
+    criterion, layout = dag.nodes[0].criterion, Layout.of([steps] * streams)
+    layouts, inputs = criterion.example_layouts(layout) if criterion else [layout] * len(widths), []
+    for port, shape in enumerate((each.rows, size) for each, size in zip(layouts, widths)):
+        classes = layer.traits.class_counts.get(port)
+        usual = rng.integers(classes, size=shape) if classes else rng.standard_normal(shape)
+        inputs.append(gconf.device.from_host(criterion.example_input(port, usual, rng) if criterion else usual))
     outputs = [gconf.device.zeros(k.rows, size) for k, size in zip(dag.set_layout(*layouts), dag.dim_out)]
     errors, input_errors = [y + 1 for y in outputs], [x.copy() for x in inputs]
     gradients = GradientSet(dag.get_params(), gconf.device)
