@@ -63,3 +63,13 @@ class STFT:
     def __call__(self, signals: Sequence[Matrix], in_bulk: bool = False) -> list[Matrix]:
         """Each signal's magnitudes."""
         return [np.abs(self.forward(samples)) for samples in signals]
+
+
+class ComplexSTFT(STFT):
+    """It gives the real parts, and then the imaginary ones."""
+
+    def describe(self, d: Description, samples: Value) -> Value:
+        return concat(*self.described_forward(d, samples))
+
+    def __call__(self, signals: Sequence[Matrix], in_bulk: bool = False) -> list[Matrix]:
+        return [np.hstack([spectra.real, spectra.imag]) for spectra in map(self.forward, signals)]

@@ -15,7 +15,7 @@ from nervpy.data.inputs.base import FrameInput, FrameSettings
 from nervpy.data.mel import CepstrumSettings, MelAnalyzer, MelSettings, cepstrum_matrix, described_deltas, with_deltas
 from nervpy.data.normalize import Normalization
 from nervpy.data.sequences import Sequences
-from nervpy.data.stft import STFT
+from nervpy.data.stft import STFT, ComplexSTFT
 from nervpy.program.description import Description
 from nervpy.program.program import Framing
 from nervpy.validation import SettingError, Window
@@ -167,6 +167,19 @@ class MagnitudeInput(AudioInput):
 
     def derive(self, batch: Sequences, augmenter: FeatureAugmenter | None) -> Sequences:
         return augmenter.on_magnitudes(batch) if augmenter else batch
+
+
+class ComplexInput(MagnitudeInput):
+    """The spectrum itself, with the real parts first."""
+
+    def set_sample_rate(self, rate: int) -> None:
+        super().set_sample_rate(rate)
+        self.analyzer = ComplexSTFT(self.analyzer.size, self.analyzer.shift)
+        self.set_columns(2 * self.analyzer.bins)
+
+    @property
+    def analysis(self) -> str:
+        return f"complex {super().analysis}"
 
 
 class SpectrumInput(MagnitudeInput):
