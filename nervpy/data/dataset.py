@@ -31,6 +31,8 @@ class Dataset:
     Its items are the utterances as they were recorded. `in_scenes` gives the same split as a microphone might hear it.
     """
 
+    mined: Matrix = np.zeros((0, 2), np.float32)  # places that the next long scenes should dwell on; see Script
+
     def __init__(
         self,
         split: str,
@@ -76,12 +78,16 @@ class Dataset:
         for k, cause in causes.items():
             key = self.utterances[k].key
             self.problems.setdefault(key, cause if key in cause.partition(": ")[0] else f"{key}: {cause}")
-        kept = [k for k in range(len(self)) if k not in causes]
+        kept = [k for k in range(len(self.utterances)) if k not in causes]
         self.utterances = [self.utterances[k] for k in kept]
         self.lengths = {name: lengths[kept] for name, lengths in self.lengths.items()}
         self.frames: Matrix = np.max([np.zeros(len(kept), np.intp), *self.lengths.values()], 0)
         self._mixer: Mixer | None = None
         self._material: Material | None = None
+
+    def as_scored(self) -> "Dataset":
+        """The items that the main scores are for, and that inputs take their statistics from."""
+        return self
 
     def in_scenes(self, *keys: int | str) -> "Dataset":
         """Itself, if the recipe has no scenes. Without `keys` they are the fixed ones, for scoring."""
@@ -142,13 +148,12 @@ class Dataset:
         self, indices: Sequence[int], names: Iterable[str], keys: Sequence[Keys] | None = None
     ) -> dict[str, Sequences]:
         """The named inputs before `Input.finish`. `keys` has those of each utterance."""
-        utterances = [self.utterances[k] for k in indices]
         names = list(names)
         items = (
             self._mixed(indices, names, keys) if self.sounds.is_live else {k: self._stored(k, indices) for k in names}
         )
         for name in self._speakers.keys() & names:
-            rows = (self._speakers[name][_speaker(utterance)] for utterance in utterances)
+            rows = (self._speakers[name][_speaker(self.utterances[k])] for k in indices)
             items[name] = [(item - mean) * scale for item, (mean, scale) in zip(items[name], rows)]
         return {name: Sequences.pad(items[name]) for name in names}
 

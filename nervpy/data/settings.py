@@ -8,10 +8,11 @@ from annotated_types import Gt, Le
 
 from nervpy.data.join import JoinSettings
 from nervpy.data.keywords import KeywordSettings
+from nervpy.data.long_scenes.settings import LongSceneSettings
 from nervpy.data.noise import NoiseSettings
 from nervpy.data.scenes.settings import SceneSettings
 from nervpy.data.splits import Split
-from nervpy.validation import Whole
+from nervpy.validation import SettingError, Whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +51,19 @@ class DataSettings:
     resample: bool = True
     channel: Whole | None = None  # by default, all are mixed
     scenes: SceneSettings | None = None
+    long_scenes: LongSceneSettings | None = None
+    # Further folders for long scenes, each under a name: of what `path` holds, of other speech, and of noise.
+    more: dict[str, Path] | None = None
+    others: dict[str, Path] | None = None
+    noise: dict[str, Path] | None = None
     join: JoinSettings | None = None
     keywords: KeywordSettings | None = None
     mix: NoiseSettings | None = None  # noise for every split; the file itself is then the clean signal
+
+    def __post_init__(self) -> None:
+        for key in ("more", "others", "noise"):
+            if getattr(self, key) and not self.long_scenes:
+                raise SettingError(key, f"{key} needs long_scenes; without those, noise is mixed in by data.mix")
+        for key in ("scenes", "join", "keywords", "mix", "clean"):
+            if getattr(self, key) and self.long_scenes:
+                raise SettingError(key, f"{key} cannot be used with long_scenes, which make all their own audio")

@@ -59,7 +59,8 @@ class Sounds:
             noises = [Noise(augment.noise, self.form, randomness.generator("augment"))] if augment.noise else []
             self._random = Effects(WaveformAugmenter(augment, self.form), [*noises, *self._fixed.noises])
         self.has_effects = any(self._random)
-        self.is_live = bool(self.scenes or self.has_effects)  # features cannot be cached if the waveform changes
+        # Features cannot be cached if the waveform changes.
+        self.is_live = bool(self.scenes or self.has_effects or (inputs and settings.long_scenes))
         by_analysis = {
             each.analysis: Store(
                 partial(_analyzed, self.form, each.analyzer), DiskCache(f"{each.analysis} {self.form} {settings.path}")
@@ -100,6 +101,9 @@ class Sounds:
         if failures := list(self._waveforms.prepare(recordings).values()):
             raise NervpyError(failures[0])
         return self._waveforms.digests
+
+    def samples_of(self, utterance: Utterance) -> Matrix:
+        return self._waveforms[_recording(utterance, "audio")]
 
     def cached_features(self, name: str, utterance: Utterance) -> Matrix:
         return self._stores[name][_recording(utterance, self.inputs[name].source)]

@@ -29,7 +29,7 @@ def everything(data, **options):
 def test_each_recording_stands_whole_between_its_pauses(tones):
     data = opened(tones, SILENT)
     view = data.in_scenes(0, 0)
-    for utterance, frames, (audio, _, ((start, end),)) in zip(data.utterances, view.frames, everything(view)):
+    for utterance, frames, (audio, _, ((start, end),), *_) in zip(data.utterances, view.frames, everything(view)):
         assert np.array_equal(audio[start:end], soundfile.read(utterance.audio.path, dtype="float32")[0])
         assert not audio[:start].any() and not audio[end:].any()
         assert 800 <= start <= 3200 and 800 <= len(audio) - end <= 3200 and frames == 1 + (len(audio) - 200) // 80
@@ -39,7 +39,7 @@ def test_each_recording_stands_whole_between_its_pauses(tones):
 def test_floors_lie_at_the_stated_ratio_and_never_in_the_clean_signal(tones, kind):
     scenes = SILENT | {"pause_ms": [4000, 4000], "silence": 0, "background": int(kind == "background")}
     view = opened(tones, scenes | {"floor_snr": [20, 20], "background_snr": [20, 20]}).in_scenes()
-    for audio, clean, ((start, end),) in everything(view, with_clean=True):
+    for audio, clean, ((start, end),), *_ in everything(view, with_clean=True):
         assert 20 * np.log10(clean[start:end].std() / audio[:start].std()) == pytest.approx(20, abs=2.5)
         assert not clean[:start].any() and np.array_equal(audio[start:end], clean[start:end]) == (kind == "floor")
 
@@ -81,7 +81,7 @@ def test_chained_utterances_bring_their_transcripts(tones, units, between):
 
 def test_pauses_fall_between_the_words_of_a_string(tones):
     joining = {"data.join": {"words": [3, 3], "gap_ms": [10, 10], "train": 5}, "inputs.label.source": "transcript"}
-    for _, _, spans in everything(opened(tones, SILENT, **joining, **TRANSCRIBING).in_scenes()):
+    for _, _, spans, *_ in everything(opened(tones, SILENT, **joining, **TRANSCRIBING).in_scenes()):
         assert len(spans) == 3 and (spans[1:, 0] - spans[:-1, 1] >= 880).all()
 
 

@@ -66,7 +66,7 @@ class BatchSettings:
         return self.batch_size
 
 
-def plan_epoch(data: Dataset, settings: BatchSettings, epoch: int) -> Epoch:
+def plan_epoch(data: Dataset, settings: BatchSettings, epoch: int, hands_on: bool = False) -> Epoch:
     keys = (settings.seed, epoch)
     data = data.in_scenes(*keys)
     streams = settings.streams()
@@ -75,7 +75,7 @@ def plan_epoch(data: Dataset, settings: BatchSettings, epoch: int) -> Epoch:
         return Carried(data, streams, steps, keys)
     if settings.buffer_size or settings.chunk_context:
         return Buffered(data, streams, steps, settings.chunk_context, settings.buffer_size or CHUNK_BUFFER, keys)
-    return Whole(data, settings.batch_size, settings.batch_frames, keys)
+    return Whole(data, settings.batch_size, settings.batch_frames, keys, hands_on)
 
 
 def scoring_batches(data: Dataset, settings: BatchSettings) -> Iterator[Batch]:

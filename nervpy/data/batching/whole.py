@@ -1,6 +1,7 @@
 """Batches of whole utterances of like length."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,16 +11,20 @@ from nervpy.data.dataset import Dataset, Keys
 from nervpy.data.sequences import Batch
 from nervpy.parallel import ranks, threads
 
+FRESH_STARTS = 0.25  # of the streams, where the state is handed on
 LENGTH_JITTER = 0.1  # lengths this close count as equal, so batches differ from epoch to epoch
 SCORING_ROWS, SCORING_STREAMS = 8192, 256
 LOADED_ROWS = 32_768  # about this many rows a thread are prepared at once
 
 
 class Whole:
-    def __init__(self, data: Dataset, streams: int, rows: int | None, keys: Keys) -> None:
+    def __init__(self, data: Dataset, streams: int, rows: int | None, keys: Keys, hands_on: bool = False) -> None:
+        """If it `hands_on` the state, most streams go on from the previous batch, and all batches are equally large."""
         rng = randomness.generator("order", *keys)
         order = np.argsort(data.frames * rng.uniform(1 - LENGTH_JITTER, 1 + LENGTH_JITTER, len(data)))
         groups = grouped(order, data.frames, streams, rows)
+        groups = [group for group in groups if len(group) == len(groups[0]) or not hands_on]
+        self._hands_on = hands_on
         self._data = data
         self._keys = keys
         self._groups = [groups[k] for k in rng.permutation(len(groups))]
@@ -29,7 +34,12 @@ class Whole:
 
     def batches(self, first: int = 0) -> Iterator[Batch]:
         keys = [(*self._keys, k) for k in range(first, len(self))]
-        return load(self._data, self._groups[first:], keys, is_shared=True)
+        batches = load(self._data, self._groups[first:], keys, is_shared=True)
+        return map(self._going_on, batches, range(first, len(self))) if self._hands_on else batches
+
+    def _going_on(self, batch: Batch, number: int) -> Batch:
+        draws = randomness.generator("resets", *self._keys, number).random(len(self._groups[number]) + 1)
+        return replace(batch, resets=(draws[batch.first_stream :][: batch.streams] < FRESH_STARTS) | (number == 0))
 
 
 def scoring_groups(lengths: Matrix, batch_frames: int | None = None) -> list[list[int]]:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from nervpy.data.inputs.activity import ActivityInput
 from nervpy.data.inputs.array import ArrayInput
-from nervpy.data.inputs.audio import MagnitudeInput, MelInput, MFCCInput, SpectrumInput
+from nervpy.data.inputs.audio import ComplexInput, MagnitudeInput, MelInput, MFCCInput, SpectrumInput
 from nervpy.data.inputs.base import Input
 from nervpy.data.inputs.stored import AlignmentInput, FeaturesInput, IVectorInput
 from nervpy.data.inputs.symbols import LabelInput, TextInput, TranscriptInput
@@ -18,6 +19,7 @@ FEATURES: dict[str, type[Input]] = {
     "mfcc": MFCCInput,
     "spectrum": SpectrumInput,
     "magnitude": MagnitudeInput,
+    "complex": ComplexInput,
 }
 SOURCES: dict[str, type[Input] | None] = {
     "audio": None,  # chosen by `features`
@@ -27,6 +29,7 @@ SOURCES: dict[str, type[Input] | None] = {
     "ivector": IVectorInput,
     "alignment": AlignmentInput,
     "label": LabelInput,
+    "activity": ActivityInput,
     "transcript": TranscriptInput,
     "text": TextInput,
     "next_text": TextInput,

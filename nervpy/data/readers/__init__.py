@@ -14,6 +14,7 @@ from typing import Any
 
 from nervpy.data import single_words
 from nervpy.data.join import JoinSettings
+from nervpy.data.long_scenes import sources
 from nervpy.data.settings import DataSettings
 from nervpy.data.splits import SplitTable, divide, with_short_keys
 from nervpy.data.utterance import SPLITS, Utterance
@@ -87,6 +88,8 @@ def read(request: Request) -> Splits:
         raise NervpyError("data.keywords cannot be used with data.join or data.clean")
     if settings.clean and settings.join:
         raise NervpyError("data.join cannot be used with data.clean; mix noise in with [data.mix] instead")
+    if settings.long_scenes:
+        return _for_long_scenes(module, request)
     apart = {k: rule for k in SPLITS if isinstance(rule := getattr(settings, k), SplitTable) and rule.path}
     if request.all_as_test or request.arrays is not None:
         apart = {}
@@ -99,6 +102,16 @@ def read(request: Request) -> Splits:
             "test"
         ]
     return {name: splits[name] for name in SPLITS if name in splits}
+
+
+def _for_long_scenes(module: ModuleType, request: Request) -> Splits:
+    for name, source in request.sources.items():
+        if source not in ("audio", "clean", "activity"):
+            raise NervpyError(f"inputs.{name}: long scenes have no {source}, only audio, clean and activity")
+    whole = replace(request, sources={"audio": "audio"}, all_as_test=True)
+    if not request.wants("activity", "clean"):  # a prediction is for each recording as it is
+        return module.read(whole)  # type: ignore[no-any-return]
+    return sources.gather(request.settings, request.path, lambda: module.read(whole)["test"], request.all_as_test)
 
 
 def _arranged(module: ModuleType, request: Request) -> Splits:
@@ -119,8 +132,8 @@ def _strings(module: ModuleType, request: Request, joining: JoinSettings) -> Spl
     is_folder = request.settings.format == "folder"
     has_text = "transcript" in module.offers(request.path) and not (is_folder and request.version == 1)
     if not has_text:
-        sources = {name: "label" if source == "transcript" else source for name, source in request.sources.items()}
-        request = replace(request, sources=sources)
+        wanted = {name: "label" if source == "transcript" else source for name, source in request.sources.items()}
+        request = replace(request, sources=wanted)
     splits: Splits = module.read(request)
     if request.is_another:
         can_be_grouped = all(not joining.by or joining.by in word.fields for word in splits["test"])

@@ -8,14 +8,13 @@ from nervpy.data.clips import find_files, holds_files
 from nervpy.data.readers import Request, Splits
 from nervpy.data.recordings import AudioFile
 from nervpy.data.splits import stem
+from nervpy.data.timed_labels import has_times
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import read_text
 
 SPLIT_FOLDERS = {"train", "training", "valid", "validation", "val", "dev", "test", "testing", "eval"}
 FIELD = re.compile(r"\{(\w*)(:d)?\}")
-# A line that begins with a start and an end: Audacity's, the same with spaces, or TIMIT's in samples.
-TIMED_LINE = re.compile(r'"?[\d.,]+"?\t"?[\d.,]+"?(\t|$)|[\d.,]+ +\d+[.,]\d{3,}\b|\d+[.,]\d+ +\d+[.,]\d+\b|0 \d{4,} \D')
 
 
 def offers(path: Path) -> set[str]:
@@ -29,11 +28,6 @@ def text_files(root: Path, keys: list[str]) -> dict[str, Path]:
     names = find_files(root, (".txt",)) if holds_files(root, (".txt",)) else []
     by_stem = {name.rpartition(".")[0]: name for name in names}
     return {key: root / name for key in keys if (name := by_stem.get(key.rpartition(".")[0]))}
-
-
-def has_times(text: str) -> bool:
-    """Whether it holds timed labels, and so is no transcript."""
-    return bool(TIMED_LINE.match(text.lstrip().partition("\n")[0]))
 
 
 def read(request: Request) -> Splits:

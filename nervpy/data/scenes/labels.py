@@ -16,13 +16,21 @@ class Timing(NamedTuple):
     shift: int
     first_centre: float
 
+    @property
+    def centres(self) -> Matrix:
+        return self.first_centre + self.shift * np.arange(self.frames)
+
+    def at_frames(self, values: Matrix, samples_each: float) -> Matrix:
+        """A column, from values that each stand for so many samples."""
+        return values.take((self.centres / samples_each).astype(np.intp), mode="clip")[:, None]
+
 
 def follow_takes(items: Sequence[Matrix], timing: Timing, pause: Matrix | None = None) -> Matrix:
     """A row for each frame. Each utterance's rows are spread evenly over its span.
 
     A frame in a pause gets the row `pause`, or else the nearest utterance's row at that edge.
     """
-    centres = timing.first_centre + timing.shift * np.arange(timing.frames)
+    centres = timing.centres
     starts, ends = timing.spans.T
     if len(items) == 1:  # it may have been joined from several takes
         starts, ends = starts[:1], ends[-1:]

@@ -22,7 +22,9 @@ AS_RECORDED = SceneSettings(pauses=0, silence=1, background=0, chain=0)
 class Scene(NamedTuple):
     audio: Matrix
     clean: Matrix  # with no noise and no room; empty unless it was asked for
-    spans: Matrix  # each take's first sample and its end
+    spans: Matrix  # each take's first sample and its end; in a long scene, each word's
+    classes: Matrix = np.zeros(0)  # of a long scene, at each tick
+    tick: float = 0  # samples
 
 
 class Effects(NamedTuple):
