@@ -22,6 +22,7 @@ class StepSettings:
     epsilon: Positive = 1e-8
     clip_value: Positive | None = None
     clip_norm: Positive | None = None
+    carry_state: bool | None = None  # whether a batch's recurrent state begins where the previous one's ended
     precision: Precision = "auto"  # of the operands of products in training
 
 

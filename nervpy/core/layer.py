@@ -204,7 +204,8 @@ class Layer:
     def set_layout(self, *layouts: Layout) -> Sequence[Layout]:
         """Say how the coming inputs form sequences, one layout for all ports or one each. Returns the outputs'."""
         self.layouts = layouts * len(self.dim_in) if len(layouts) == 1 else layouts
-        if self.has_memory and not self.carries_state and self.layouts[0].resets is not None:
+        needs_whole = self.has_memory and not self.carries_state and not self.gconf.carry_state
+        if needs_whole and self.layouts[0].resets is not None:
             raise NervpyError(f"layer {self.id} needs whole sequences; it cannot go on from the previous batch")
         return self.output_layouts(self.layouts)
 

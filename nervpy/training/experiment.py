@@ -17,6 +17,7 @@ from nervpy.data.dataset import Dataset
 from nervpy.data.fingerprints import digests_of, fingerprints_of
 from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
 from nervpy.data.inputs.symbols import SymbolInput
+from nervpy.data.long_scenes.dataset import open_dataset
 from nervpy.data.sounds import corpus_sample_rate
 from nervpy.errors import NervpyError, abridge, located, unknown
 from nervpy.files import PathLike
@@ -114,12 +115,13 @@ class Experiment:
     def open_split(self, split: str) -> Dataset:
         self.set_sample_rate()
         augment = self.recipe.augment if split == "train" else None
-        data = Dataset(split, self.splits[split], self.inputs, self.recipe.data, augment)
+        data = open_dataset(split, self.splits[split], self.inputs, self.recipe.data, augment)
         drop_unusable(self.model, data)
         return data
 
     def fit_inputs(self, train: Dataset) -> None:
         """The first rank does it, so that all have the same statistics."""
+        train = train.as_scored()
         chosen = np.arange(0, len(train), -(-int(train.frames.sum()) // FITTED_FRAMES))
         groups = [chosen[group].tolist() for group in batching.scoring_groups(train.frames[chosen])]
         for name, each in self.inputs.items():
@@ -143,6 +145,10 @@ class Experiment:
         with located(self.recipe.document.place(("augment",))):
             if augment != type(augment)() and not audio:
                 raise NervpyError("applies to audio, and the model has no audio input")
+            if self.recipe.data.long_scenes and (augment.changes_waveform or augment.tempo):
+                raise NervpyError(
+                    "long scenes have speeds, rooms and noise of their own; set those in data.long_scenes"
+                )
             if augment.shift_ms and any(each.follows_frames for each in inputs):
                 raise NervpyError("shift_ms would move the audio away from its frame labels")
             if on_mel and any(isinstance(each, MagnitudeInput) or each.source == "clean" for each in audio):
@@ -157,6 +163,8 @@ class Experiment:
                 self._check_ties(train)
             self._check_classes(train, model.graphs["train"].inputs)
             _check_batching(train, self.recipe.run)
+            if self.recipe.run.carry_state and not self.recipe.data.long_scenes:
+                raise NervpyError("gconf.carry_state needs data.long_scenes; to cut utterances, set gconf.chunk_steps")
         decode = model.network("decode").dag
         with self.recipe.in_graph("decode"):
             if untrained := [p.id for p in decode.get_params() if p.id not in train.get_params() and not p.frozen]:

@@ -16,7 +16,7 @@ from nervpy.validation import to_table
 
 # These may change. The data's place and splits are not compared either, but its content is.
 FREE_KEYS = ("epochs", "threads", "checkpoint_minutes", "tensorboard", "precision", "start_from")
-DATA_KEYS = ("length_tolerance", "mix", "scenes")
+DATA_KEYS = ("length_tolerance", "mix", "scenes", "long_scenes")
 LOSSY = re.compile(r"\.(mp3|og[ag]|opus)\b", re.IGNORECASE)
 
 

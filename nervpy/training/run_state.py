@@ -56,7 +56,8 @@ class RunState:
     def save(self, path: Path) -> None:
         """Every rank takes part, and the first writes."""
         network, params = self.learner.network, self.model.params
-        carried = network.carried_state() if self.batch and self.model.recipe.run.carries_state else {}
+        goes_on = self.model.recipe.run.carries_state or self.model.recipe.run.carry_state
+        carried = network.carried_state() if self.batch and goes_on else {}
         totals = network.totals() if self.batch else {}
         if ranks.rank():
             return
@@ -65,6 +66,8 @@ class RunState:
         tensors = {f"{param.id}/{name}": matrix for param in params for name, matrix in param.state.items()}
         for kind, named in {"best": best.tensors, "carried": carried, "data": self._content}.items():
             tensors |= {f"run.{kind}/{name}": matrix for name, matrix in named.items()}
+        if len(self._datasets["train"].mined):
+            tensors["run.mined"] = self._datasets["train"].mined
         training = dataclasses.asdict(self.progress) | {
             "step": self.model.gconf.step,
             "param_steps": {p.id: p.steps for p in params},
@@ -105,6 +108,7 @@ class RunState:
             self.best = (
                 Snapshot(_under(tensors, "run.best"), run["best_steps"]) if run["best_steps"] else self.snapshot()
             )
+        self._datasets["train"].mined = tensors.get("run.mined", self._datasets["train"].mined)
         self.learner.guard.restore(run["guard"])
         self.learner.network.resume(run["totals"], _under(tensors, "run.carried"))
 

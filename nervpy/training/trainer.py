@@ -148,7 +148,9 @@ class Trainer:
         gconf = self.model.gconf
         data = self.datasets["train"]
         epoch = self.state.progress.epoch
-        plan = batching.plan_epoch(data, self.settings, epoch)
+        if not state.batch:
+            self.model.task.prepare_epoch(data, epoch)
+        plan = batching.plan_epoch(data, self.settings, epoch, bool(self.settings.carry_state))
         batches = plan.batches(state.batch)
         is_idle = (
             data.is_in_memory and gconf.device.name == "cpu" and (threads.available() == 1 or not self.learner.recorder)
