@@ -77,11 +77,16 @@ def summary(scores: Mapping[str, Any]) -> str:
         "utterance_accuracy": "by utterance {:.2%}",
         "wer": "word errors {:.2%}",
         "cer": "character errors {:.2%}",
+        "auc": "AUC {:.4f}",
+        "missed_frames": "missed {:.2%}",
+        "false_alarm_frames": "false alarms {:.2%}",
         "found": "keywords found {:.1%}",
         "false_alarms": "false alarms {}",
         "false_alarms_per_hour": "({:.1f} an hour)",
-        "threshold": "at threshold {:.2f}",
+        "threshold": "at threshold {:.3g}",
         "si_sdr": "SI-SDR {:.2f} dB",
         "si_sdr_gain": "gain {:.2f} dB",
+        "stoi": "STOI {:.3f}",
+        "pesq": "PESQ {:.2f}",
     }
     return "  ".join(form.format(scores[name]) for name, form in forms.items() if name in scores)

@@ -23,9 +23,10 @@ it off again. [Recipes](recipes.md) has the language, and [layers](layers.md) th
 """
 # Where to look for a table's keys, in order.
 PAGES = {
-    "gconf": ["training", "gpu"],
-    "model": ["recipes", "keywords"],
-    "": ["data", "scenes", "audio", "corpora", "acoustic-models", "keywords"],
+    "gconf": ["training", "gpu", "listening"],
+    "model": ["recipes", "keywords", "listening"],
+    "": ["data", "scenes", "audio", "corpora", "acoustic-models", "keywords", "listening"],
+    "data.long_scenes": ["listening"],
 }
 WORDS = {int: "integer", float: "number", str: "text", bool: "true or false", Path: "path"}
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
@@ -40,6 +41,8 @@ def in_words(kind):
         return ", ".join(f"`{json.dumps(each)}`" for each in arguments)
     if origin in (typing.Union, types.UnionType):
         return " or ".join(in_words(each) for each in arguments if each is not type(None))
+    if origin is dict:
+        return f"table of ({in_words(arguments[1])})"
     if origin in (list, tuple):
         return f"{'pair' if origin is tuple and ... not in arguments else 'list'} of ({in_words(arguments[0])})"
     return "table" if dataclasses.is_dataclass(kind) else WORDS[kind]

@@ -18,7 +18,7 @@ def scores(result: Result) -> str:
     ]
     lines += _confusions(result)
     if points := result.get("curve"):
-        rows = [(f"{k['threshold']:.2f}", str(k["misses"]), f"{k['false_alarms_per_hour']:.1f}") for k in points]
+        rows = [(f"{k['threshold']:.3g}", str(k["misses"]), f"{k['false_alarms_per_hour']:.1f}") for k in points]
         lines += ["", _table(("threshold", f"misses of {result['keywords']}", "false alarms an hour"), rows, 0)]
     return "\n".join(lines)
 
@@ -157,6 +157,10 @@ def prediction(result: Result) -> str:
         found = (
             ", ".join(f"{event['keyword']} at {event['seconds']:.2f} s" for event in result["events"]) or "no keyword"
         )
+    elif "segments" in result:
+        found = ", ".join(map(_segment, result["segments"])) or "no segment"
+    elif "start" in result:
+        found = _segment(result)
     elif "keyword" in result:
         found = result["keyword"]
     elif "labels" in result:
@@ -170,6 +174,10 @@ def prediction(result: Result) -> str:
     else:
         found = result.get("text", result.get("output"))
     return f"{result['file']}\t{found}"
+
+
+def _segment(segment: Result) -> str:
+    return f"{segment['label']} from {segment['start']:.2f} to {segment['end']:.2f} s"
 
 
 def _in_scenes(result: Result) -> list[str]:

@@ -15,6 +15,7 @@ from nervpy.core.param_repo import check_checkpoint_name, read_checkpoint
 from nervpy.cumat import Matrix
 from nervpy.data.dataset import Dataset
 from nervpy.data.sequences import Batch, Sequences
+from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, unknown
 from nervpy.files import PathLike
 from nervpy.outputs import Outputs
@@ -52,12 +53,10 @@ def quantize(
     outputs = Outputs([out], inputs=floats.files, overwrite=overwrite, is_own=_is_int8_model)
     with terminal.showing_progress(progress), threads.own_the_cores(floats.recipe.run.threads):
         splits = list_corpus(floats.recipe, floats.inputs, data)
-        training = splits.get("train", [])
-        chosen = randomness.generator().permutation(len(training))[:CALIBRATION_UTTERANCES]
-        splits["train"] = [training[k] for k in chosen]
+        splits["train"] = _some_of_each_role(splits.get("train", []))
         integers = convert(floats, _one_batch(open_split(floats, splits, "train").in_scenes()), target)
         held_out = open_split(floats, splits, "test" if "test" in splits else "valid")
-        batch = _one_batch(held_out)
+        batch = _one_batch(held_out.as_scored())
         sides = {
             name: report(each, held_out) | _costs(each, batch)
             for name, each in {"float": floats, "int8": integers}.items()
@@ -66,6 +65,14 @@ def quantize(
     outputs.check()
     integers.save(out, overwrite=True)
     return {"model": str(out), "split": held_out.split, **sides, "layers": layers}
+
+
+def _some_of_each_role(utterances: list[Utterance]) -> list[Utterance]:
+    """Long scenes need their words and their noise too."""
+    roles: dict[str | None, list[Utterance]] = {}
+    for k in randomness.generator().permutation(len(utterances)):
+        roles.setdefault(utterances[k].fields.get("role"), []).append(utterances[k])
+    return [utterance for own in roles.values() for utterance in own[: CALIBRATION_UTTERANCES // len(roles)]]
 
 
 def _is_int8_model(path: Path) -> bool:

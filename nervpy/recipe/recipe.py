@@ -150,6 +150,8 @@ class Recipe:
     def _with_paths(self, value: Any, key: Key) -> Any:
         if isinstance(value, Path):
             return self._paths.setdefault(key, self.variables.path(key, value))
+        if isinstance(value, dict):
+            return {name: self._with_paths(item, (*key, name)) for name, item in value.items()}
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             return dataclasses.replace(value, **{k: self._with_paths(v, (*key, k)) for k, v in vars(value).items()})
         return value

@@ -11,7 +11,7 @@ from nervpy.cumat import Device
 from nervpy.data.augment import AugmentSettings
 from nervpy.data.batching import BatchSettings
 from nervpy.data.settings import DataSettings
-from nervpy.validation import Count, NotNegative, SettingError, Whole
+from nervpy.validation import Count, NotNegative, Positive, SettingError, Whole
 
 Factor = Annotated[float, Gt(0), Le(1)]
 
@@ -41,6 +41,8 @@ class RunSettings(StepSettings, BatchSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.carry_state and (self.chunk_steps or self.buffer_size):
+            raise SettingError("carry_state", "carry_state is for whole scenes; unset chunk_steps and buffer_size")
         if bool(self.step_epochs) != (self.schedule == "steps"):
             raise SettingError("step_epochs", 'step_epochs and schedule = "steps" go together; set both or neither')
 
@@ -60,6 +62,12 @@ class ModelSettings:
     threshold: Factor | None = None
     smoothing_ms: NotNegative = 120.0
     refractory_ms: NotNegative = 800.0
+    false_alarms_per_hour: Positive | None = None  # to choose it for; otherwise a miss and a false alarm count alike
+    attenuation_db: Positive | None = None  # the most that a denoiser takes from any bin
+    # For segments.
+    min_segment_ms: NotNegative = 60.0
+    min_pause_ms: NotNegative = 160.0
+    pad_ms: NotNegative = 30.0
 
 
 TABLES = {"gconf": RunSettings, "data": DataSettings, "augment": AugmentSettings, "model": ModelSettings}

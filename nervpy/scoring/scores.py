@@ -6,6 +6,7 @@ from typing import Any
 from nervpy.cumat import Matrix
 from nervpy.data import batching
 from nervpy.data.dataset import Dataset
+from nervpy.data.long_scenes.dataset import open_dataset
 from nervpy.data.readers import Splits
 from nervpy.data.sequences import Batch
 from nervpy.parallel import ranks
@@ -17,7 +18,7 @@ from nervpy.scoring.targets import Targets
 def open_split(model: Model, splits: Splits, name: str) -> Dataset:
     """Read and checked, with no augmentation."""
     require_utterances(model.recipe, splits, name)
-    dataset = Dataset(name, splits[name], model.inputs, model.recipe.data)
+    dataset = open_dataset(name, splits[name], model.inputs, model.recipe.data)
     drop_unusable(model, dataset)
     settle_problems(dataset)
     return dataset
@@ -25,6 +26,8 @@ def open_split(model: Model, splits: Splits, name: str) -> Dataset:
 
 def drop_unusable(model: Model, data: Dataset) -> None:
     """Move to the data set's problems the utterances that a criterion could not score."""
+    if data.settings.long_scenes:  # no utterance is scored as it is
+        return
     with model.recipe.in_graph("train"):
         targets = Targets(model.network("train").dag, model.graphs["train"].inputs)
         found = targets.survey(data.lengths, lambda name: data.items(name, range(len(data))))
@@ -33,7 +36,8 @@ def drop_unusable(model: Model, data: Dataset) -> None:
 
 def report(model: Model, data: Dataset) -> dict[str, Any]:
     """The scores in detail, on the utterances as they are and, if the recipe has them, `in_scenes`."""
-    scores = score(model, data, in_detail=True) | {"utterances": len(data), "skipped_utterances": len(data.problems)}
+    scores = score(model, data.as_scored(), in_detail=True)
+    scores |= {"utterances": len(data), "skipped_utterances": len(data.problems)}
     return scores | ({"in_scenes": score(model, data.in_scenes(), in_detail=True)} if data.sounds.scenes else {})
 
 

@@ -39,6 +39,8 @@ class TaskModel(Protocol):
 
     def stream(self) -> Any: ...
 
+    def network(self, graph: str) -> Any: ...
+
 
 class Found(Protocol):
     """What `new` has found in a corpus."""
@@ -70,6 +72,7 @@ class Task:
     name: ClassVar[str] = ""  # given by `register_task`
     # For `new`: a bundled recipe to fit to the corpus, or else the sources that `draft` can take as the target.
     template: ClassVar[str | None] = None
+    long_template: ClassVar[str | None] = None  # one of long scenes, which comes first where the folders suit it
     target_sources: ClassVar[Sequence[str]] = ()
     gives_audio = False  # then `describe_audio` makes it, and `interpret` gives it
     generates_text = False
@@ -134,6 +137,9 @@ class Task:
     def score_files(self, path: Path) -> dict[str, Any] | None:
         """For a task with a form of test data of its own: the scores, if `path` is in that form."""
         return None
+
+    def prepare_epoch(self, data: Dataset, epoch: int) -> None:
+        """Before each epoch of training, for a task that learns from the model what to train on."""
 
     def tune(self, scores: Mapping[str, Any]) -> dict[str, Any]:
         """Keys of the recipe that training should choose, given the detailed scores on the validation set."""

@@ -17,12 +17,14 @@ from nervpy.parallel import ranks
 from nervpy.tasks.base import Outputs, Task, TaskModel, register_task
 from nervpy.tasks.reading import metrics
 
+NOISY_UNDER_DB = 30  # a long scene with less noise, or with no speech, would swamp the mean
+
 
 @register_task("denoise")
 class Denoising(Task):
     """The output is a mask for the noisy spectrum."""
 
-    template: ClassVar[str | None] = "enhance"
+    long_template: ClassVar[str | None] = "denoise"
 
     def __init__(self, model: TaskModel) -> None:
         super().__init__(model)
@@ -49,7 +51,9 @@ class Denoising(Task):
 
     def gains(self, output: Any, magnitudes: Any) -> Any:
         """For the noisy spectrum. The arguments are both arrays, or both traced values."""
-        return output
+        if not (limit := self.model.recipe.model.attenuation_db):
+            return output
+        return output + (1 - output) * 10 ** (-limit / 20)
 
     def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
         if samples is None:
@@ -61,22 +65,29 @@ class Denoising(Task):
     def describe_audio(self, d: Description, output: Value, samples: Value) -> Value:
         stft: STFT = self.target.analyzer
         real, imaginary = stft.described_forward(d, samples)
-        gains = self.gains(output, stft.describe(d, samples))
+        gains = self.gains(output, STFT.describe(stft, d, samples))
         return stft.described_inverse(d, gains * real, gains * imaginary, samples)
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
-        before, after = [], []
+        rows = []
         for index, mask in outputs:
-            ((noisy, clean, _),) = data.scenes([index], with_clean=True)
-            before.append(metrics.si_sdr(noisy, clean))
-            after.append(metrics.si_sdr(self.interpret(mask, noisy)["audio"], clean))
-        before, after = (list(itertools.chain(*ranks.gathered(each))) for each in (before, after))
-        return {"si_sdr": float(np.mean(after)), "si_sdr_gain": float(np.mean(after) - np.mean(before))}
+            ((noisy, clean, *_),) = data.scenes([index], with_clean=True)
+            before = metrics.si_sdr(noisy, clean)
+            if data.settings.long_scenes and not (clean.any() and before < NOISY_UNDER_DB):
+                continue
+            enhanced = self.interpret(mask, noisy)["audio"]
+            after = metrics.si_sdr(enhanced, clean)
+            heard = metrics.as_heard(enhanced, clean, self.target.sample_rate) if in_detail else {}
+            rows.append({"si_sdr": after, "si_sdr_gain": after - before} | heard)
+        rows = list(itertools.chain(*ranks.gathered(rows)))
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
 
 
 def lacks_clean_target(model: TaskModel) -> str | None:
     target = model.inputs.get(model.target or "")
-    fits = isinstance(target, MagnitudeInput) and target.source == "clean" and model.decoder.dim_out == [target.columns]
+    is_spectrum = isinstance(target, MagnitudeInput) and target.source == "clean"
+    fits = is_spectrum and model.decoder.dim_out == [target.analyzer.bins]  # type: ignore[union-attr]
     return None if fits else "the clean spectrum as the first criterion's target, and an output for each of its bins"
 
 

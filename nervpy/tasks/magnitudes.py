@@ -10,7 +10,7 @@ SILENT = 1e-20  # a bin with less has no phase to keep
 
 @register_task("magnitudes")
 class CleanMagnitudes(Denoising):
-    template = None
+    long_template = None
 
     @classmethod
     def needs(cls, model: TaskModel) -> str | None:

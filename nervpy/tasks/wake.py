@@ -1,6 +1,7 @@
 """Keyword spotting, scored on long audio: misses against false alarms, at each threshold."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
@@ -9,12 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from nervpy import terminal
 from nervpy.core import Description
 from nervpy.cumat import Value
+from nervpy.data.audio.decoding import Decoded
 from nervpy.data.dataset import Dataset
 from nervpy.data.keywords import SILENCE, UNKNOWN
+from nervpy.data.long_scenes.dataset import LongSceneDataset
 from nervpy.data.noise import NoiseSettings
-from nervpy.errors import located
+from nervpy.errors import NervpyWarning, located
 from nervpy.tasks.answers import Answer
 from nervpy.tasks.base import Outputs, Task, TaskModel, register_task
 from nervpy.tasks.reading.detector import Detector, DetectorSettings, described_detector
@@ -24,40 +28,39 @@ from nervpy.tasks.reading.long_audio import (
     checked_blocks,
     count_hits,
     end_to_end,
+    long_scenes_in_a_row,
     read_annotations,
     spread_out,
 )
+from nervpy.tasks.reading.mining import hard_negatives
 from nervpy.tasks.reading.readings import Reading
 
 THRESHOLDS = [k / 20 for k in range(1, 20)]
+FINE_THRESHOLDS = [*THRESHOLDS[1:-3:2], 0.85, 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995]
+UNSEEN_ALARMS = 3  # that could be expected, with 95% confidence, in hours that showed none
 
 
 @register_task("wake")
 class Spotting(Task):
-    template = "kws"
+    template, long_template = "kws", "wake"
 
     def __init__(self, model: TaskModel) -> None:
         super().__init__(model)
         labels, chosen, data = model.labels, model.recipe.model, model.recipe.data
-        assert data.keywords
         seconds = model.decoder.stride * next(iter(model.frontend.audio.values())).settings.shift_ms / 1000
-        times = (chosen.smoothing_ms, chosen.refractory_ms)
-        self.settings = DetectorSettings(labels, labels[2:], seconds, *times, chosen.threshold or 0.5)
-        noise = data.mix or NoiseSettings(colors=("pink",))
-        self._noise = replace(noise, snr=(data.keywords.snr, data.keywords.snr), probability=1.0)
+        times, keywords = (chosen.smoothing_ms, chosen.refractory_ms), labels[2:] if data.keywords else labels[1:]
+        self.settings = DetectorSettings(labels, keywords, seconds, *times, chosen.threshold or 0.5)
 
     @classmethod
     def needs(cls, model: TaskModel) -> str | None:
         has_frames = model.decoder.gives_probabilities and math.isfinite(model.decoder.stride)
-        if (
-            model.recipe.data.keywords
-            and model.frontend.audio
-            and has_frames
-            and model.labels[:2] == [SILENCE, UNKNOWN]
-        ):
+        data = model.recipe.data
+        has_classes = data.keywords and model.labels[:2] == [SILENCE, UNKNOWN]
+        has_word = data.long_scenes and data.long_scenes.is_word and len(model.labels) == 2
+        if model.frontend.audio and has_frames and (has_classes or has_word):
             return None
-        classes = f"classes that begin with {SILENCE} and {UNKNOWN}"
-        return f"data.keywords, audio in, a softmax for every frame out, and {classes}; see the recipe kws"
+        classes = f"data.keywords and classes that begin with {SILENCE} and {UNKNOWN}, as in the recipe kws"
+        return f"audio in, a softmax for every frame out, and {classes}; or one word in long scenes, as in wake"
 
     def notes(self) -> dict[str, Any]:
         return {"detector": asdict(self.settings)}
@@ -71,7 +74,25 @@ class Spotting(Task):
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
         if not in_detail:
             return {}
-        return self.score_long([end_to_end(data) if data.is_in_scenes else spread_out(data, self._noise)])
+        if isinstance(data, LongSceneDataset):
+            return self._score_word(data)
+        if data.is_in_scenes:
+            return self.score_long([end_to_end(data)])
+        assert data.settings.keywords
+        noise, snr = data.settings.mix or NoiseSettings(colors=("pink",)), data.settings.keywords.snr
+        return self.score_long([spread_out(data, replace(noise, snr=(snr, snr), probability=1.0))])
+
+    def _score_word(self, data: LongSceneDataset) -> dict[str, Any]:
+        """On the scenes, and on the other speech and the noise as they were recorded, which alone are new hours."""
+        recorded = [*data.pool.others.sounds, *data.pool.noises.sounds]
+        blocks = (sound.samples[:, None] * np.float32(sound.own_gain) for sound in recorded)
+        without = LongAudio(Decoded(data.pool.rate, 1, blocks), [])
+        scores = self.score_long([long_scenes_in_a_row(data, self.settings.keywords[0]), without], FINE_THRESHOLDS)
+        return scores | {"recorded_hours": sum(len(sound.samples) for sound in recorded) / data.pool.rate / 3600}
+
+    def prepare_epoch(self, data: Dataset, epoch: int) -> None:
+        if isinstance(data, LongSceneDataset) and epoch:
+            data.mined = hard_negatives(self.model, data, self.settings, epoch)
 
     def score_files(self, path: Path) -> dict[str, Any] | None:
         if not (files := annotated_files(path)):
@@ -79,8 +100,12 @@ class Spotting(Task):
         return self.score_long(self._annotated(files)) | {"utterances": len(files)}
 
     def tune(self, scores: Mapping[str, Any]) -> dict[str, Any]:
-        curves = [each["curve"] for each in (scores, scores.get("in_scenes")) if each]
-        return {} if self.model.recipe.model.threshold else {"model.threshold": best_threshold(*curves)}
+        chosen, curves = self.model.recipe.model, [each["curve"] for each in (scores, scores.get("in_scenes")) if each]
+        if chosen.threshold:
+            return {}
+        if not (rate := chosen.false_alarms_per_hour):
+            return {"model.threshold": best_threshold(*curves)}
+        return {"model.threshold": threshold_for(rate, scores)}
 
     def _annotated(self, files: Sequence[Path]) -> Iterator[LongAudio]:
         for file in files:
@@ -90,8 +115,8 @@ class Spotting(Task):
                     sound = stack.enter_context(self.model.frontend.open(file))
                 yield LongAudio(sound._replace(blocks=checked_blocks(file, sound, words)), list(words.values()))
 
-    def score_long(self, recordings: Iterable[LongAudio]) -> dict[str, Any]:
-        thresholds = [self.settings.threshold, *THRESHOLDS]
+    def score_long(self, recordings: Iterable[LongAudio], tried: Sequence[float] = THRESHOLDS) -> dict[str, Any]:
+        thresholds = [self.settings.threshold, *tried]
         found = np.zeros(len(thresholds))
         false_alarms = np.zeros(len(thresholds))
         keywords = 0
@@ -126,3 +151,25 @@ def best_threshold(*curves: Sequence[dict[str, Any]]) -> float:
     errors = np.sum([[point["misses"] + point["false_alarms"] for point in curve] for curve in curves], 0)
     best = [point["threshold"] for point, count in zip(curves[0], errors) if count == min(errors)]
     return float(best[len(best) // 2])
+
+
+def threshold_for(rate: float, scores: Mapping[str, Any]) -> float:
+    """The lowest from which on there are no more false alarms an hour. It says what cannot be relied on."""
+    curve, hours = scores["curve"], scores.get("recorded_hours", scores["hours"])
+    too_many = [k for k, point in enumerate(curve) if point["false_alarms_per_hour"] > rate]
+    lowest = max(too_many, default=-1) + 1
+    # Of those that miss no more, the middle one leaves a margin on both sides.
+    best = [point for point in curve[lowest:] if point["misses"] <= curve[lowest]["misses"]] or curve[-1:]
+    chosen = best[len(best) // 2]
+    if chosen["misses"] > scores["keywords"] / 2:
+        advice = "check that each recording holds the word and that the others do not, or train for longer"
+        misses = f"it misses {chosen['misses']} of {scores['keywords']}"
+        warnings.warn(f"the model has not learnt the word: {misses}; {advice}", NervpyWarning, stacklevel=1)
+    elif lowest == len(curve):
+        warnings.warn(
+            f"no threshold gives only {rate:g} false alarms an hour; add other speech", NervpyWarning, stacklevel=1
+        )
+    if hours < UNSEEN_ALARMS / rate:
+        known = f"{hours:.2g} h of it can only show a rate under {UNSEEN_ALARMS / hours:.2g} an hour"
+        terminal.say(f"there is too little held-out audio to be sure of {rate:g} false alarms an hour: {known}")
+    return float(chosen["threshold"])

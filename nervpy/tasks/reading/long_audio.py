@@ -15,23 +15,17 @@ from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.join import JoinedRecording
 from nervpy.data.noise import Noise, NoiseSettings
+from nervpy.data.timed_labels import Timed, read_audacity
 from nervpy.errors import NervpyError, abridge, located
-from nervpy.files import read_text
 
 LATE_SECONDS = 0.75  # an event this long after a word's end still finds it
 GAP_SECONDS = (0.8, 2.5)
 WORD_RMS = 0.03
 
 
-class Word(NamedTuple):
-    start: float
-    end: float
-    label: str
-
-
 class LongAudio(NamedTuple):
     sound: Decoded
-    words: list[Word]  # complete once the sound has been read
+    words: list[Timed]  # complete once the sound has been read
 
 
 def annotated_files(path: Path) -> list[Path]:
@@ -40,26 +34,20 @@ def annotated_files(path: Path) -> list[Path]:
     return files if path.is_file() or any(file.with_suffix(".txt").exists() for file in files) else []
 
 
-def read_annotations(labels: Path, keywords: Sequence[str]) -> dict[int, Word]:
+def read_annotations(labels: Path, keywords: Sequence[str]) -> dict[int, Timed]:
     """By line, as Audacity exports labels: a start, an end and a word on each."""
-    words = {}
     spellings = {_folded(keyword): keyword for keyword in keywords}
-    for number, line in enumerate(read_text(labels).splitlines(), 1):
-        if not line.strip() or line.startswith("\\"):  # Audacity's line for a range of frequencies
-            continue
-        try:
-            start, end, *label = line.replace('"', "").split()
-            word = Word(float(start.replace(",", ".")), float(end.replace(",", ".")), " ".join(label))
-        except ValueError:
-            raise NervpyError(f"{labels}, line {number}: expected a start, an end and a word, not {line!r}") from None
-        words[number] = word._replace(label=spellings.get(_folded(word.label), word.label))
+    words = {
+        k: word._replace(label=spellings.get(_folded(word.label), word.label))
+        for k, word in read_audacity(labels).items()
+    }
     if (seen := {word.label for word in words.values()} - {""}) and seen.isdisjoint(keywords):
         advice = "for audio with no keyword, leave the file empty"
         raise NervpyError(f"{labels}: none of {abridge(sorted(seen))} is a keyword ({abridge(keywords)}); {advice}")
     return words
 
 
-def checked_blocks(file: Path, sound: Decoded, words: Mapping[int, Word]) -> Iterator[Matrix]:
+def checked_blocks(file: Path, sound: Decoded, words: Mapping[int, Timed]) -> Iterator[Matrix]:
     """The file's blocks, after which it is known whether the words lie within it."""
     samples = 0
     with located(file):
@@ -68,7 +56,7 @@ def checked_blocks(file: Path, sound: Decoded, words: Mapping[int, Word]) -> Ite
             samples += len(block)
             yield block
     for number, word in words.items():
-        if not 0 <= word.start <= word.end <= samples / sound.rate + LATE_SECONDS:
+        if word.end > samples / sound.rate + LATE_SECONDS:
             raise NervpyError(f"{file.with_suffix('.txt')}, line {number}: the times are not seconds within the audio")
 
 
@@ -80,7 +68,7 @@ def spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
     """The split's words in random order, all at one level, with gaps between them and noise throughout."""
     rng = randomness.generator("long", data.split, settings.seed)
     rate = data.sounds.form.sample_rate
-    words: list[Word] = []
+    words: list[Timed] = []
     noise = Noise(settings, data.sounds.form, rng, data.split)
 
     def pieces() -> Iterator[Matrix]:
@@ -90,7 +78,7 @@ def spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
                 speech = part.read(data.sounds.form)
                 margin = int(rng.uniform(*GAP_SECONDS) * rate / 2)
                 start = position + margin
-                words.append(Word(start / rate, (start + len(speech)) / rate, utterance.fields["label"]))
+                words.append(Timed(start / rate, (start + len(speech)) / rate, utterance.fields["label"]))
                 piece = np.pad(speech * (WORD_RMS / (speech.std() or 1)), margin)
                 position += len(piece)
                 yield noise.added_to(piece, rng, level=WORD_RMS)[:, None]
@@ -101,25 +89,39 @@ def spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
 def end_to_end(data: Dataset) -> LongAudio:
     """The split's scenes in random order."""
     rate = data.sounds.form.sample_rate
-    words: list[Word] = []
+    words: list[Timed] = []
 
     def pieces() -> Iterator[Matrix]:
         position = 0
         for index in randomness.generator("long", data.split).permutation(len(data)).tolist():
-            ((audio, _, spans),) = data.scenes([index])
+            ((audio, _, spans, *_),) = data.scenes([index])
             start, end = (position + spans[[0, -1], [0, 1]]) / rate
-            words.append(Word(start, end, data.utterances[index].fields["label"]))
+            words.append(Timed(start, end, data.utterances[index].fields["label"]))
             position += len(audio)
             yield audio[:, None]
 
     return LongAudio(Decoded(rate, 1, pieces()), words)
 
 
-def count_hits(events: Sequence[dict[str, Any]], words: Sequence[Word]) -> int:
+def long_scenes_in_a_row(data: Dataset, keyword: str) -> LongAudio:
+    rate = data.sounds.form.sample_rate
+    words: list[Timed] = []
+
+    def pieces() -> Iterator[Matrix]:
+        for index in range(len(data)):
+            (scene,) = data.scenes([index])
+            seconds = (scene.spans + index * len(scene.audio)) / rate
+            words.extend(Timed(start, end, keyword) for start, end in seconds.tolist())
+            yield scene.audio[:, None]
+
+    return LongAudio(Decoded(rate, 1, pieces()), words)
+
+
+def count_hits(events: Sequence[dict[str, Any]], words: Sequence[Timed]) -> int:
     """Each word can be found once."""
     waiting = sorted(words, reverse=True)
     hits = 0
-    near: list[Word] = []
+    near: list[Timed] = []
     for event in events:
         while waiting and waiting[-1].start <= event["seconds"]:
             near.append(waiting.pop())
