@@ -26,8 +26,14 @@ def train(recipe: str, as_json: bool, **options: Any) -> None:
 @command
 @click.argument("name")
 @click.option("--from", "template", metavar="RECIPE|MODEL", help="A recipe to copy, or a model to fine-tune.")
-@click.option("--data", metavar="PATH", help="The corpus to write the recipe for.")
-@click.option("--task", metavar="TASK", help="classify, transcribe, wake or denoise.  [default: as the corpus shows]")
+@click.option(
+    "--data", metavar="PATH", multiple=True, help="The corpus. For wake, vad and denoise it may be given again."
+)
+@click.option("--others", metavar="PATH", multiple=True, help="For wake: speech that does not hold the word.")
+@click.option("--noise", metavar="PATH", multiple=True, help="For wake, vad and denoise: recordings of noise.")
+@click.option(
+    "--task", metavar="TASK", help="classify, transcribe, wake, vad or denoise.  [default: as the corpus shows]"
+)
 @overwrite_option
 def new(name: str, as_json: bool, **options: Any) -> None:
     """Write NAME.toml, a commented recipe to edit."""

@@ -8,6 +8,7 @@ from nervpy.data.clips import find_files, holds_files
 from nervpy.data.paths import files_like
 from nervpy.data.readers import folder as folder_reader
 from nervpy.data.splits import stem
+from nervpy.data.timed_labels import has_times
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import first_line
 
@@ -49,8 +50,9 @@ def refuse_unread_labels(path: Path, keys: list[str]) -> None:
     """Labels in a form that is not read must not be passed over for the names of folders."""
     beside = folder_reader.text_files(path, keys)
     for file in beside.values():
-        if folder_reader.has_times(first_line(file)):
-            advice = "list the parts in a manifest with the columns path, start, end and label or text"
+        if has_times(first_line(file)):
+            manifest = "list the parts in a manifest with the columns path, start, end and label or text"
+            advice = f"to label frames, pass --task vad; otherwise {manifest}"
             raise NervpyError(f"{file}: holds timed labels, as Audacity's do, not a transcript; {advice}. {IF_CLASSES}")
     if 2 * len(beside) > len(keys):
         return

@@ -2,11 +2,14 @@
 
 import os
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 
 import tomli_w
 
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
+from nervpy.data import readers
+from nervpy.data.clips import find_files
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike, read_text
 from nervpy.outputs import Outputs
@@ -16,9 +19,13 @@ from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.variables import escaped
 from nervpy.tasks import USUAL, Task, task_class
 from nervpy.wizard.adapting import changes_for, fits_as_it_is, is_corpus_of
+from nervpy.wizard.audio_folders import class_folders, name_pattern
 from nervpy.wizard.draft import draft
+from nervpy.wizard.long_scenes import changes_for_folders
 from nervpy.wizard.survey import survey
 from nervpy.wizard.toml_text import Changes, changed_table, changed_text, inline
+
+Paths = PathLike | Sequence[PathLike] | None
 
 FINE_TUNING = """\
 # Goes on from a trained model's weights. Check that [data] fits your corpus.
@@ -32,7 +39,9 @@ def new(
     name: PathLike,
     template: PathLike | None = None,
     *,
-    data: PathLike | None = None,
+    data: Paths = None,
+    others: Paths = None,
+    noise: Paths = None,
     task: str | None = None,
     overwrite: bool = False,
 ) -> Path:
@@ -40,23 +49,50 @@ def new(
 
     With `data` alone, it is a recipe for that corpus as it stands. The `task` is worked out
     where the corpus leaves no doubt. With a `template` it is a copy of that recipe, changed to fit `data`; from a
-    model, it is a recipe that fine-tunes it.
+    model, it is a recipe that fine-tunes it. The tasks wake, vad and denoise take several folders as `data` and as
+    `noise`, and a wake word as `others`.
     """
     target = Path(name if str(name).lower().endswith(".toml") else f"{name}.toml")
-    root = None if data is None else Path(data).expanduser()
-    if root and not root.exists():
-        raise NervpyError(f"{root}: no such file or folder")
+    corpora, others, noise = map(_existing, (data, others, noise))
+    root, task = corpora[0] if corpora else None, task or ("wake" if others and not template else None)
     chosen = None if task is None else task_class(task)
-    if chosen and not (chosen.template or chosen.target_sources):
+    if chosen and not (chosen.template or chosen.long_template or chosen.target_sources):
         raise NervpyError(f"the task {task} has no recipe for `new` to write")
     if task and (template or not root):
         raise NervpyError("--task goes with --data, and without --from, whose recipe has its own task")
-    inputs = [path for path in (root, template and _source(template)) if path]
+    inputs = [*corpora, *([_source(template)] if template else [])]
     with Outputs([target], inputs=inputs, overwrite=overwrite, make_folders=True) as outputs:
-        template = template or (chosen.template if chosen else None)
-        text = _drafted(root, target, chosen) if root and not template else _copied(template or "words", root, target)
+        if chosen and root:
+            has_classes = chosen.template and not (others or noise or corpora[1:]) and _has_classes(root)
+            template = chosen.template if has_classes else chosen.long_template or chosen.template
+        if template and root and not _is_model(template) and (recipe := Recipe.load(template)).data.long_scenes:
+            changes = changes_for_folders(recipe, corpora, others, noise, lambda path: _place(path, target))
+            text = _changed(_source(template), recipe, changes, target)
+        elif others or noise or corpora[1:]:
+            raise NervpyError("--others, --noise and a second --data are for --task wake, vad or denoise")
+        else:
+            text = (
+                _drafted(root, target, chosen) if root and not template else _copied(template or "words", root, target)
+            )
         outputs.write(target, text.encode(errors="backslashreplace"))
     return target
+
+
+def _existing(given: Paths) -> list[Path]:
+    paths = [Path(each).expanduser() for each in ([given] if isinstance(given, str | os.PathLike) else given or ())]
+    for path in paths:
+        if not path.exists():
+            raise NervpyError(f"{path}: no such file or folder")
+    return paths
+
+
+def _has_classes(root: Path) -> bool:
+    """Whether it is a corpus of several words, rather than recordings of one."""
+    if readers.detect(root) != "folder":
+        return True
+    keys = find_files(root)
+    labels = {Path(key).name.partition("_")[0] for key in keys} if "{label}" in name_pattern(keys) else set()
+    return len(class_folders(keys)) > 1 or 1 < len(labels) <= len(keys) // 2
 
 
 def _drafted(root: Path, target: Path, task: type[Task] | None) -> str:
@@ -80,7 +116,6 @@ def _source(template: PathLike) -> Path:
 
 
 def _copied(template: PathLike, root: Path | None, target: Path) -> str:
-    """With its comments, if its relative paths and includes mean the same from the new place."""
     source = _source(template)
     if _is_model(template):
         return _fine_tuning(source, root, target)
@@ -94,9 +129,15 @@ def _copied(template: PathLike, root: Path | None, target: Path) -> str:
             ("vars", "root"): _place(root, target),
             **({} if fits_as_it_is(recipe) else changes_for(recipe, root)),
         }
+    return _changed(source, recipe, changes, target)
+
+
+def _changed(source: Path, recipe: Recipe, changes: Changes, target: Path) -> str:
+    """With its comments, if its relative paths and includes mean the same from the new place."""
     is_near = source.resolve().parent in (bundled_folder(), target.resolve().parent)
     own = tomllib.loads(read_text(source))
-    is_included = any(value is None and key not in own.get(section, {}) for (section, key), value in changes.items())
+    removed = [key for key, value in changes.items() if value is None and recipe.document.get(key) is not None]
+    is_included = any(key not in own.get(section, {}) for section, key in removed)
     if is_near and not is_included and (text := changed_text(read_text(source), changes)):
         return text
     return MERGED + tomli_w.dumps(changed_table(recipe.resolved(), changes))

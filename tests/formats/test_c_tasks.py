@@ -31,6 +31,9 @@ RECIPES = [
     ("digit-strings", {}),
     ("enhance", {}),
     ("enhance", {f"inputs.{name}.shift_ms": 10 for name in ("feats", "noisy", "clean")}),
+    ("wake", {"minutes": 1, "model.threshold": 0.25}),
+    ("vad", {"minutes": 1}),
+    ("denoise", {"minutes": 1}),
     ("swb-dnn", {"depth": 2}),
     ("charlm", {"root": str(ROOT / "recipes/sums.txt")}),
 ]

@@ -12,7 +12,7 @@ SMALL = {"hidden": 8, "gconf.epochs": 1}
 
 @pytest.mark.parametrize("task", ["denoise", False])
 def test_a_mask_stays_a_mask_whatever_follows_it_in_training(tones, task):
-    recipe = nervpy.new("mine", data="tones", task="denoise")
+    recipe = nervpy.new("mine", "enhance", data="tones")
     if not task:
         recipe.write_text(recipe.read_text().replace('task = "denoise"', ""))
     train = "((feats >> mask, noisy) >> multiply() >> relu(), clean) >> mse()"
