@@ -11,29 +11,35 @@ from nervpy.cumat import Value, row_sum, split
 from nervpy.errors import NervpyError
 
 SILENCE = 1e-9  # added to a bin's power: about that of 16-bit rounding
-BEST_RATIO = 1e-3
 DECIBELS = 10 / math.log(10)
 
 
 @register_layer("sdr")
 class SDRLayer(Criterion):
-    """y = 10 * log10(sum(|x - target|**2) / sum(|target|**2) + 0.001), one row for each utterance.
+    """y = 10 * log10(sum(|x - target|**2) / sum(|target|**2) + 10**(-enough_db / 10)), one row for each utterance.
 
     Both are complex spectra, with the real parts first. A spectrum has its waveform's energy, so y is the waveform's
     error in decibels, and phase counts. With `power`, each bin's magnitude is first raised to it, which gives quiet
-    bins more weight. An utterance with a silent target scores 0, since no output could be near enough to it.
+    bins more weight. `enough_db` keeps utterances that are all but clean from ruling the gradient. One with a silent
+    target scores 0, since no output could be near enough to it.
     """
 
     has_memory = replayable = True
     traits = Traits("fused", is_taped=True)
-    examples = (([6, 6], {}), ([38, 38], {"power": 0.4}))
+    examples = (([6, 6], {}), ([38, 38], {"power": 0.4, "enough_db": 10}))
 
-    def setup(self, *, power: Annotated[float, Gt(0), Le(1)] = 1.0, **options: Any) -> None:
+    def setup(
+        self,
+        *,
+        power: Annotated[float, Gt(0), Le(1)] = 1.0,
+        enough_db: Annotated[float, Gt(0), Le(60)] = 20.0,
+        **options: Any,
+    ) -> None:
         super().setup(**options)
         self.require_equal_widths()
         if self.dim_in[0] % 2 or self.dim_in[0] < 4:
             raise NervpyError(f'needs spectra as features = "complex" gives them, not a width of {self.dim_in[0]}')
-        self.power = power
+        self.power, self._least = power, 10 ** (-enough_db / 10)
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [self.scored_layout(super().output_layouts(layouts)[0])]
@@ -50,13 +56,13 @@ class SDRLayer(Criterion):
         for total, column in zip(self._sums, (errors, energies)):
             cumat.sum_steps(total, column)
         scores = output[0] if output else self.work.matrix("scores", layout.streams, 1)
-        _decibels(*self._sums, out=scores)
+        _decibels(*self._sums, out=scores, least=self._least)
         self.count(layout.pooled(), scores)
 
     def back_propagate(self, bp_err: Matrices, next_bp_err: Matrices, input: Matrices, output: Matrices) -> None:
         layout = self.layout_of(input)
         slopes, weights = self.work.matrix("slopes", layout.streams, 1), self.work.matrix("weights", layout.rows, 1)
-        _slope(bp_err[0] if bp_err else layout.pooled().live(self.device), *self._sums, out=slopes)
+        _slope(bp_err[0] if bp_err else layout.pooled().live(self.device), *self._sums, out=slopes, least=self._least)
         cumat.assign(layout.by_step(weights), slopes)
         _gradient(weights, input[0], input[1], layout.live(self.device), out=next_bp_err[0], power=self.power)
 
@@ -82,8 +88,8 @@ def _energy(target: Value, live: Value, *, power: float) -> Value:
 
 
 @cumat.rowwise
-def _decibels(error: Value, energy: Value) -> Value:
-    return cumat.where(energy > 0, DECIBELS * cumat.log(error / cumat.where(energy > 0, energy, 1) + BEST_RATIO), 0)
+def _decibels(error: Value, energy: Value, *, least: float) -> Value:
+    return cumat.where(energy > 0, DECIBELS * cumat.log(error / cumat.where(energy > 0, energy, 1) + least), 0)
 
 
 _gradient, _slope = _error.gradient(0), _decibels.gradient(0)

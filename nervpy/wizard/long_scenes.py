@@ -15,11 +15,8 @@ from nervpy.wizard.corpus_sets import listed
 from nervpy.wizard.survey import SPEECH_RATE
 from nervpy.wizard.toml_text import Changes
 
-FULL_MINUTES = {
-    "wake": 600,
-    "vad": 600,
-    "denoise": 600,
-}  # of scenes in an epoch, where the bundled recipe is a demonstration
+# Of scenes in an epoch; a bundled recipe has only enough for a demonstration.
+FULL_MINUTES = {"wake": 600, "vad": 800, "denoise": 600}
 FEWEST_WORDS = 10
 
 
