@@ -64,7 +64,8 @@ def new(
     with Outputs([target], inputs=inputs, overwrite=overwrite, make_folders=True) as outputs:
         if chosen and root:
             has_classes = chosen.template and not (others or noise or corpora[1:]) and _has_classes(root)
-            template = chosen.template if has_classes else chosen.long_template or chosen.template
+            own = chosen.template if has_classes else chosen.long_template or chosen.template
+            template = _bundled(own) if own else None
         if template and root and not _is_model(template) and (recipe := Recipe.load(template)).data.long_scenes:
             changes = changes_for_folders(recipe, corpora, others, noise, lambda path: _place(path, target))
             text = _changed(_source(template), recipe, changes, target)
@@ -72,7 +73,9 @@ def new(
             raise NervpyError("--others, --noise and a second --data are for --task wake, vad or denoise")
         else:
             text = (
-                _drafted(root, target, chosen) if root and not template else _copied(template or "words", root, target)
+                _drafted(root, target, chosen)
+                if root and not template
+                else _copied(template or _bundled("words"), root, target)
             )
         outputs.write(target, text.encode(errors="backslashreplace"))
     return target
@@ -84,6 +87,12 @@ def _existing(given: Paths) -> list[Path]:
         if not path.exists():
             raise NervpyError(f"{path}: no such file or folder")
     return paths
+
+
+def _bundled(name: str) -> PathLike:
+    """So that a run or a recipe of that name in the working folder is not taken for it. A plug-in may give a path."""
+    path = bundled_folder() / f"{name}.toml"
+    return path if path.is_file() else name
 
 
 def _has_classes(root: Path) -> bool:

@@ -83,3 +83,9 @@ def test_the_threshold_is_for_the_stated_rate_and_a_model_that_has_learnt_nothin
     assert threshold_for(0.5, scores((0.1, 0, 9), (0.3, 1, 0), (0.5, 2, 0.6), (0.7, 3, 0.4), (0.9, 9, 0))) == 0.7
     with pytest.warns(nervpy.NervpyWarning, match="has not learnt the word"):
         threshold_for(0.5, scores((0.1, 20, 90), (0.5, 98, 0)))
+
+
+def test_new_is_not_misled_by_a_folder_or_a_recipe_that_is_named_like_the_task():
+    Path("vad").mkdir()
+    Path("vad.toml").write_text("not a recipe")
+    assert "[data.long_scenes]" in nervpy.new("mine", data=DIGITS / "3", task="vad").read_text()
