@@ -90,7 +90,8 @@ class VoiceActivity(SymbolTask):
             counts += np.bincount(places + BINS * is_marked, minlength=2 * BINS).reshape(2, BINS)
             above += np.bincount(is_marked[p > self.settings.threshold], minlength=2)
             right += int((probabilities.argmax(1) == wanted).sum())
-        (unmarked, marked), above, right = (np.sum(ranks.gathered(each), 0) for each in (counts, above, right))
+        (unmarked, marked), above = np.sum(ranks.gathered(counts), 0), np.sum(ranks.gathered(above), 0)
+        right = sum(ranks.gathered(right))
         scores = {"accuracy": right / (unmarked.sum() + marked.sum())}
         if marked.any():
             scores["missed_frames"] = 1 - above[1] / marked.sum()
