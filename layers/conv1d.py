@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import batched
 from typing import Annotated
 
 from annotated_types import Gt, Le
@@ -129,8 +130,8 @@ def _rows(matrix: Matrix) -> list[Matrix]:
     return [matrix[k : k + 1] for k in range(len(matrix))]
 
 
-def _groups(matrices: Sequence[Matrix]) -> list[tuple[Matrix, ...]]:
-    return [tuple(matrices[k : k + TAPS_AT_ONCE]) for k in range(0, len(matrices), TAPS_AT_ONCE)]
+def _groups(matrices: Sequence[Matrix]) -> Iterator[tuple[Matrix, ...]]:
+    return batched(matrices, TAPS_AT_ONCE)
 
 
 @cumat.rowwise

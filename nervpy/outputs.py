@@ -16,7 +16,7 @@ from nervpy.errors import NervpyError
 from nervpy.files import PathLike, accessing, is_special
 
 PARTIAL = ".*.partial"  # the names of files that are being written; only a killed process leaves any
-Recognizer = Callable[[Path], bool]
+type Recognizer = Callable[[Path], bool]
 
 
 class OutputError(NervpyError):

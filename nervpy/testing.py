@@ -24,7 +24,7 @@ REFERENCE = Device("cpu", "float64")
 NUDGE = 1e-6
 REORDERED = 1e-5  # a GPU sums with atomic additions, whose order changes from one pass to the next
 
-Results = dict[str, Matrix]
+type Results = dict[str, Matrix]
 
 
 def check_layer(

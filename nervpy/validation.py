@@ -5,7 +5,7 @@ import json
 import typing
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from annotated_types import Ge, Gt, Le, Lt
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -21,8 +21,6 @@ Window = Annotated[float, Ge(0.1), Le(1000)]  # in milliseconds
 Positive = Annotated[float, Gt(0)]
 NotNegative = Annotated[float, Ge(0)]
 Fraction = Annotated[float, Ge(0), Lt(1)]
-
-Settings = TypeVar("Settings")
 
 
 class SettingError(NervpyError):
@@ -45,7 +43,7 @@ def checked(value: Any, annotation: Any) -> Any:
         raise NervpyError(f"expected {' or '.join(reasons)}, but found {value!r}") from None
 
 
-def from_table(kind: type[Settings], table: Mapping[str, Any]) -> Settings:
+def from_table[Settings](kind: type[Settings], table: Mapping[str, Any]) -> Settings:
     """A dataclass of settings from a table of a recipe."""
     fields = {field.name: field for field in dataclasses.fields(kind) if field.init}  # type: ignore[arg-type]
     values = {}

@@ -19,7 +19,7 @@ import nervpy
 from nervpy.errors import NervpyError
 from nervpy.terminal import printable, showing_progress, warnings_as_lines
 
-Command = Callable[..., None]
+type Command = Callable[..., None]
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from nervpy.terminal import summary
 
-Result = Mapping[str, Any]
+type Result = Mapping[str, Any]
 
 
 def scores(result: Result) -> str:

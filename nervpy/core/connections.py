@@ -9,7 +9,7 @@ from nervpy.errors import NervpyError, unknown
 
 INPUT, OUTPUT = "<input>", "<output>"
 
-Connections = Mapping[str, str | Sequence[str]]
+type Connections = Mapping[str, str | Sequence[str]]
 
 
 class Port(NamedTuple):

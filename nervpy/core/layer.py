@@ -24,9 +24,9 @@ from nervpy.program.values import spread
 
 METHODS_OF_A_STEP = ("propagate", "back_propagate", "update", "extras", "constants")
 CHECKED_FROM = 1 << 24  # bytes of a parameter
-Matrices = Sequence[Matrix]
-Examples = Sequence[tuple[Sequence[int], Mapping[str, Any]]]
-Start = ArrayLike | Callable[[np.random.Generator], ArrayLike]
+type Matrices = Sequence[Matrix]
+type Examples = Sequence[tuple[Sequence[int], Mapping[str, Any]]]
+type Start = ArrayLike | Callable[[np.random.Generator], ArrayLike]
 
 
 class Layer:

@@ -10,7 +10,7 @@ from nervpy.core.registry import layer_type
 from nervpy.errors import NervpyError, located, unknown
 
 # A layer, or its `type` and the keywords of its constructor.
-LayerSpec = Layer | Mapping[str, Any]
+type LayerSpec = Layer | Mapping[str, Any]
 
 
 class LayerRepo:

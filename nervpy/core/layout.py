@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +13,8 @@ from nervpy.cumat import Device, Matrix, Value, context_rows, rowwise, where
 from nervpy.cumat.matrix import kernels
 from nervpy.kernels.choice import takes_kernels
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def _remembered(method: Method) -> Method:
+def _remembered[Method: Callable[..., Any]](method: Method) -> Method:
     """Every layer of a graph asks the same of a layout, in both passes."""
 
     @wraps(method)

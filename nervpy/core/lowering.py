@@ -16,7 +16,7 @@ from nervpy.program.description import Description
 from nervpy.program.program import Foreign, Program, Window, converted, input_value
 from nervpy.program.values import node
 
-Build = Callable[[], DAGLayer]  # makes an instance of the graph, on the CPU and out of training
+type Build = Callable[[], DAGLayer]  # makes an instance of the graph, on the CPU and out of training
 
 
 def lowered(build: Build, names: Sequence[str] = ()) -> Program:

@@ -58,7 +58,7 @@ def darknet(n: Numbers, w: Value, g: Value, velocity: Value) -> tuple[Value, ...
     return w + n.lrate * velocity, velocity
 
 
-Rule = Callable[..., tuple[Value, ...]]
+type Rule = Callable[..., tuple[Value, ...]]
 RULES: dict[str, tuple[Rule, tuple[str, ...]]] = {
     "momentum": (momentum, ("correction",)),
     "sgd": (sgd, ()),

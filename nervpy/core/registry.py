@@ -7,7 +7,6 @@ import traceback
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 from nervpy.core.layer import Layer
 from nervpy.errors import NervpyError, unknown
@@ -15,12 +14,11 @@ from nervpy.files import PathLike
 
 ENTRY_POINT_GROUP, PLUGIN_PREFIX = "nervpy.layers", "nervpy_plugin_"
 
-LayerClass = TypeVar("LayerClass", bound=type[Layer])
 
 _types: dict[str, type[Layer]] = {}
 
 
-def register_layer(name: str) -> Callable[[LayerClass], LayerClass]:
+def register_layer[LayerClass: type[Layer]](name: str) -> Callable[[LayerClass], LayerClass]:
     """Decorates a layer class, so that recipes can call it by `name`."""
     if not isinstance(name, str) or not name.isidentifier():
         raise NervpyError(f'register_layer takes a name, as in @register_layer("my_layer"), not {name!r}')

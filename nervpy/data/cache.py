@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from nervpy import terminal
 from nervpy.cumat import Matrix
@@ -16,8 +16,6 @@ MEMORY_BYTES = 256 << 20
 GROUP = 64  # recordings that a thread computes at once
 BYTES_AT_ONCE = 32 << 20
 
-Item = TypeVar("Item")
-
 
 def attempt(make: Callable[[], Computed]) -> Computed | str:
     try:
@@ -26,7 +24,7 @@ def attempt(make: Callable[[], Computed]) -> Computed | str:
         return str(error)
 
 
-class Store(Generic[Item]):
+class Store[Item]:
     """A matrix for each item, computed again when it is needed if there was no room to keep it."""
 
     def __init__(

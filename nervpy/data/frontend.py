@@ -26,7 +26,7 @@ from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
 
-Source = PathLike | bytes | BinaryIO | Matrix | Mapping[str, Any]
+type Source = PathLike | bytes | BinaryIO | Matrix | Mapping[str, Any]
 
 
 def name_of(source: Source) -> str:

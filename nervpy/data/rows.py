@@ -13,7 +13,7 @@ from nervpy.files import read_listing
 
 DELIMITERS = ",;\t|"
 TITLE_LINES = 50  # the header is sought among the first so many
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def folded(name: str) -> str:

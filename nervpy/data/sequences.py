@@ -20,7 +20,7 @@ class Sequences(NamedTuple):
         lengths = np.array([len(item) for item in items], np.intp)
         if (lengths == 1).all():  # such as labels
             return Sequences(np.array(items, np.float32).reshape(1, len(items), -1), lengths)
-        values = np.zeros((max(1, lengths.max()), len(items), items[0].shape[1]), np.float32)
+        values = np.zeros((max(1, int(lengths.max())), len(items), items[0].shape[1]), np.float32)
         for stream, item in enumerate(items):
             values[: len(item), stream] = item
         return Sequences(values, lengths)

@@ -25,7 +25,7 @@ from nervpy.data.settings import DataSettings
 from nervpy.data.utterance import Utterance, spread_over
 from nervpy.errors import NervpyError, abridge, located
 
-Keys = tuple[int | str, ...]  # of something's random changes
+type Keys = tuple[int | str, ...]  # of something's random changes
 
 
 def corpus_sample_rate(utterances: Sequence[Utterance]) -> int:

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 Precision = Literal["auto", "float32", "bfloat16", "tf32", "float16"]
-Feed = Callable[[], NDArray[Any]]
+type Feed = Callable[[], NDArray[Any]]
 
 
 class Ranks(NamedTuple):

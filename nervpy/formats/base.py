@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,10 @@ class Format(NamedTuple):
     is_own: Callable[[Path], bool] | None = None  # without notes: whether a file is an earlier export, unchanged
 
 
-Writer = TypeVar("Writer", bound=Callable[..., Exported])
 FORMATS: dict[str, Format] = {}
 
 
-def register_format(suffix: str, **traits: Any) -> Callable[[Writer], Writer]:
+def register_format[Writer: Callable[..., Exported]](suffix: str, **traits: Any) -> Callable[[Writer], Writer]:
     """Decorates a function from a Model to an Exported, which `export` then uses for files with that suffix.
 
     The keywords are the fields of `Format`.

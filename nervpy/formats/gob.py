@@ -13,7 +13,7 @@ SLICE, STRUCT, MARSHALER = 1, 2, 5  # fields of a type's definition
 FIRST_ID = 65
 MAX_DEPTH = 20
 # A type is an id, a list with the type of its elements, or a dict of its fields' types.
-Type = int | list[Any] | dict[str, Any]
+type Type = int | list[Any] | dict[str, Any]
 NAMED: Type = {"name": STRING, "id": INT}
 DEFINITION: Type = {
     "array": {"named": NAMED, "element": INT, "length": INT},

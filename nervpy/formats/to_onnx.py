@@ -18,7 +18,7 @@ CHECKS = ((1, 1), (7, 3), (300, 1))  # frames and streams
 CHECKED_SECONDS = (0.11, 1.0)
 TOLERANCE, FEATURE_TOLERANCE = 1e-4, 5e-3  # relative to the largest value, or to 1
 
-Comparison = tuple[str, Matrix, Matrix, float]  # what it is on, what was found, what is wanted, and the tolerance
+type Comparison = tuple[str, Matrix, Matrix, float]  # what it is on, what was found, what is wanted, and the tolerance
 
 
 @register_format(".onnx", takes_audio=True)

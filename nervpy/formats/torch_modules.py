@@ -10,7 +10,7 @@ from nervpy.errors import NervpyError
 from nervpy.formats.stock_layers import as_cells, as_linear
 from nervpy.program.stock import StockCell
 
-Module = dict[str, Matrix]  # by PyTorch's names, without a cell's layer number
+type Module = dict[str, Matrix]  # by PyTorch's names, without a cell's layer number
 WEIGHTS = {"w": "weight_ih", "r": "weight_hh", "w_p": "weight_hr"}
 DIRECTIONS = {"": "", "back_": "_reverse"}
 

@@ -22,7 +22,7 @@ class CellStep(NamedTuple):
     records: Mapping[str, Value]  # further values to keep for every frame
 
 
-StepFunction = Callable[[Value, Sequence[Value]], CellStep]  # of the input and the old state
+type StepFunction = Callable[[Value, Sequence[Value]], CellStep]  # of the input and the old state
 
 
 class WeightUse(NamedTuple):

@@ -16,8 +16,8 @@ from nervpy.program.derivatives import Gradients
 from nervpy.program.functions import row_sum
 from nervpy.program.values import SCALAR, Slot, Value, as_value, load, spread
 
-Formula = Callable[..., Value | tuple[Value, ...]]
-Matrices = Matrix | tuple[Matrix, ...]
+type Formula = Callable[..., Value | tuple[Value, ...]]
+type Matrices = Matrix | tuple[Matrix, ...]
 
 NUMBERS = int, float, np.number
 

@@ -19,7 +19,7 @@ class Store(NamedTuple):
 
 
 # What one step writes. It may overwrite what it loads only if it is a single loop, with no product or reduction.
-Stores = tuple[Store, ...]
+type Stores = tuple[Store, ...]
 
 
 class Runner(Protocol):

@@ -8,7 +8,6 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,9 +17,6 @@ from nervpy.devices.device import Device, Matrix, Workspace, array_module, to_ho
 from nervpy.errors import NervpyError, needs_extra
 from nervpy.parallel import cores, threads
 from nervpy.terminal import printable
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 FIRST_RANKS_LEAD = 2.0  # seconds
@@ -96,21 +92,23 @@ def share(count: int) -> slice:
     return slice(each * rank() + min(rank(), over), each * (rank() + 1) + min(rank() + 1, over))
 
 
-def dealt(items: Sequence[Item]) -> Sequence[Item]:
+def dealt[Item](items: Sequence[Item]) -> Sequence[Item]:
     return items[rank() :: size()]
 
 
-def gathered(value: Item) -> list[Item]:
+def gathered[Item](value: Item) -> list[Item]:
     """Every rank's value, in order."""
     return _ranks().comm.allgather(value) if _ranks().comm else [value]
 
 
-def from_first(make: Callable[[], Result]) -> Result:
+def from_first[Result](make: Callable[[], Result]) -> Result:
     """What the first rank makes, alone."""
     return gathered(make() if rank() == 0 else None)[0]  # type: ignore[return-value]
 
 
-def shared_map(function: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]) -> list[Result]:
+def shared_map[Item, Result](
+    function: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]
+) -> list[Result]:
     """A result for each item, on every rank. Each rank calls `function` on its share."""
     return [result for part in gathered(function(items[share(len(items))])) for result in part]
 

@@ -9,14 +9,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 from nervpy.devices import context
 from nervpy.parallel import cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 CORES = cores.count()
 # The values that a kernel must work on to pay for each thread that it is shared with.
@@ -63,7 +59,7 @@ def own_the_cores(threads: int | None) -> Iterator[None]:
         yield
 
 
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. The calling thread takes a share, and the others have its context."""
     if tape := context.current().tape:
         return list(tape.side_by_side(function, items))
@@ -89,7 +85,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     return [shares[k % threads][k // threads] for k in range(len(items))]
 
 
-def read_ahead(items: Iterator[Item], depth: int = 4) -> Iterator[Item]:
+def read_ahead[Item](items: Iterator[Item], depth: int = 4) -> Iterator[Item]:
     """The same items, made on another thread while the caller works on earlier ones."""
     end: Any = object()
     fetch = partial(copy_context().run, next, items, end)

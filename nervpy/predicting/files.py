@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -35,8 +35,7 @@ BYTES_AT_ONCE, FILES_AT_ONCE = 64 << 20, 1024
 PLAIN_FRAMES = 1000
 LIST_NAME = re.compile(r"text|segments|\w+2\w+|.*\.(scp|mlf|jsonl?)(\.gz)?")
 
-Taken = Clip | Outcome | NervpyError
-Part = TypeVar("Part")
+type Taken = Clip | Outcome | NervpyError
 
 
 def predict(
@@ -199,7 +198,7 @@ def _keyed(paths: Sequence[str]) -> list[Named]:
     return [Named(file.relative_to(common).with_suffix("").as_posix(), file) for file in files]
 
 
-def _parts(items: Iterable[Part], size: Callable[[Part], Any]) -> Iterator[list[Part]]:
+def _parts[Part](items: Iterable[Part], size: Callable[[Part], Any]) -> Iterator[list[Part]]:
     """As many at a time as fit in memory together."""
     part: list[Part] = []
     total = 0

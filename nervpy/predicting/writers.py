@@ -20,7 +20,7 @@ from nervpy.outputs import Outputs
 from nervpy.runtime.hearing import Outcome
 
 STDOUT = "-"
-Write = Callable[[int, Outcome], str]  # an input's number and its outcome -> where it went
+type Write = Callable[[int, Outcome], str]  # an input's number and its outcome -> where it went
 
 
 class Named(NamedTuple):

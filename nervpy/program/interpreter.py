@@ -12,7 +12,7 @@ from nervpy.program.program import Program
 from nervpy.program.stages import Stage, stages
 from nervpy.program.values import Value
 
-Watch = Callable[[Value, Array], None]  # is shown rows of a value, without padding
+type Watch = Callable[[Value, Array], None]  # is shown rows of a value, without padding
 
 
 class Frames(NamedTuple):

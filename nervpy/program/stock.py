@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,9 @@ from nervpy.program.stages import Stage
 from nervpy.program.values import Value
 
 # A sum, as the weights or the factors of each term.
-Term = tuple[str, Value | None]  # "product" or "times", and its operand
-Terms = dict[Term, Array]
+type Term = tuple[str, Value | None]  # "product" or "times", and its operand
+type Terms = dict[Term, Array]
 BIAS: Term = ("bias", None)
-Found = TypeVar("Found")
 
 
 class StockCell(NamedTuple):
@@ -175,7 +174,7 @@ def _both_ways(value: Value | None, op: str) -> Iterator[tuple[Value, Value]]:
         yield from ((a, b), (b, a))
 
 
-def _only(found: list[Found]) -> Found:
+def _only[Found](found: list[Found]) -> Found:
     if len(found) != 1:
         raise _Different
     return found[0]

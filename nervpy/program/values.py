@@ -10,7 +10,7 @@ import math
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from nervpy.errors import NervpyError
@@ -19,7 +19,7 @@ from nervpy.program.grid import WHOLE, Grid
 SCALAR = 0  # the width of a value that is one number a row, which spreads over any other width
 COMPARISONS = ("less", "equal")
 REDUCTIONS = ("row_sum", "row_max")
-Operand: TypeAlias = "Value | float"
+type Operand = Value | float
 
 
 class Slot(NamedTuple):

@@ -39,7 +39,7 @@ class Definition:
         return values
 
 
-Definitions = Mapping[str, Definition]
+type Definitions = Mapping[str, Definition]
 
 
 def read_definitions(table: Mapping[str, Any], place: Callable[[Key], str], above: Key = ("layers",)) -> Definitions:

@@ -21,7 +21,7 @@ from nervpy.validation import as_json
 SECTIONS = ("vars", "gconf", "data", "augment", "inputs", "layers", "model")
 MAX_BYTES, MAX_FILES, MAX_DEPTH = 1 << 20, 100, 20
 
-Key = tuple[str, ...]
+type Key = tuple[str, ...]
 OVERRIDE = "--set"
 
 

@@ -21,7 +21,7 @@ from nervpy.recipe.document import Document, Key, Origin, find_recipe, put, stri
 from nervpy.recipe.schema import ModelSettings, RunSettings
 from nervpy.recipe.variables import Variables, escaped
 from nervpy.recipe.wiring import Wiring
-from nervpy.validation import SettingError, Settings, from_table, to_table
+from nervpy.validation import SettingError, from_table, to_table
 
 GRAPHS = ("train", "decode")
 
@@ -143,7 +143,7 @@ class Recipe:
         uses = [(user, text) for user, text in self.document.texts() if re.search(rf"\$\{{[^}}]*\b{key[1]}\b", text)]
         return all(user in self._paths and re.fullmatch(r"\$\{[^}]*\}(/[^$]*)?", text) for user, text in uses)
 
-    def _settings(self, kind: type[Settings], section: str) -> Settings:
+    def _settings[Settings](self, kind: type[Settings], section: str) -> Settings:
         with self._blaming((section,)):
             return self._with_paths(from_table(kind, self._tables[section]), (section,))  # type: ignore[no-any-return]
 

@@ -20,7 +20,7 @@ from nervpy.validation import checked
 
 MAX_EXPANSIONS, MAX_DEPTH = 5000, 50
 
-Ports = list[Port]
+type Ports = list[Port]
 
 
 @dataclass(frozen=True)

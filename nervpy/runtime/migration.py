@@ -19,8 +19,8 @@ from nervpy.program.integer.lstm_tensors import Tensors
 from nervpy.program.program import Linear, Tensor, converted, input_value, row_value
 from nervpy.program.values import node
 
-Spec = dict[str, Any]
-Take = Callable[[str], Matrix]
+type Spec = dict[str, Any]
+type Take = Callable[[str], Matrix]
 
 
 def from_format_1(graphs: Mapping[str, Graph], widths: Mapping[str, int], params: ParamRepo) -> dict[str, Graph]:

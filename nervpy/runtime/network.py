@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,7 @@ from nervpy.parallel import ranks, threads
 from nervpy.runtime.shard import Portion, Shard
 from nervpy.runtime.sharing import WHOLE, Share, Sharing
 
-Result = TypeVar("Result")
-Totals = dict[str, dict[str, float]]  # each criterion's statistics
+type Totals = dict[str, dict[str, float]]  # each criterion's statistics
 
 # With larger weights and few rows, a copy of the gradients for each shard costs more than threaded products do.
 SHARDED_WEIGHTS = 1 << 22
@@ -52,7 +50,7 @@ class Network:
         self._is_whole = gconf.device.name != "cpu" or (training and is_large)
         self._mixing = [layer for layer in self.dag.leaves() if layer.whole_batch and training]
 
-    def on_shards(self, batch: Batch, work: Callable[[Shard], Result], whole: bool = False) -> list[Result]:
+    def on_shards[Result](self, batch: Batch, work: Callable[[Shard], Result], whole: bool = False) -> list[Result]:
         """Propagate the batch, and call `work` on each shard that took part, in its own thread."""
         return self.on_active(self.forward_pass(batch, whole), work)
 
@@ -73,7 +71,7 @@ class Network:
             self._hand_out_state(batch)
         return shares
 
-    def on_active(self, forward: Callable[[int], None], work: Callable[[Shard], Result]) -> list[Result]:
+    def on_active[Result](self, forward: Callable[[int], None], work: Callable[[Shard], Result]) -> list[Result]:
         def run(k: int) -> Result:
             with np.errstate(all="ignore"):  # the trainer reports a loss that is not finite
                 forward(k)

@@ -19,7 +19,7 @@ from nervpy.recipe.recipe import Recipe
 PROBLEMS_LISTED = 20
 
 # A path in place of the recipe's, or arrays by input name, or such arrays by split.
-Data = PathLike | Mapping[str, Any]
+type Data = PathLike | Mapping[str, Any]
 
 
 def list_corpus(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from nervpy.recipe.recipe import Recipe
 from nervpy.tasks.answers import Answer
 from nervpy.tasks.reading.readings import Reading
 
-Outputs = Iterable[tuple[int, Matrix]]  # an utterance's index in its data set, and the decode graph's frames
+type Outputs = Iterable[tuple[int, Matrix]]  # an utterance's index in its data set, and the decode graph's frames
 SCORES = ("posteriors", "log-posteriors", "log-likelihoods")
 
 
@@ -193,11 +193,10 @@ class SymbolTask(Task):
         return lambda output: np.log(np.maximum(self.probabilities(output), least)) - log_priors
 
 
-TaskClass = TypeVar("TaskClass", bound=type[Task])
 REGISTERED: dict[str, type[Task]] = {}
 
 
-def register_task(name: str) -> Callable[[TaskClass], TaskClass]:
+def register_task[TaskClass: type[Task]](name: str) -> Callable[[TaskClass], TaskClass]:
     """Decorates a task class, so that a recipe can name it: `task = "NAME"` in [model]."""
 
     def register(task: TaskClass) -> TaskClass:

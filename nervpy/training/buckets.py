@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nervpy.core import DAGLayer, Layout
 from nervpy.errors import NervpyError
 
-Steps = tuple[int, ...]  # at each input
+type Steps = tuple[int, ...]  # at each input
 
 
 class Buckets:

@@ -25,7 +25,7 @@ GRAPHS_AN_OCTAVE = 8
 RECORDING_COST = 100_000
 
 # The rest of a step, given a function that takes the batch forward through the shard of some number.
-Step = Callable[[Callable[[int], None]], None]
+type Step = Callable[[Callable[[int], None]], None]
 
 
 def replay_obstacle(dag: DAGLayer) -> str | None:

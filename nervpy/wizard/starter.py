@@ -25,7 +25,7 @@ from nervpy.wizard.long_scenes import changes_for_folders
 from nervpy.wizard.survey import survey
 from nervpy.wizard.toml_text import Changes, changed_table, changed_text, inline
 
-Paths = PathLike | Sequence[PathLike] | None
+type Paths = PathLike | Sequence[PathLike] | None
 
 FINE_TUNING = """\
 # Goes on from a trained model's weights. Check that [data] fits your corpus.

@@ -11,7 +11,7 @@ from typing import Any
 
 from nervpy.recipe.variables import escaped
 
-Changes = Mapping[tuple[str, str], Any]  # by section and key; None removes the key
+type Changes = Mapping[tuple[str, str], Any]  # by section and key; None removes the key
 
 
 def under_root(value: Any, root: Path) -> Any:

@@ -27,7 +27,7 @@ SUFFIXES = (
 MAX_SAMPLES = 2**31  # in memory at once
 OVERSHOOT_SECONDS = 0.5  # a segment may end this far past its recording, as in Kaldi
 
-Encoded = Path | bytes | BinaryIO
+type Encoded = Path | bytes | BinaryIO
 _unpacking = threading.Lock()
 
 

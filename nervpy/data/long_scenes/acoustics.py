@@ -5,7 +5,7 @@ import numpy as np
 from nervpy.cumat import Matrix
 from nervpy.data.fourier import scaled_rfft
 
-Colour = tuple[float, float, float, float]
+type Colour = tuple[float, float, float, float]
 PLAIN: Colour = (0.0, 0.0, 0.0, 0.0)
 
 ROOMS = 24

@@ -20,7 +20,7 @@ from nervpy.data.splits import SplitTable, divide, with_short_keys
 from nervpy.data.utterance import SPLITS, Utterance
 from nervpy.errors import NervpyError, unknown
 
-Splits = dict[str, list[Utterance]]
+type Splits = dict[str, list[Utterance]]
 COMPANIONS = ("alignments", "ivectors", "mlf")  # keys that name files of one corpus
 LOOSE_FILES = ("folder", "arrays", "text")  # a folder in another format may hold such files too, so these come last
 

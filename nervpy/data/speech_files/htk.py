@@ -56,9 +56,9 @@ class Entry(NamedTuple):
             scales = np.frombuffer(file.read(SCALE_FRAMES * size * is_compressed), f"{order}f4")
             file.seek(self.first * size, io.SEEK_CUR)
             count = last + 1 - self.first
-            values = np.frombuffer(file.read(count * size), order + ("i2" if is_compressed else "f4"))
+            stored = np.frombuffer(file.read(count * size), order + ("i2" if is_compressed else "f4"))
         with np.errstate(all="ignore"):  # the caller refuses what is not finite
-            values = values.reshape(count, -1).astype(np.float32)
+            values = stored.reshape(count, -1).astype(np.float32)
             return (values + scales[size // 2 :]) / scales[: size // 2] if is_compressed else values
 
 

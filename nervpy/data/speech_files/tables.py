@@ -4,7 +4,6 @@ import glob
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,10 +15,8 @@ from nervpy.data.utterance import Held, Stored, Unreadable
 from nervpy.errors import NervpyError
 from nervpy.files import is_gzipped, numbered_lines
 
-Entry = TypeVar("Entry")
 
-
-def by_key(entries: Iterable[tuple[str, Entry, str]]) -> dict[str, Entry]:
+def by_key[Entry](entries: Iterable[tuple[str, Entry, str]]) -> dict[str, Entry]:
     """From each key, its entry and its place in a file."""
     table: dict[str, Entry] = {}
     for key, entry, place in entries:

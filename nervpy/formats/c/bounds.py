@@ -10,7 +10,7 @@ from nervpy.program.arithmetic import FUNCTIONS, constant
 from nervpy.program.program import Program
 from nervpy.program.values import COMPARISONS, Value, grid_of
 
-Range = tuple[int, int]
+type Range = tuple[int, int]
 # Each is monotonic in each argument while the others stand still, so its extremes are at corners.
 AT_CORNERS = ("add", "sub", "mul", "maximum", "minimum", "clamp", "high_multiply", "scale_down")
 SHIFTS = ("shift_left", "shift_right", "round_right")

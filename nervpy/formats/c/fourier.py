@@ -27,7 +27,7 @@ class Term(NamedTuple):
     name: str = ""
 
 
-Complex = tuple[Term, Term]
+type Complex = tuple[Term, Term]
 ZERO = Term(0)
 
 

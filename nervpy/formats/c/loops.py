@@ -14,7 +14,7 @@ from nervpy.program.program import Program
 from nervpy.program.stages import Stage
 from nervpy.program.values import COMPARISONS, REDUCTIONS, Value, placed
 
-Columns = tuple[Value, int]  # a value, from some column on
+type Columns = tuple[Value, int]  # a value, from some column on
 ON_MEMORY = ("affine", "filter", "lookup", "rfft", "irfft")  # they read and write whole buffers
 LONGEST_INLINED = 60  # characters of an expression
 UNROLLED_FROM, UNROLLED_UP_TO = 128, 8  # turns of a loop, and its operations

@@ -9,7 +9,7 @@ from nervpy.formats.c import text
 from nervpy.formats.c.text import SIZES
 from nervpy.program.grid import Array
 
-Items = Callable[[], Iterable[str]]
+type Items = Callable[[], Iterable[str]]
 LANES = 4  # with Helium, a loop over integers writes so many at once
 
 

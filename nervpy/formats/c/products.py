@@ -9,7 +9,8 @@ from nervpy.formats.c.memory import Buffer, Memory
 from nervpy.program.grid import Array
 from nervpy.program.values import Value
 
-Printer = Callable[[Value, Buffer, Buffer, Memory, str], list[str]]  # the value, its buffer, its argument's, and a name
+# Takes the value, its buffer, its argument's, and a name.
+type Printer = Callable[[Value, Buffer, Buffer, Memory, str], list[str]]
 
 # These match `support.c`.
 FLOAT_BLOCK, BAND_BLOCK = 8, 4  # outputs that are summed at once; inputs of a band that are taken at once

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nervpy.formats.c.text import words
 
-Part = tuple[set[str], str]  # the names that it defines, and its code
+type Part = tuple[set[str], str]  # the names that it defines, and its code
 
 
 def needed_by(code: str) -> str:

@@ -5,6 +5,7 @@ file does those in float32.
 """
 
 from collections.abc import Callable
+from itertools import batched
 
 import numpy as np
 
@@ -106,7 +107,7 @@ class Writer:
     def _concat(self, value: Value, grid: Grid | None) -> int:
         parts = list(zip(self._arguments(value, grid), (arg.width for arg in value.args)))
         while len(parts) > 1:
-            groups, parts = [parts[k : k + JOINED_AT_ONCE] for k in range(0, len(parts), JOINED_AT_ONCE)], []
+            groups, parts = batched(parts, JOINED_AT_ONCE), []
             for tensors, widths in (zip(*group) for group in groups):
                 y = self.file.tensor(grid.dtype if grid else "float32", [1, sum(widths)], grid)
                 self.file.operator("CONCATENATION", tensors, y, record("ConcatenationOptions", axis=1))

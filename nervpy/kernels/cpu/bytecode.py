@@ -47,7 +47,7 @@ class Instruction(NamedTuple):
     c_step: Any = 0
 
 
-Emitter = Callable[[Any, Instruction], None]
+type Emitter = Callable[[Any, Instruction], None]
 
 
 def _each_vector(count: int, function: Callable[..., Vector]) -> Emitter:

@@ -19,7 +19,7 @@ LOG_UNIT = math.log(UNIT)
 NEVER = -1e30  # the e of zero
 
 ARGUMENTS: Any = None
-Pair = tuple[float, float]
+type Pair = tuple[float, float]
 
 
 @inlined

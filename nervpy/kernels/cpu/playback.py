@@ -9,7 +9,7 @@ from numba import types
 from nervpy.devices.device import Matrix
 from nervpy.kernels.cpu.compiler import compile_kernel
 
-Filter = tuple[float, float, float, float]  # (1 + b1 z + b2 z**2) / (1 + a1 z + a2 z**2), where z is a delay
+type Filter = tuple[float, float, float, float]  # (1 + b1 z + b2 z**2) / (1 + a1 z + a2 z**2), where z is a delay
 BLOCK = 1024
 FRACTION_BITS = 24
 

@@ -22,8 +22,8 @@ from nervpy.kernels.cpu.team import WORD, call_with, load, the_team
 from nervpy.parallel import threads
 
 ARGUMENTS: Any = None
-Calls = list[int]  # a routine's address, then its arguments', for each
-Meeting = tuple[Callable[[Sequence[Matrix]], None], Matrix]
+type Calls = list[int]  # a routine's address, then its arguments', for each
+type Meeting = tuple[Callable[[Sequence[Matrix]], None], Matrix]
 
 
 class Lane(NamedTuple):

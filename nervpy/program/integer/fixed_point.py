@@ -11,7 +11,7 @@ from nervpy.program.grid import WHOLE, Array, Grid
 from nervpy.program.program import Linear, Tensor, row_value
 from nervpy.program.values import Operand, Value, as_value, elementwise, node
 
-Multiplier = tuple[int, int]  # mantissa * 2**(exponent - 31)
+type Multiplier = tuple[int, int]  # mantissa * 2**(exponent - 31)
 TOP = 30  # bits of magnitude
 SEGMENT_BITS = 8  # a table has an entry for every 2**8 of an int16's values: 514 bytes
 

@@ -12,7 +12,7 @@ from nervpy.program.stock import StockCell
 from nervpy.program.values import Value
 
 CELL_REACH = 64  # the most that LiteRT's int16 cell can stand for
-Ranges = Mapping[Value, tuple[float, float]]
+type Ranges = Mapping[Value, tuple[float, float]]
 
 
 def integer_tensors(cell: StockCell, x: Grid, output: Value, ranges: Ranges) -> Tensors:

@@ -18,7 +18,7 @@ KEPT = 400  # places
 APART_SECONDS = 1
 LEVEL = 0.05
 
-Piece = tuple[int, int]  # a sound's number, and its first sample
+type Piece = tuple[int, int]  # a sound's number, and its first sample
 
 
 def hard_negatives(model: TaskModel, data: LongSceneDataset, settings: DetectorSettings, epoch: int) -> Matrix:

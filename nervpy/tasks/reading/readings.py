@@ -11,7 +11,7 @@ from nervpy.data.inputs.symbols import TranscriptInput
 from nervpy.tasks.answers import Answer, largest_column
 from nervpy.tasks.reading import decoders
 
-Probabilities = Callable[[Matrix], Matrix]
+type Probabilities = Callable[[Matrix], Matrix]
 
 WORD_FRAMES = 30
 LINE_UNITS = 16  # the latest words or characters that a live transcript repeats, since a beam may yet change them
