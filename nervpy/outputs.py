@@ -120,7 +120,7 @@ class Outputs:
 
     def _check_file(self, path: Path) -> None:
         place = self._places[path]
-        if is_special(path) or not (place.exists() or place.is_symlink()):
+        if is_special(path) or not _is_taken(place):
             return
         if place.is_dir():
             raise OutputError(f"{path}: is a folder; give the name of a file")
@@ -196,6 +196,15 @@ def write_file(path: PathLike, content: bytes, *, overwrite: bool = False, is_ow
     """A set of one."""
     with Outputs([path], overwrite=overwrite, is_own=is_own) as outputs:
         outputs.write(path, content)
+
+
+def _is_taken(place: Path) -> bool:
+    """Unlike `Path.exists`, it raises where the name cannot be looked up, as when it is too long."""
+    try:
+        place.lstat()
+    except FileNotFoundError:
+        return False
+    return True
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""One short use of each dependency. `.ci/run` runs this file with the lowest versions that pyproject.toml allows."""
+"""One short use of each dependency, to show quickly what a new release of one breaks."""
 
 import sys
 from pathlib import Path
