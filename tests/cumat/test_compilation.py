@@ -6,6 +6,8 @@ import sys
 import pytest
 from helpers import ROOT
 
+from nervpy.kernels.cpu import simd
+
 CELL = """
 import numpy as np
 from nervpy import GConf, ParamRepo, cumat, layers
@@ -44,3 +46,11 @@ assert LANES == {lanes}
 assert pytest.main(["{ROOT}/tests/program/test_kernels.py", "{ROOT}/tests/cumat/test_matrix.py"]) == 0
 """
     run(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features, NUMBA_CACHE_DIR=str(tmp_path))
+
+
+@pytest.mark.skipif(simd.HAS_BFLOAT16, reason="those tests run as they are")
+@pytest.mark.slow
+def test_bfloat16_passes_its_tests_by_emulation():
+    files = [f"{ROOT}/tests/training/test_precision.py", f"{ROOT}/tests/cumat/test_matrix.py"]
+    report = run(f"import pytest; assert pytest.main({files}) == 0", NERVPY_EMULATE_BFLOAT16="1")
+    assert "skipped" not in report

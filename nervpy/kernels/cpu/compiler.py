@@ -10,7 +10,7 @@ from typing import Any
 import numba
 
 from nervpy import terminal
-from nervpy.kernels.cpu.simd import HAS_SDOT
+from nervpy.kernels.cpu.simd import EMULATES_BFLOAT16, HAS_SDOT
 
 OPTIONS = {"nogil": True, "error_model": "numpy"}
 
@@ -59,4 +59,5 @@ def _keyed(function: Callable[..., Any], variant: str, constants: dict[str, Any]
 def _sources() -> bytes:
     here = Path(__file__).parent
     files = [*sorted(here.glob("*.py")), here.parent / "stores.py"]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files) + bytes([HAS_SDOT])).digest()
+    traits = bytes([HAS_SDOT, EMULATES_BFLOAT16])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files) + traits).digest()

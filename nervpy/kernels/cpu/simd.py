@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,9 +21,11 @@ HAS_VNNI = {16: "+avx512vnni", 8: "+avxvnni"}.get(LANES) in _FEATURES
 # LLVM does not list this among an Arm host's features, so NumPy is asked.
 _EXTENSIONS: dict[str, Any] = dict(np.show_config("dicts")["SIMD Extensions"])
 HAS_SDOT = "ASIMDDP" in (*_EXTENSIONS.get("baseline", ()), *_EXTENSIONS.get("found", ()))
-HAS_BFLOAT16 = LANES == 16 and "+avx512bf16" in _FEATURES
+# For tests: any processor then trains as Zen 4 does, slowly.
+EMULATES_BFLOAT16 = os.environ.get("NERVPY_EMULATE_BFLOAT16") == "1"
+HAS_BFLOAT16 = EMULATES_BFLOAT16 or (LANES == 16 and "+avx512bf16" in _FEATURES)
 # Intel's cores are slower with that instruction than with the two that it replaces. SSE4a tells AMD's from them.
-GAINS_BY_BFLOAT16 = HAS_BFLOAT16 and "+sse4a" in _FEATURES
+GAINS_BY_BFLOAT16 = EMULATES_BFLOAT16 or (HAS_BFLOAT16 and "+sse4a" in _FEATURES)
 REGISTERS = 16 if IS_X86 and LANES < 16 else 32
 FLOAT_BYTES = 4
 

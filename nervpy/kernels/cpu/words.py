@@ -3,12 +3,25 @@
 Sums are float32 either way, so tiles and panels have one shape for both.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
 
-from nervpy.kernels.cpu.simd import FLOATS, HAS_BFLOAT16, INT32, INT64, LANES, Address, Vector, assembly, lanes_below
+from nervpy.kernels.cpu.simd import (
+    EMULATES_BFLOAT16,
+    FLOATS,
+    HAS_BFLOAT16,
+    INT32,
+    INT64,
+    INTS,
+    LANES,
+    Address,
+    Vector,
+    assembly,
+    lanes_below,
+)
 
 HALVES = ir.VectorType(ir.IntType(16), 2 * LANES)
 INTERLEAVED = ir.VectorType(INT32, 2 * LANES)([k // 2 + k % 2 * LANES for k in range(2 * LANES)])
@@ -33,6 +46,9 @@ class BFloat16(Float32):
     per_word = 2
 
     def multiply_add(self, total: Vector, a: Vector, b: Vector) -> Vector:
+        if EMULATES_BFLOAT16:
+            (a_low, a_high), (b_low, b_high) = _widened(a), _widened(b)
+            return total + a_high * b_high + a_low * b_low
         return _assembly("vdpbf16ps $3, $2, $0", "=v,0,v,v", total, a, b)
 
     def along(self, source: Address, count: Any = None) -> Vector:
@@ -58,7 +74,26 @@ def _load(source: Address, first: int, count: Any) -> Vector:
 
 
 def _rounded(first: Vector, second: Vector) -> Vector:
+    if EMULATES_BFLOAT16:
+        builder, in_order = first.builder, ir.VectorType(INT32, 2 * LANES)(list(range(2 * LANES)))
+        return Vector(
+            builder, builder.bitcast(builder.shuffle_vector(_narrowed(first), _narrowed(second), in_order), FLOATS)
+        )
     return _assembly("vcvtne2ps2bf16 $1, $2, $0", "=v,v,v", first, second)
+
+
+def _narrowed(vector: Vector) -> Any:
+    """The nearest bfloat16, or of two the even one."""
+    builder, sixteen = vector.builder, INTS([16] * LANES)
+    bits = builder.bitcast(vector.replace(builder.not_(vector.compare("==", vector)), math.nan).ir, INTS)
+    half = builder.add(INTS([0x7FFF] * LANES), builder.and_(builder.lshr(bits, sixteen), INTS([1] * LANES)))
+    return builder.trunc(builder.lshr(builder.add(bits, half), sixteen), ir.VectorType(ir.IntType(16), LANES))
+
+
+def _widened(words: Vector) -> list[Vector]:
+    builder, bits = words.builder, words.builder.bitcast(words.ir, INTS)
+    halves = builder.shl(bits, INTS([16] * LANES)), builder.and_(bits, INTS([-1 << 16] * LANES))
+    return [Vector(builder, builder.bitcast(half, FLOATS)) for half in halves]
 
 
 def _assembly(text: str, constraints: str, *operands: Vector) -> Vector:
