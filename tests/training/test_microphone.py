@@ -1,5 +1,6 @@
 """The bundled recipes, heard among pauses and noise floors that training never made."""
 
+import itertools
 import shutil
 from pathlib import Path
 
@@ -13,13 +14,20 @@ from nervpy.tasks.reading.metrics import error_rate
 
 rng = np.random.default_rng(0)
 DIGITS = ROOT / "recipes/synthetic-digits"
-TAKES = [(soundfile.read(k, dtype="float32")[0], k.name[0]) for k in sorted(DIGITS.glob("*/*_0.flac"))]
 FLOORS = {
     "zeros": lambda size: np.zeros(size),
     "hiss": lambda size: 1e-3 * rng.standard_normal(size),
     "hum": lambda size: 3e-3 * np.sin(2 * np.pi * 50 * np.arange(size) / RATE),
     "rumble": lambda size: np.convolve(1e-3 * rng.standard_normal(size + 99), np.hanning(100), "valid"),
 }
+
+
+def takes(is_wanted):
+    files = (k for k in sorted(DIGITS.glob("*/*.flac")) if is_wanted(int(k.stem.rpartition("_")[2])))
+    return [(soundfile.read(k, dtype="float32")[0], k.name[0]) for k in files]
+
+
+TAKES = takes(lambda take: take == 0)
 
 
 def pause(floor, shortest, longest):
@@ -49,12 +57,14 @@ def spoken(floor, shortest, longest, first_seconds):
 def test_a_classifier_hears_unseen_voices_whatever_surrounds_them():
     result = nervpy.train("digits", set={"hidden": 48, "gconf.epochs": 20, "gconf.lrate": 0.012})
     assert result["test"]["accuracy"] >= 0.93 and result["test"]["in_scenes"]["accuracy"] >= 0.93
+    # Rounding decides which doubtful takes a model gets right. Over a hundred, that alone can open a gap of 0.03.
+    unseen = takes(lambda take: take < 5 or take >= 45)
     for model in with_int8(result):
         right = [
             model.predict(np.concatenate([pause(floor, 0.1, 3), samples, pause(floor, 0.1, 3)]))["label"] == label
-            for (samples, label), floor in zip(TAKES, [*FLOORS] * len(TAKES))
+            for (samples, label), floor in itertools.product(unseen, FLOORS)
         ]
-        assert np.mean(right) >= np.mean([model.predict(x)["label"] == label for x, label in TAKES]) - 0.02
+        assert np.mean(right) >= np.mean([model.predict(x)["label"] == label for x, label in unseen]) - 0.02
         for floor, (samples, label) in zip(FLOORS, TAKES[::20]):
             assert live(model, [pause(floor, 60, 60), samples, pause(floor, 60, 60)])["label"] == label
 
