@@ -15,7 +15,7 @@ from nervpy.runtime.model import Model, load
 def sample(
     model: PathLike | Model, prompt: str = "", *, length: int = 300, temperature: float = 1.0, seed: int = 0
 ) -> str:
-    """The prompt and `length` more characters. A temperature of 0 always takes the likeliest one."""
+    """The prompt, as the start of a line, and `length` more characters. A temperature of 0 always takes the likeliest one."""
     model = model if isinstance(model, Model) else load(model)
     task: Any = model.task
     if not task.generates_text:
@@ -29,7 +29,8 @@ def sample(
     if strangers := sorted(set(prompt) - set(classes)):
         raise NervpyError(f"the prompt has characters that the training text lacks: {''.join(strangers)!r}")
     seen = np.array([name != UNKNOWN or count > 0 for name, count in zip(classes, task.target.counts)])
-    fed = prompt or ("\n" if "\n" in classes else classes[int(np.argmax(task.target.counts))])
+    # Training carries the state through the text, so a model seldom learns to read a first character from zeros.
+    fed = "\n" + prompt if "\n" in classes else prompt or classes[int(np.argmax(task.target.counts))]
     added = []
     for _ in range(length):
         if not len(output := stream.push(task.target.numbers(fed))):

@@ -138,7 +138,8 @@ def test_charlm_learns_and_samples():
     model = nervpy.load(result["model"])
     text = nervpy.sample(model, "What is", length=40, temperature=0)
     assert text.startswith("What is ") and " plus " in text and len(text) == 47
-    assert [model.labels[k] for k in model.run([model.labels.index(c) for c in text]).argmax(1)[6:-1]] == list(text[7:])
+    likeliest = model.run([model.labels.index(c) for c in f"\n{text}"]).argmax(1)
+    assert [model.labels[k] for k in likeliest[7:-1]] == list(text[7:])
     assert nervpy.sample(model, seed=1) == nervpy.sample(model, seed=1) != nervpy.sample(model, seed=2)
     with pytest.raises(NervpyError, match="lacks: 'é'"):
         nervpy.sample(model, "é")
