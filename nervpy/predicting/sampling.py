@@ -15,7 +15,7 @@ from nervpy.runtime.model import Model, load
 def sample(
     model: PathLike | Model, prompt: str = "", *, length: int = 300, temperature: float = 1.0, seed: int = 0
 ) -> str:
-    """The prompt, as the start of a line, and `length` more characters. A temperature of 0 always takes the likeliest one."""
+    """The prompt, as the start of a line, and `length` more characters. A temperature of 0 takes the likeliest."""
     model = model if isinstance(model, Model) else load(model)
     task: Any = model.task
     if not task.generates_text:
