@@ -165,9 +165,14 @@ def delta_filters(order: int) -> Iterator[Matrix]:
         yield (taps := np.convolve(taps, slope / (slope @ slope)))
 
 
-def with_deltas(features: Sequences, order: int) -> Sequences:
+def with_deltas(features: Sequences, order: int, in_bulk: bool = False) -> Sequences:
+    """`in_bulk` takes a kernel, as in MelAnalyzer."""
     if not order:
         return features
+    if in_bulk:
+        from nervpy.kernels.cpu.features import filtered_in_time
+
+        return features._replace(values=filtered_in_time(*features, [np.ones(1, np.float32), *delta_filters(order)]))
     steps, streams, width = features.values.shape
     reach = order * DELTA_REACH
     rows = context_rows(features.lengths, np.arange(-reach, steps + reach), [0])[..., 0]

@@ -1,5 +1,6 @@
 """Noise from a folder of recordings, or generated, mixed in at a chosen signal-to-noise ratio."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -60,20 +61,20 @@ class Noise:
             return samples
         noise = np.zeros(len(samples), np.float32)
         for k in rng.permutation(len(self.sources))[: rng.integers(1, len(self.sources) + 1)]:
-            noise += _at_unit_power(self._draw(self.sources[k], len(samples), rng)) * np.float32(rng.uniform(0.2, 1))
+            noise += _at_level(self._draw(self.sources[k], len(samples), rng), rng.uniform(0.2, 1))
         if change := self.settings.level_change:
             position = np.arange(len(samples)) / (LEVEL_SECONDS * self.rate) + rng.random()
             levels = 10 ** (rng.uniform(-change, change, int(position[-1]) + 2) / 20)
             noise *= np.interp(position, np.arange(len(levels)), levels)
         level = (level or _rms(samples)) * 10 ** (-rng.uniform(*self.settings.snr) / 20)
-        return samples + _at_unit_power(noise) * np.float32(level)
+        return samples + _at_level(noise, level)
 
     def _draw(self, source: str, size: int, rng: np.random.Generator) -> Matrix:
         if source == "hum":
             return self._hum(size, rng)
         if source == "folder" and self.clips:
             return np.asarray(
-                sum(_at_unit_power(_cut(self.clips.draw(rng), size, rng)) for _ in range(self.settings.voices))
+                sum(_at_level(_cut(self.clips.draw(rng), size, rng), 1) for _ in range(self.settings.voices))
             )
         return _cut(self.banks[source], size, rng)
 
@@ -84,11 +85,19 @@ class Noise:
 
     def _hum(self, size: int, rng: np.random.Generator) -> Matrix:
         """Mains at 50 or 60 Hz, with eight harmonics."""
-        harmonics = np.arange(1, 9)
-        turns = np.arange(size) * (rng.choice([50, 60]) * rng.uniform(0.99, 1.01) / self.rate)
-        turns -= np.floor(turns)
-        angles = np.outer(harmonics.astype(np.float32), turns.astype(np.float32)) + rng.random((8, 1), np.float32)
-        return np.asarray(np.float32(rng.uniform(0.2, 1, 8) / harmonics) @ np.sin(np.float32(2 * np.pi) * angles))
+        harmonics = np.arange(1, 9)[:, None]
+        speeds = harmonics * ((50, 60)[rng.integers(2)] * rng.uniform(0.99, 1.01) / self.rate)  # turns a sample
+        phases, amplitudes = rng.random((8, 1), np.float32), np.float32(rng.uniform(0.2, 1, (8, 1)) / harmonics)
+        # sin(a + b) = sin a cos b + cos a sin b, with a for each block and b within it, takes very few sines.
+        block = math.isqrt(size) + 1
+        within = speeds * np.arange(block)
+        a, b = _angles(within * block + phases), _angles(within)
+        starts = np.concatenate([amplitudes * np.sin(a), amplitudes * np.cos(a)])
+        return np.asarray(starts.T @ np.concatenate([np.cos(b), np.sin(b)])).reshape(-1)[:size]
+
+
+def _angles(turns: Matrix) -> Matrix:
+    return np.asarray(2 * np.pi * (turns - np.floor(turns)), np.float32)
 
 
 def _cut(samples: Matrix, size: int, rng: np.random.Generator) -> Matrix:
@@ -98,8 +107,8 @@ def _cut(samples: Matrix, size: int, rng: np.random.Generator) -> Matrix:
 
 
 def _rms(samples: Matrix) -> float:
-    return float(np.sqrt(samples @ samples / len(samples)))
+    return math.sqrt(samples @ samples / len(samples))
 
 
-def _at_unit_power(samples: Matrix) -> Matrix:
-    return samples / np.float32(_rms(samples) or 1)
+def _at_level(samples: Matrix, rms: float) -> Matrix:
+    return samples * np.float32(rms / (_rms(samples) or 1))

@@ -50,8 +50,16 @@ class Normalizer:
         self.mean = np.asarray(origin + total / count, np.float32)
         self.deviation = np.where(deviation < MIN_DEVIATION, 1, deviation).astype(np.float32)
 
-    def __call__(self, batch: Sequences) -> Sequences:
-        return batch if self.deviation is None else batch._replace(values=self._centred(batch) / self.deviation)
+    def __call__(self, batch: Sequences, in_bulk: bool = False) -> Sequences:
+        """`in_bulk` takes a kernel, which is slow to load and gives the same but for rounding."""
+        if self.mean is None or self.deviation is None:
+            return batch
+        if in_bulk and self.kind != "utterance":
+            from nervpy.kernels.cpu.features import normalized
+
+            prior_frames = self.prior_frames if self.kind == "running" else None
+            return batch._replace(values=normalized(batch.values, self.mean, self.deviation, prior_frames))
+        return batch._replace(values=self._centred(batch) / self.deviation)
 
     def describe(self, d: Description, x: Value) -> Value:
         if self.mean is None or self.deviation is None:

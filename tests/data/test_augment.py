@@ -7,7 +7,7 @@ from helpers import RATE, close, tone
 
 from nervpy.data.audio import AudioFormat
 from nervpy.data.augment import AugmentSettings, FeatureAugmenter, ReverbSettings, WaveformAugmenter
-from nervpy.data.mel import MelAnalyzer, MelSettings
+from nervpy.data.mel import MelAnalyzer, MelSettings, with_deltas
 from nervpy.data.noise import Noise, NoiseSettings
 from nervpy.data.normalize import Normalizer
 from nervpy.data.sequences import Sequences
@@ -57,6 +57,23 @@ def test_noise_has_its_colour(color, per_octave):
     assert abs(10 * np.log10(power[20000:40000].mean() / power[10000:20000].mean()) - per_octave) < 0.3
 
 
+@pytest.mark.parametrize("size", [4000, 12_000])
+def test_hum_is_eight_harmonics_of_the_mains(size):
+    ones = np.ones(size, np.float32)
+    hum = Noise(NoiseSettings(colors=("hum",)), FORM, rng).added_to(ones, rng) - 1
+    power = np.abs(np.fft.rfft(hum * np.blackman(size), 10 * RATE)) ** 2
+    mains = power[:700].argmax() / 10
+    distances = np.abs(np.arange(len(power))[:, None] / 10 - mains * np.arange(1, 9))
+    assert min(abs(mains - 50), abs(mains - 60)) < 0.7
+    assert power[distances.min(1) > 8].sum() < 1e-4 * power.sum() < (power @ (distances <= 8)).min()
+
+
+@pytest.mark.parametrize("order", [1, 2, 4])
+def test_the_kernel_gives_the_same_deltas(order):
+    batch = Sequences.pad([rng.standard_normal((length, 19), np.float32) for length in (30, 1, 0, 4)])
+    close(*(with_deltas(batch, order, in_bulk).values[batch.live()] for in_bulk in (True, False)))
+
+
 def test_reverberation_keeps_the_direct_sound_in_place():
     audio, _ = augmented(reverb=ReverbSettings(path=folder_with([0, 0, 0, 0.8, 0, 0.4]), probability=1))
     wanted = SPEECH + 0.5 * np.pad(SPEECH, (2, 0))[:RATE]
@@ -86,7 +103,8 @@ def test_masks_are_bands_inside_each_utterance():
 
 
 @pytest.mark.parametrize("kind", ["global", "utterance", "running"])
-def test_normalisation_ignores_padding_and_neighbours(kind):
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_normalisation_ignores_padding_and_neighbours(kind, in_bulk):
     items = [np.float32(1000 + rng.standard_normal((length, 3)) * [1, 5, 0]) for length in [4, 400] + [9] * 8]
     batch, normalizer = Sequences.pad(items), Normalizer(kind, prior_frames=2)
     batch.values[~batch.live()] = 1e6
@@ -94,5 +112,5 @@ def test_normalisation_ignores_padding_and_neighbours(kind):
     x, mean = items[0], np.concatenate(items).mean(0, np.float64)
     removed = {"global": mean, "utterance": x.mean(0), "running": (2 * mean + x.cumsum(0)) / np.arange(3, 7)[:, None]}
     close(normalizer.deviation, [1, 5, 1], 0.1)
-    close(normalizer(batch).unpad()[0], (x - removed[kind]) / normalizer.deviation, 1e-3)
-    close(normalizer(batch).unpad()[0], normalizer(Sequences.pad([x])).unpad()[0])
+    close(normalizer(batch, in_bulk).unpad()[0], (x - removed[kind]) / normalizer.deviation, 1e-3)
+    close(normalizer(batch, in_bulk).unpad()[0], normalizer(Sequences.pad([x])).unpad()[0])

@@ -115,7 +115,7 @@ class MelInput(AudioInput):
             batch = augmenter.on_log_mel(batch)
         if self.floor is not None:
             batch = batch._replace(values=np.maximum(batch.values, self.floor))
-        return with_deltas(batch._replace(values=self.static(batch.values)), self.settings.deltas)
+        return with_deltas(batch._replace(values=self.static(batch.values)), self.settings.deltas, bool(augmenter))
 
     def described_derive(self, d: Description, analyzed: Value) -> Value:
         mel, energy = analyzed[:-1], analyzed[-1:]

@@ -127,7 +127,7 @@ class FrameInput(Input):
         return np.asarray((item - mean) * scale)
 
     def finish(self, batch: Sequences, augmenter: FeatureAugmenter | None = None) -> Sequences:
-        batch = self.normalizer(self.derive(batch, augmenter))
+        batch = self.normalizer(self.derive(batch, augmenter), in_bulk=bool(augmenter))  # training has loaded Numba
         if augmenter and self.bins and self.source == "audio":
             augmenter.mask(batch, self.bins)
         return self.spliced(batch)
