@@ -11,7 +11,7 @@ from nervpy.layers.recurrent.base import Direction
 from nervpy.layers.recurrent.lstm import LSTMLayer
 from nervpy.layers.recurrent.params import CellParams
 from nervpy.parallel import ranks
-from nervpy.program.functions import finite_or_zero
+from nervpy.program.functions import finite_or_zero, shared, stream_standardized
 from nervpy.validation import Count, Fraction
 
 PRODUCTS = ("w", "r")
@@ -113,10 +113,11 @@ def _plus_scaled(start: Value, x: Value, sign: Value, scale: Value, variance: Va
 def _normalized(p: CellParams, name: str, z: Value) -> Value:
     count = stream_sum(p.live)
     is_batch = count > 1
-    mean = stream_sum(z * p.live) / where(is_batch, count, 1)
-    variance = stream_sum((z - mean) * (z - mean) * p.live) / where(is_batch, count - 1, 1)
+    mean = stream_sum(z * p.live) / count
+    mean = shared(where(is_batch, mean, p.vector(f"{name}_mean", z.width)))
+    variance = stream_sum((z - mean) * (z - mean) * p.live) / (count - 1)
+    variance = shared(where(is_batch, variance, p.vector(f"{name}_variance", z.width, 1.0)))
     p.record(f"{name}_mean", mean)
     p.record(f"{name}_variance", variance)
-    mean = where(is_batch, mean, p.vector(f"{name}_mean", z.width))
-    variance = where(is_batch, variance, p.vector(f"{name}_variance", z.width, 1.0))
-    return (z - mean) / sqrt(variance + EPSILON) * p.vector(f"{name}_scale", z.width, 1.0)
+    standard = stream_standardized((z - mean) * shared(1 / sqrt(variance + EPSILON)), p.live)
+    return standard * p.vector(f"{name}_scale", z.width, 1.0)

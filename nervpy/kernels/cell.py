@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from nervpy.errors import NervpyError
-from nervpy.kernels.stores import STATE_PREFIX, Store, Stores
+from nervpy.kernels.stores import SHARED_PREFIX, STATE_PREFIX, Store, Stores
 from nervpy.program.derivatives import Gradients
 from nervpy.program.functions import where
 from nervpy.program.values import COMPARISONS, REDUCTIONS, SCALAR, Slot, Value, in_order, load, substitute
 
 # Results that are worth keeping for the backward pass rather than computing again.
-COSTLY = ("product", "stream_sum", *REDUCTIONS)
+COSTLY = ("product", "stream_sum", "shared", *REDUCTIONS)
 
 LIVE = load(Slot("live"), SCALAR)
 
@@ -45,7 +45,7 @@ class TracedCell:
     | `x`, `y`, `live` | frames | input, output, and 1 except on padding |
     | `state.S.old`, `.new` | frames | the state S before and after the step |
     | `x@W` | frames of a range | a product with the input, which is taken out of the time loop |
-    | `kept...` | frames | what the backward pass needs |
+    | `kept...`, `shared.kept...` | frames | what the backward pass needs |
     | `dy` | frames | the gradient at the output |
     | `error...`, `dx` | frames of a range | gradients at products, and at any other use of the input |
     | `state.S.error.old`, `.new` | frames of a range | the gradients at those |
@@ -118,7 +118,7 @@ class TracedCell:
         if value.op == "load" and value.detail.buffer.endswith(".old"):
             return value
         if value not in self._kept:
-            slot = Slot(f"kept{len(self.kept)}")
+            slot = Slot(f"{SHARED_PREFIX if value.op == 'shared' else ''}kept{len(self.kept)}")
             self.kept[slot.buffer] = max(value.width, 1)
             self._kept[value] = load(slot, value.width)
             self._forward.append(Store(slot, value))

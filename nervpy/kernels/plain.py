@@ -74,6 +74,8 @@ def _compute(xp: Any, dtype: Any, value: Value, *args: Any) -> Any:
             return xp.arange(value.width, dtype=dtype)[None]
         case "spread":
             return xp.broadcast_to(args[0], (len(args[0]), value.width))
+        case "shared" | "stream_standardized":
+            return args[0]
         case "sigmoid":
             return 1 / (1 + xp.exp(-args[0]))
         case "row_sum":

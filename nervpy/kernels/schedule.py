@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from nervpy.kernels.stores import Store, Stores
+from nervpy.kernels.stores import SHARED_PREFIX, Store, Stores
 from nervpy.program.values import REDUCTIONS, SCALAR, Slot, Value, in_order, load, substitute
 
 REDUCED = "reduced"  # the scratch matrix with a column for each reduction
@@ -22,6 +22,7 @@ class Loop(NamedTuple):
 
     extent: Slot
     stores: tuple[Store, ...]
+    is_shared: bool  # the first stream does it for all
 
 
 class Schedule:
@@ -30,16 +31,16 @@ class Schedule:
     def __init__(self, program: Stores) -> None:
         self._program = program
         values = in_order(store.value for store in program)
+        self._spills: dict[Value, Slot] = {}  # terms of sums over the streams that a later stage needs too
         self._homes: dict[Value, Slot] = {}  # where the results of products and reductions are kept
         self._stage: dict[Value, int] = {}
         self.scratch: dict[str, int] = {}  # the columns of each matrix that has a row for each stream
-        self.totals: list[
-            str
-        ] = []  # those of them that have one row, the sum over the streams, and start each step at 0
+        self.totals: list[str] = []  # those of them that have one row, which sums the streams from 0 at each step
         products = self._place(values)
         reductions = [Store(slot, value) for value, slot in self._homes.items() if value.op in REDUCTIONS]
         slots = {value.detail: value.width for value in values if value.op == "load"}
         slots |= {slot: value.width for value, slot in self._homes.items()}
+        slots |= {slot: value.width for value, slot in self._spills.items()}
         slots |= {store.slot: store.value.width for store in program}
         self.columns = {slot.buffer: slot.columns(width) for slot, width in slots.items()}
         for value in (value for value in values if value.op == "load"):
@@ -50,8 +51,10 @@ class Schedule:
 
         stages = {store: self._stage[store.value] for store in program}
         stages |= {store: self._stage[store.value] - 1 for store in reductions}
-        sums = (value for value in self._homes if value.op == "stream_sum")
-        stages |= {Store(self._homes[value], value.args[0], accumulate=True): self._stage[value] - 1 for value in sums}
+        for value, home in self._homes.items():
+            if value.op in ("stream_sum", "shared"):
+                stages[Store(home, value.args[0], accumulate=value.op == "stream_sum")] = self._stage[value] - 1
+        stages |= {Store(slot, value): self._stage[value] for value, slot in self._spills.items()}
         self.blocks = Counter(slot.buffer for slot in self._homes.values())  # how many parts of each are used
         self.stages: list[list[Product | Loop]] = [
             [*(product for product, at in products.items() if at == stage), *self._loops(stage, stages)]
@@ -64,6 +67,7 @@ class Schedule:
         products: dict[Product, int] = {}
         results: dict[tuple[str, str], str] = {}
         reductions = [value for value in values if value.op in REDUCTIONS]
+        uses = Counter(arg for value in values for arg in value.args)
         for value in values:
             stage = max((self._stage[arg] for arg in value.args), default=0)
             if value.op == "product":
@@ -80,9 +84,18 @@ class Schedule:
             elif value.op == "stream_sum":
                 stage += 1
                 self.totals.append(name := f"total{len(self.totals)}")
-                self._homes[value], self.scratch[name] = Slot(name), max(value.width, 1)
+                self._homes[value] = self._new_scratch(name, value)
+                if (term := value.args[0]).args and uses[term] > 1:
+                    self._spills[term] = self._new_scratch(f"{name}.term", term)
+            elif value.op == "shared":
+                stage += 1
+                self._homes[value] = self._new_scratch(f"{SHARED_PREFIX}{len(self.scratch)}", value)
             self._stage[value] = stage
         return products
+
+    def _new_scratch(self, name: str, value: Value) -> Slot:
+        self.scratch[name] = max(value.width, 1)
+        return Slot(name)
 
     def _operand_of(self, product: Value) -> str:
         first, *others = product.args
@@ -102,13 +115,13 @@ class Schedule:
         return store._replace(value=substitute([store.value], loads)[0])
 
     def _loops(self, stage: int, stages: dict[Store, int]) -> list[Loop]:
-        by_width: dict[int, list[Store]] = {}
+        groups: dict[tuple[int, bool], list[Store]] = {}
         for store in (self._rewritten(store, stage, stages) for store, at in stages.items() if at == stage):
             looped = store.value.args[0] if store.value.op in REDUCTIONS else store.value
-            by_width.setdefault(looped.width, []).append(store)
+            groups.setdefault((looped.width, store.slot.buffer.startswith(SHARED_PREFIX)), []).append(store)
         # Scalars go last, because a loop of any width may read them.
-        widths = sorted(by_width, key=lambda width: width == SCALAR)
-        return [Loop(self._extent(width), tuple(by_width[width])) for width in widths]
+        keys = sorted(groups, key=lambda key: key[0] == SCALAR)
+        return [Loop(self._extent(width), tuple(groups[width, is_shared]), is_shared) for width, is_shared in keys]
 
     def _extent(self, width: int) -> Slot:
         name, columns = next(iter(self.columns.items()))

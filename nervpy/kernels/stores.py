@@ -10,6 +10,7 @@ from nervpy.program.values import Slot, Value
 HASH_SPREAD = 0x9E3779B1
 HASH_ROUNDS = ((16, 0x85EBCA6B), (13, 0xC2B2AE35))
 STATE_PREFIX = "state."  # of the matrices that one step writes and the next reads
+SHARED_PREFIX = "shared."  # of those that are the same in every stream; a runner may use each step's first row alone
 
 
 class Store(NamedTuple):

@@ -16,6 +16,12 @@ def _parted(g: Value, y: Value, *parts: Value) -> tuple[Value, ...]:
     return tuple(spread(g, y.width)[at.start : at.stop] for _, at in placed(parts))
 
 
+def _through_statistics(g: Value, y: Value, x: Value, live: Value) -> tuple[Value, None]:
+    count = stream_sum(live)
+    in_mean, in_variance = (where(count > 1, live / divisor, 0) for divisor in (count, count - 1))
+    return g - in_mean * stream_sum(g) - in_variance * x * stream_sum(g * x), None
+
+
 # From the gradient g at a result y, and y's arguments, the gradient at each argument.
 RULES: dict[str, Callable[..., tuple[Value | None, ...]]] = {
     "add": lambda g, y, a, b: (g, g),
@@ -31,6 +37,8 @@ RULES: dict[str, Callable[..., tuple[Value | None, ...]]] = {
     "spread": lambda g, y, x: (g,),
     "row_sum": lambda g, y, x: (g,),
     "stream_sum": lambda g, y, x: (stream_sum(g),),
+    "stream_standardized": _through_statistics,
+    "shared": lambda g, y, x: (None,),
     "row_max": lambda g, y, x: (where(equal(x, y), g / row_sum(where(equal(x, y), 1, 0)), 0),),
     "slice": _padded,
     "concat": _parted,

@@ -74,8 +74,21 @@ def row_mean(x: Value) -> Value:
 
 
 def stream_sum(x: Value) -> Value:
-    """Each column's sum over the streams of a step, padding included. A cell that uses it takes the plain path."""
+    """Each column's sum over the streams of a step, padding included. On a GPU it takes the plain path."""
     return elementwise("stream_sum", x)
+
+
+def shared(x: Value) -> Value:
+    """`x`, which is the same in every stream, so that a kernel works it out once a step. No gradient passes it."""
+    return elementwise("shared", x)
+
+
+def stream_standardized(x: Value, live: Value) -> Value:
+    """`x`, which has been standardised over the `live` streams, with the gradient that passes through those statistics.
+
+    They are the mean and the n - 1 variance. With fewer than two streams they count as constants.
+    """
+    return elementwise("stream_standardized", x, live)
 
 
 def width_of(x: Value) -> Value:

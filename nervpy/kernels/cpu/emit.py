@@ -24,6 +24,7 @@ from nervpy.kernels.cpu.simd import (
 )
 from nervpy.kernels.cpu.words import BFloat16
 from nervpy.kernels.schedule import Loop, Product
+from nervpy.kernels.stores import SHARED_PREFIX
 from nervpy.program.values import REDUCTIONS, SCALAR, Slot, Value, in_order
 
 # A comparison gives an LLVM mask; everything else a Vector.
@@ -36,6 +37,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "equal": lambda a, b: a.compare("==", b),
     "where": lambda mask, a, b: b.replace(mask, a),
     "spread": lambda x: x,
+    "stream_standardized": lambda x, live: x,
     "sqrt": lambda x: x.apply("sqrt"),
     "sigmoid": maths.sigmoid,
     "tanh": maths.tanh,
@@ -71,7 +73,7 @@ class StepEmitter:
         if isinstance(phase, Product):
             self._product(*(self.matrices[name] for name in phase))
         else:
-            with cgutils.for_range(self.builder, self.streams) as stream:
+            with cgutils.for_range(self.builder, INT64(1) if phase.is_shared else self.streams) as stream:
                 self._row(phase, stream.index)
 
     def clear(self, name: str) -> None:
@@ -152,4 +154,5 @@ class StepEmitter:
 
     def _address(self, slot: Slot, stream: Any) -> Address:
         rows = self.matrices[slot.buffer]
-        return rows.first.plus(stream, rows.stride).plus(self._blocks(slot, slot.block))
+        row = rows.first if slot.buffer.startswith(SHARED_PREFIX) else rows.first.plus(stream, rows.stride)
+        return row.plus(self._blocks(slot, slot.block))
