@@ -20,7 +20,7 @@ class Piece(NamedTuple):
 class AudioPlan:
     """A program from samples, without the cutting into frames at its start or the joining at its end."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, in_bulk: bool) -> None:
         from nervpy.kernels.streaming.pipeline import Plan  # it loads Numba
 
         frames = [value for value in program.values if value.op == "frames"]
@@ -28,7 +28,7 @@ class AudioPlan:
         self.framings: list[Framing] = [value.detail for value in frames]
         self.width = output.width
         self.lead: int | None = audio[0].detail.lead if audio else None  # samples that come out before the signal
-        self.plan: Plan = Plan(program.part(frames, [output, *(samples.args[0] for samples in audio)]))
+        self.plan: Plan = Plan(program.part(frames, [output, *(samples.args[0] for samples in audio)]), in_bulk)
 
 
 class AudioPath:

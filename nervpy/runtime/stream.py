@@ -35,6 +35,13 @@ class Plans:
 
     @cached_property
     def audio(self) -> AudioPlan:
+        return AudioPlan(self._from_samples(), in_bulk=False)
+
+    @cached_property
+    def recordings(self) -> AudioPlan:
+        return AudioPlan(self._from_samples(), in_bulk=True)
+
+    def _from_samples(self) -> Program:
         if not self.frontend.needs_only_audio:
             names = ", ".join(self.frontend.inputs)
             raise NervpyError(f"the model takes {names}, which audio alone does not give; use push")
@@ -42,7 +49,7 @@ class Plans:
             if math.isinf(each.look_ahead):
                 cause = f'the input {name} has normalize = "{each.settings.normalize}"'
                 raise NervpyError(f'cannot stream audio: {cause}; train with "global"')
-        return AudioPlan(programs.from_samples(self.program, self.frontend, self.task))
+        return programs.from_samples(self.program, self.frontend, self.task)
 
 
 class Stream:
@@ -118,7 +125,7 @@ class Stream:
 
     def follow(self, sound: Decoded) -> Iterator[Piece]:
         """All of a recording, from a new stream: what each block gives, and then what the end does."""
-        self._audio = AudioPath(self._plans.audio, self._frontend.form, sound.rate, sound.channels)
+        self._audio = AudioPath(self._plans.recordings, self._frontend.form, sound.rate, sound.channels)
         for block in sound.blocks:
             yield self._hear(self._audio, block, False)
         yield self._hear(self._audio, np.empty((0, sound.channels), np.float32), True)

@@ -1,6 +1,7 @@
 """The training graph, the interpreter, the stream and the exports agree on random graphs, in float and in int8."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from random_models import in_int8, random_model
 import nervpy
 from nervpy.formats.c import checking, running
 from nervpy.formats.c.models import printed
+from nervpy.kernels.streaming import pipeline
 from nervpy.program import interpreter
 
 nervpy.load_plugin(ROOT / "examples/gated_conv.py")
@@ -82,6 +84,21 @@ def test_all_back_ends_agree(seed):
     wanted = hold_together(floats, chain, 2e-5)
     found = hold_together(in_int8(floats, target="c" if seed % 2 else "litert"), chain, 1e-6)
     assert relative(found, wanted) < 0.1
+
+
+UNPOOLED = [seed for seed in range(120) if not re.search("direction|pool|last", random_graph(seed))]
+
+
+@pytest.mark.parametrize("seed", [*UNPOOLED[:2], *(pytest.param(k, marks=pytest.mark.slow) for k in UNPOOLED[2:])])
+def test_blocks_of_frames_change_no_bit(seed, monkeypatch):
+    monkeypatch.setattr(pipeline, "CACHED_WEIGHTS", -1)
+    x = np.random.default_rng(1).standard_normal((230, WIDTH), np.float32)
+    floats = random_model(random_graph(seed), widths=(WIDTH,), seed=seed)
+    for model in (floats, in_int8(floats, target="c" if seed % 2 else "litert")):
+        single, bulk = (pipeline.Plan(model.program(), in_bulk) for in_bulk in (False, True))
+        stream, pieces = bulk.start(), np.split(x, [3, 27, 130])
+        found = np.concatenate([stream.push([piece], piece is pieces[-1]) for piece in pieces])
+        assert bulk.frames_at_once > 1 and np.array_equal(found, single.start().push([x], True))
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(1, 64))])

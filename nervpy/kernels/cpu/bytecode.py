@@ -198,8 +198,9 @@ EMITTERS: dict[str, Emitter] = {
     "dequantize": _each_vector(3, _dequantize),
     "gather": _gather,
     "copy": _copy,
-    # The routine at `c` multiplies the row `a`, of `a_step` values, by the packed weights at `b`.
-    "product": lambda b, k: call_at(b, k.c, k.a, INT64(0), k.b, k.out, INT64(0), INT64(1), k.width, k.a_step),
+    # The routine at `c` multiplies `c_step` rows at `a`, of `a_step` values, by the packed weights at `b`.
+    # Those rows are `b_step` bytes apart, and so are the results.
+    "product": lambda b, k: call_at(b, k.c, k.a, k.b_step, k.b, k.out, k.b_step, k.c_step, k.width, k.a_step),
     "call": lambda builder, given: call_at(builder, given.a, given.b),
 }
 CODES = {name: code for code, name in enumerate(EMITTERS)}

@@ -37,7 +37,7 @@ class Assembler:
     """`x` has the stage's inputs side by side, and `y` its outputs. `shared` keeps what all streams can share."""
 
     def __init__(self, stage: Stage, shared: dict[Hashable, Any]) -> None:
-        self._shared, self._instructions, self._kept = shared, list[Instruction](), list[Any]()
+        self._shared, self.instructions, self._kept = shared, list[Instruction](), list[Any]()
         self.bad_numbers: dict[Value, Matrix] = {}  # for each lookup
         self._cells: dict[Value, Matrix] = {}  # the second result of each LSTM
         self.x, self._rows = _side_by_side(stage.inputs)
@@ -46,13 +46,16 @@ class Assembler:
             typed(old, memory)[:] = old.detail.start
         self._rows |= states
         self._spent = _used_once(stage)
+        self.stateless, has_read_state = 0, False  # how many instructions come before the first that does
         for value in stage.values:
             if value not in states:
                 self._rows[value] = EMITTERS.get(value.op, Assembler._elementwise)(self, value)
+                has_read_state |= any(arg in states for arg in value.args)
+                self.stateless = self.stateless if has_read_state else len(self.instructions)
         self.y = self._joined(stage.outputs) if stage.outputs[1:] else self._lasting(stage.outputs[0])
         for old, new in [(old, self._lasting(new)) for old, new in stage.updates.items()]:
             self._add("copy", size_of(old), states[old], new)
-        self.routine = bytecode.routine(self._instructions)
+        self.routine = bytecode.routine(self.instructions)
 
     def _row(self, value: Value) -> Matrix:
         if value in self._rows:
@@ -89,12 +92,12 @@ class Assembler:
                 raise ValueError(f"{name} over {width} values is given {len(memory)}")  # the kernel checks no bounds
             words += [memory.ctypes.data, 0 if is_single else FLOAT_BYTES]
         self._kept += [out, *operands]
-        self._instructions.append(Instruction(CODES[name], width, out.ctypes.data, *words))
+        self.instructions.append(Instruction(CODES[name], width, out.ctypes.data, *words))
         return out
 
     def _call(self, routine: Routine) -> None:
         self._kept.append(routine)
-        self._instructions.append(Instruction(CODES["call"], 0, 0, routine.address, 0, routine.arguments.address))
+        self.instructions.append(Instruction(CODES["call"], 0, 0, routine.address, 0, routine.arguments.address))
 
     def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
         if key not in self._shared:
@@ -129,7 +132,7 @@ class Assembler:
         places, table = value.args
         out, entries = self._add("gather", max(value.width, 1), row(size_of(value)), places), self._row(table)
         fields = {"b": entries.ctypes.data, "b_step": len(entries) - 1, "c": value.detail}
-        self._instructions[-1] = self._instructions[-1]._replace(**fields)
+        self.instructions[-1] = self.instructions[-1]._replace(**fields)
         return out
 
     def _affine(self, value: Value) -> Matrix:
@@ -142,8 +145,8 @@ class Assembler:
             self._call(frame_routines.integer_affine(x, out.view(np.int32), packed))
         else:
             packed = self._once(("packed", weights), lambda: product.pack(np.asarray(weights.values, np.float32), None))
-            addresses = x.ctypes.data, len(x), packed.ctypes.data, 0, product.step_product(1).address
-            self._instructions.append(Instruction(CODES["product"], value.width, out.ctypes.data, *addresses))
+            addresses = x.ctypes.data, len(x), packed.ctypes.data, 0, product.step_product(1).address, 1
+            self.instructions.append(Instruction(CODES["product"], value.width, out.ctypes.data, *addresses))
         return self._with_bias(value, out)
 
     def _filter(self, value: Value) -> Matrix:

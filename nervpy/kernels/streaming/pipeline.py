@@ -11,6 +11,7 @@ from nervpy.devices.device import FLOAT32, Matrix
 from nervpy.errors import NervpyError
 from nervpy.kernels.cpu.dataflow import NOT_FINITE, Dataflow, Step, Tap
 from nervpy.kernels.streaming.assembler import Assembler, row, size_of
+from nervpy.kernels.streaming.block import Block
 from nervpy.kernels.streaming.foreign import Callback
 from nervpy.program.integer.expansion import in_whole_numbers
 from nervpy.program.program import Program
@@ -20,19 +21,32 @@ from nervpy.program.timing import require_streaming, window_of
 from nervpy.program.values import Value
 
 RING_BYTES = 1 << 30
+BLOCK_FRAMES = 24
+CACHED_WEIGHTS = 1 << 17  # so few stay in the second-level cache from one frame to the next
 
 
 class Plan:
     """What the streams of a program share. Its inputs and outputs are floats."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, in_bulk: bool = False) -> None:
+        """`in_bulk` suits long pushes. It gives the same frames, and its streams are slower to start."""
         require_streaming(program)
         self.program = with_running_pools(in_whole_numbers(program, keeps_lstm=True))
         self.stages = stages(self.program, by_layer=False)
+        self.frames_at_once = 1
+        if in_bulk and self._gains_by_blocks():
+            self.stages, self.frames_at_once = stages(self.program), BLOCK_FRAMES
         self.shared: dict[Hashable, Any] = {}  # constants and packed weights
 
     def start(self) -> "Pipeline":
         return Pipeline(self)
+
+    def _gains_by_blocks(self) -> bool:
+        """Running results, calls to Python and faulty lookups are each handled as their frame comes."""
+        values = self.program.values
+        weights = sum(value.detail.weights.values.size for value in values if value.op == "affine")
+        is_even = all(math.isfinite(stage.timing.stride) for stage in self.stages)
+        return weights > CACHED_WEIGHTS and is_even and not any(k.op in ("foreign", "lookup") for k in values)
 
 
 class Pipeline:
@@ -60,7 +74,9 @@ class Pipeline:
             raise NervpyError(
                 f"cannot stream: {self._reach:,} frames of context would need over {RING_BYTES >> 30} GiB"
             )
-        self._flow = Dataflow(sum(value.width for value in program.inputs), self._steps, self._reach)
+        self._flow = Dataflow(
+            sum(value.width for value in program.inputs), self._steps, self._reach, plan.frames_at_once
+        )
         self._start = self.state()
         may_fail = self._callbacks or any(each.bad_numbers for each in self._assembled)
         self.run = self._run_and_raise if may_fail else self._flow.push
@@ -93,7 +109,11 @@ class Pipeline:
     def _arithmetic(self, stage: Stage) -> None:
         self._assembled.append(made := Assembler(stage, self._plan.shared))
         taps = [self._taps[value] for value in stage.inputs]
-        self._add(Step(taps, made.x, made.y, made.routine, 1, math.isinf(stage.timing.stride)), stage.outputs)
+        others = [
+            Assembler(stage, self._plan.shared) for _ in range(1, int(self._plan.frames_at_once // stage.timing.stride))
+        ]
+        block = Block([made, *others]) if others else None
+        self._add(Step(taps, made.x, made.y, made.routine, 1, math.isinf(stage.timing.stride), block), stage.outputs)
 
     def _window(self, value: Value, stride: float) -> None:
         window = window_of(value)
