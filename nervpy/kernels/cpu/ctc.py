@@ -5,20 +5,19 @@ sum needs no `exp` or `log`.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from nervpy.devices.device import Matrix
 from nervpy.kernels.cpu.compiler import inlined
 from nervpy.kernels.cpu.launch import INDICES, MATRIX, kernel
+from nervpy.kernels.cpu.routine import ARGUMENTS
 from nervpy.kernels.ctc import BLANK
 
 UNIT, ROOT = 2.0**256, 2.0**128  # m stays between 1 / ROOT and ROOT
 LOG_UNIT = math.log(UNIT)
 NEVER = -1e30  # the e of zero
 
-ARGUMENTS: Any = None
 type Pair = tuple[float, float]
 
 

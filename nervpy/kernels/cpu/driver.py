@@ -12,11 +12,11 @@ from nervpy.kernels.cpu import product, shared_product
 from nervpy.kernels.cpu.emit import ProductCall, Rows, StepEmitter
 from nervpy.kernels.cpu.launch import MATRIX, WHOLE, Kernel, scratch
 from nervpy.kernels.cpu.packing import narrow_width
+from nervpy.kernels.cpu.routine import ARGUMENTS
 from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, Address, denormals_flushed
 from nervpy.kernels.schedule import Product, Schedule
 from nervpy.kernels.stores import Stores
 
-ARGUMENTS: Any = None
 TIME_LOOP: Any = None  # each compiled copy of `_run` gets its own
 
 _kernels: dict[str, Kernel] = {}

@@ -15,6 +15,7 @@ from nervpy.devices.device import CACHE_LINE, Device, Matrix
 from nervpy.kernels.cpu.compiler import compile_callback
 from nervpy.kernels.cpu.launch import MATRIX, Kernel, scratch
 from nervpy.kernels.cpu.packing import pack_left, pack_right
+from nervpy.kernels.cpu.routine import ARGUMENTS
 from nervpy.kernels.cpu.simd import FLOAT_BYTES, HAS_BFLOAT16, LANES
 from nervpy.kernels.cpu.tiles import PANEL, PANEL_BYTES, TILE_ROWS, multiply_tile
 from nervpy.parallel import threads
@@ -28,7 +29,6 @@ MULTIPLY_ADDS_A_VALUE = 64  # in the time that other kernels spend on one
 FEW = 32  # with fewer rows, or less depth, the time goes on memory and falls no further
 ZEROS = Device().zeros(1, PANEL)
 
-ARGUMENTS: Any = None
 PER_WORD = 1  # each compiled copy of a kernel gets its own
 
 

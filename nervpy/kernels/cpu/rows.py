@@ -9,10 +9,8 @@ from numba import types
 from nervpy.devices.device import Matrix
 from nervpy.kernels.cpu.compiler import inlined
 from nervpy.kernels.cpu.launch import BY_STEP, INDICES, MATRIX, REAL, WHOLE, kernel
-from nervpy.kernels.cpu.routine import copy, floats_at, row_of
+from nervpy.kernels.cpu.routine import ARGUMENTS, copy, floats_at, row_of
 from nervpy.kernels.cpu.simd import FLOAT_BYTES
-
-ARGUMENTS: Any = None
 
 
 @inlined

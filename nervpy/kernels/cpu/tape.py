@@ -17,11 +17,10 @@ from nervpy.devices.device import Device, Matrix, Workspace
 from nervpy.kernels.cpu import rows
 from nervpy.kernels.cpu.compiler import compile_callback
 from nervpy.kernels.cpu.launch import INDICES, WHOLE, kernel
-from nervpy.kernels.cpu.routine import call_routine
+from nervpy.kernels.cpu.routine import ARGUMENTS, call_routine
 from nervpy.kernels.cpu.team import WORD, call_with, load, the_team
 from nervpy.parallel import threads
 
-ARGUMENTS: Any = None
 type Calls = list[int]  # a routine's address, then its arguments', for each
 type Meeting = tuple[Callable[[Sequence[Matrix]], None], Matrix]
 
