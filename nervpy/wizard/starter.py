@@ -97,8 +97,8 @@ def _bundled(name: str) -> PathLike:
 
 def _has_classes(root: Path) -> bool:
     """Whether it is a corpus of several words, rather than recordings of one."""
-    if readers.detect(root) != "folder":
-        return True
+    if (kind := readers.detect(root)) != "folder":
+        return kind not in ("librispeech", "sphinx")  # those hold sentences
     keys = find_files(root)
     labels = {Path(key).name.partition("_")[0] for key in keys} if "{label}" in name_pattern(keys) else set()
     return len(class_folders(keys)) > 1 or 1 < len(labels) <= len(keys) // 2

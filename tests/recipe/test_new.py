@@ -148,7 +148,7 @@ def test_tables_about_something_else_are_passed_over():
 @pytest.mark.parametrize(
     ("audio", "text", "message"),
     [
-        ("c/1{}/22/1-22-{}.wav", "c/10/22/10-22.trans.txt", r"not read \(.*10-22.trans.txt\)"),
+        ("c/1{}/22/1-22-{}.wav", "c/11/10-22.trans.txt", r"not read \(.*10-22.trans.txt\)"),
         ("c/set{}/ada/an{}.wav", "etc/an4_train.transcription", r"not read \(.*an4_train.transcription\)"),
         ("c/p{}/take{}.wav", "txt/p0/take0.txt", r"not read \(.*take0.txt\)"),
         ("c/set{}/ada/an{}.wav", "README", "are set0, set1 the classes"),
