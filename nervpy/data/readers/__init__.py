@@ -121,6 +121,11 @@ def _arranged(module: ModuleType, request: Request) -> Splits:
         raise NervpyError("data.join and data.keywords work on audio, and the model takes none")
     if settings.join:
         return _strings(module, request, settings.join)
+    if settings.mlf and request.wants("alignment") and settings.format not in ("htk", "kaldi"):
+        has_text = "transcript" in module.offers(request.path)
+        others = {name: source for name, source in request.sources.items() if source != "alignment"}
+        listed = module.read(replace(request, sources=others | ({"": "transcript"} if has_text else {})))
+        return reader("htk").with_frame_labels(listed, settings.mlf, request.path)  # type: ignore[no-any-return]
     splits: Splits = module.read(request)
     if settings.keywords:
         return {name: single_words.as_clips(words, settings.keywords, name) for name, words in splits.items()}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -13,11 +14,13 @@ from nervpy.data.paths import Resolver, files_like
 from nervpy.data.readers import Request, Splits, kaldi
 from nervpy.data.speech_files import htk, mlf
 from nervpy.data.speech_files.tables import by_key, matching, report_join
+from nervpy.data.splits import stem
 from nervpy.data.utterance import Stored, Utterance
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import numbered_lines
 
 LINE = re.compile(r"(?:([^=]+)=)?(.+?)(?:\[\s*(\d{1,18})\s*,\s*(\d{1,18})\s*\])?")
+USUAL_PERIOD = 100_000  # 10 ms
 
 
 def offers(path: Path) -> set[str]:
@@ -53,12 +56,26 @@ def read(request: Request) -> Splits:
     return request.divide([utterance(*each) for each in entries.items()], keys_are_paths=True)
 
 
+def with_frame_labels(splits: Splits, pattern: Path, corpus: Path) -> Splits:
+    """A corpus of another format, with alignments from master label files."""
+    files = matching(pattern)
+    labels = _joined([stem(each.key) for split in splits.values() for each in split], files, corpus, False)
+
+    def labelled(utterance: Utterance) -> Utterance:
+        if found := labels.get(stem(utterance.key)):
+            return replace(utterance, stored={**utterance.stored, "alignment": _Alignment(found)})
+        return replace(utterance, problem=utterance.problem or f"has no entry in {abridge(files)}")
+
+    return {name: list(map(labelled, split)) for name, split in splits.items()}
+
+
 class _Alignment(NamedTuple):
     labels: mlf.Labels
-    features: htk.Entry
+    features: htk.Entry | None = None
 
     def read(self) -> Matrix:
-        return np.repeat(np.array(self.labels.names, object), self.labels.repeats(self.features.period()))
+        period = self.features.period() if self.features else USUAL_PERIOD
+        return np.repeat(np.array(self.labels.names, object), self.labels.repeats(period))
 
 
 def _label_files(path: Path) -> list[Path]:

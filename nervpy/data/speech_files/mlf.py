@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -68,6 +68,18 @@ def read(path: Path, as_written: bool = False) -> Iterator[tuple[str, Labels]]:
         with located(place):
             key = name[1] if as_written else ESCAPED_LETTERS.sub(lambda letters: _plain(letters[0]), name[1])
         yield key, _labels(place, rows, as_written)
+
+
+def lines(utterances: Iterable[tuple[str, Iterable[tuple[str, float, float]]]]) -> Iterator[str]:
+    """A file, from each utterance's name and its labels, each with its start and end in seconds."""
+    yield "#!MLF!#\n"
+    for key, labels in utterances:
+        if re.search(r'["\n]', key):
+            raise NervpyError(f"{key!r}: a name in an MLF cannot hold a quotation mark or a line break")
+        yield f'"{key}.lab"\n'
+        for name, start, end in labels:
+            yield " ".join([str(round(start * 1e7)), str(round(end * 1e7)), HAS_MARKS.sub(r"\\\g<0>", name)]) + "\n"
+        yield ".\n"
 
 
 @lru_cache(1 << 16)
