@@ -21,6 +21,7 @@ _HOMES = {
     "nervpy.quant.quantizer": ("quantize",),
     "nervpy.wizard.starter": ("new",),
     "nervpy.runtime.model": ("Model", "load"),
+    "nervpy.predicting.aligning": ("align",),
     "nervpy.predicting.files": ("predict",),
     "nervpy.predicting.sampling": ("sample",),
     "nervpy.scoring.evaluation": ("eval",),
@@ -46,6 +47,7 @@ if TYPE_CHECKING:
     from nervpy.inspection import show as show
     from nervpy.plots import plot_prediction as plot_prediction
     from nervpy.plots import plot_run as plot_run
+    from nervpy.predicting.aligning import align as align
     from nervpy.predicting.files import predict as predict
     from nervpy.predicting.sampling import sample as sample
     from nervpy.quant.quantizer import quantize as quantize

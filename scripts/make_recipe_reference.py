@@ -24,8 +24,8 @@ it off again. [Recipes](recipes.md) has the language, and [layers](layers.md) th
 # Where to look for a table's keys, in order.
 PAGES = {
     "gconf": ["training", "gpu", "listening"],
-    "model": ["recipes", "keywords", "listening"],
-    "": ["data", "scenes", "audio", "corpora", "acoustic-models", "keywords", "listening"],
+    "model": ["recognition", "recipes", "keywords", "listening"],
+    "": ["data", "scenes", "audio", "corpora", "acoustic-models", "keywords", "listening", "recognition"],
     "data.long_scenes": ["listening"],
 }
 WORDS = {int: "integer", float: "number", str: "text", bool: "true or false", Path: "path"}

@@ -1,4 +1,4 @@
-"""`nervpy predict`."""
+"""`nervpy predict` and `nervpy align`."""
 
 import sys
 from pathlib import Path
@@ -8,7 +8,7 @@ import click
 
 import nervpy
 from nervpy.cli import reports
-from nervpy.cli.base import Mistake, command, device_option, emit, set_option
+from nervpy.cli.base import Mistake, command, device_option, emit, overwrite_option, set_option
 from nervpy.terminal import printable
 
 
@@ -20,7 +20,8 @@ from nervpy.terminal import printable
     "-o",
     "--out",
     metavar="PATH",
-    help="A file or folder for audio or frames; .ark, .npz or .txt for all results; - for an archive on stdout.",
+    help="A file or folder for audio or frames; .srt or .vtt for captions; .ark, .npz, .txt or .ctm for all results; "
+    "- for an archive on stdout.",
 )
 @click.option(
     "--scores",
@@ -70,6 +71,18 @@ def predict(
             emit(result, as_json, reports.prediction)
     if failed:
         sys.exit(Mistake.exit_code)
+
+
+@command
+@click.argument("model")
+@click.argument("corpus")
+@click.option("-o", "--out", metavar="FILE", required=True, help="NAME.ctm for word times, NAME.mlf for frame labels.")
+@overwrite_option
+@set_option
+def align(model: str, corpus: str, out: str, as_json: bool, **options: Any) -> None:
+    """Find when each word of a CORPUS's transcripts is said."""
+    result = {"utterances": len(nervpy.align(model, corpus, out, **options)), "output": out}
+    emit(result, as_json, "Wrote {output}, with {utterances:,} utterances.".format_map)
 
 
 def _follow(model: Any, rate: int | None, as_json: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from nervpy.errors import abridge
 from nervpy.terminal import summary
 
 type Result = Mapping[str, Any]
@@ -16,7 +17,7 @@ def scores(result: Result) -> str:
         *_in_scenes(result),
         *_training_overlap(result),
     ]
-    lines += _confusions(result)
+    lines += [*_confusions(result), *_word_errors(result)]
     if points := result.get("curve"):
         rows = [(f"{k['threshold']:.3g}", str(k["misses"]), f"{k['false_alarms_per_hour']:.1f}") for k in points]
         lines += ["", _table(("threshold", f"misses of {result['keywords']}", "false alarms an hour"), rows, 0)]
@@ -165,6 +166,8 @@ def prediction(result: Result) -> str:
         found = result["keyword"]
     elif "labels" in result:
         found = " ".join(result["labels"])
+    elif result.get("rejected") and not result["text"]:
+        found = "(none of the phrases)"
     elif result.get("from"):
         found = f"... {result['text']}"
     elif "label" in result:
@@ -192,6 +195,18 @@ def _training_overlap(result: Result) -> list[str]:
     lines = [f"  The model was trained on {result['trained_on']:,} of these, which flatters the score."]
     if unseen := result.get("unseen"):
         lines.append(f"  The other {unseen['utterances']:,}: {summary(unseen)}")
+    return lines
+
+
+def _word_errors(result: Result) -> list[str]:
+    if "wer_interval" not in result:
+        return []
+    kinds = ", ".join(f"{result[kind]:,} {kind}" for kind in ("substitutions", "insertions", "deletions"))
+    lines = ["  {:,} words: {}; 95% interval {:.2%} to {:.2%}".format(result["words"], kinds, *result["wer_interval"])]
+    if worst_first := sorted(result["wer_by_speaker"].items(), key=lambda item: -item[1]):
+        lines.append(f"  by speaker: {abridge((f'{name} {rate:.1%}' for name, rate in worst_first), 12)}")
+    if best := result.get("best_weights"):
+        lines.append(f"  the best decoder here has {' '.join(f'model.{key}={value}' for key, value in best.items())}")
     return lines
 
 

@@ -18,6 +18,7 @@ from nervpy.data.audio import SUFFIXES
 from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.frontend import Item
+from nervpy.data.inputs import make_input
 from nervpy.data.recordings import AudioFile, PipedAudio
 from nervpy.data.speech_files import ark, htk
 from nervpy.errors import NervpyError
@@ -25,6 +26,7 @@ from nervpy.files import PathLike
 from nervpy.kernels.choice import without_kernels
 from nervpy.parallel import threads
 from nervpy.predicting import writers
+from nervpy.predicting.captions import CAPTIONS
 from nervpy.predicting.writers import Named
 from nervpy.runtime.hearing import Clip, Listener, Outcome
 from nervpy.runtime.model import Model, load
@@ -48,7 +50,8 @@ def predict(
     """A result for each file, as `Model.predict` gives. A folder stands for its files, and a corpus for its utterances.
 
     `out` takes enhanced audio or output frames: one file, a folder, or an `.ark` or `.npz` for all. A `.txt` takes
-    the transcripts or labels. Where frames are classes, `scores` may be "log-posteriors" or "log-likelihoods".
+    the transcripts or labels, a `.ctm` the timed words, and a `.srt` or `.vtt` captions; for several files, those go
+    into a folder of that name. Where frames are classes, `scores` may be "log-posteriors" or "log-likelihoods".
     """
     paths = [path for each in files for path in ([each] if isinstance(each, str | os.PathLike) else each)]
     loaded = model if isinstance(model, Model) else load(model)
@@ -77,13 +80,15 @@ def predictions(
         raise NervpyError(f"{scores} are written to a file; name one with -o")
     form = None if out is None else writers.collected_form(out)
     suffix = form or (".wav" if model.task.gives_audio else ".npy")
-    listener = Listener(model, None if out is None or suffix in (".wav", ".txt") else scores)
+    if out is not None and Path(out).suffix.lower() in CAPTIONS and model.task.times_words:
+        suffix = Path(out).suffix.lower()
+    listener = Listener(model, None if out is None or suffix not in (".npy", ".npz", ".ark") else scores)
     if any(readers.detect(Path(file), loose_files=False) for file in files):
-        data = _open_corpus(model, files)
+        data = open_corpus(model, files)
         names = [utterance.key for utterance in data.utterances]
         inputs = [Named(key, None) for key in names]
         outcomes = _of_corpus(model, listener, data)
-        sources = _files_of(Path(files[0]), data)
+        sources = files_of(Path(files[0]), data)
     else:
         names = _expand(files, SUFFIXES if model.frontend.audio else model.frontend.array_suffixes)
         inputs = _keyed(names)
@@ -108,18 +113,19 @@ def predictions(
                 yield {"file": name} | outcome.with_arrays()
 
 
-def _open_corpus(model: Model, files: Sequence[PathLike]) -> Dataset:
+def open_corpus(model: Model, files: Sequence[PathLike], with_text: bool = False) -> Dataset:
     if len(files) > 1:
         raise NervpyError("a corpus goes alone; predict each with a command of its own")
     inputs = model.frontend.inputs
     settings = replace(model.recipe.data, mix=None, scenes=None)
+    listed = {**inputs, "": make_input("", {"source": "transcript"})} if with_text else inputs
     with threads.own_the_cores(None):
-        data = Dataset("test", list_corpus(model.recipe, inputs, files[0], all_as_test=True)["test"], inputs, settings)
+        data = Dataset("test", list_corpus(model.recipe, listed, files[0], all_as_test=True)["test"], inputs, settings)
     settle_problems(data)
     return data
 
 
-def _files_of(corpus: Path, data: Dataset) -> Iterator[Path]:
+def files_of(corpus: Path, data: Dataset) -> Iterator[Path]:
     """Its lists, and all that they name."""
     yield corpus
     folder = corpus if corpus.is_dir() else corpus.parent
@@ -138,13 +144,20 @@ def _of_corpus(model: Model, listener: Listener, data: Dataset) -> Iterator[Outc
         taken = (_attempt(partial(_heard, listener), utterance.audio) for utterance in data.utterances)
         yield from _in_batches(model, listener, taken, False)
         return
+    for k, output in corpus_outputs(model, data):
+        recording = data.utterances[k].audio if model.task.times_words and model.frontend.audio else None
+        yield listener.conclude(Clip([Item(recording.read(model.frontend.form) if recording else None, {})]), [output])
+
+
+def corpus_outputs(model: Model, data: Dataset) -> Iterator[tuple[int, Matrix]]:
+    """Each utterance's index and output frames, in order."""
     dag = model.network("decode").dag
     sizes = data.frames * 4 * max(*dag.dim_in, *dag.dim_out)
     for part in _parts(range(len(data)), sizes.__getitem__):
         groups = [[part[k] for k in group] for group in batching.scoring_groups(data.frames[part])]
         with threads.own_the_cores(None):
             outputs = dict(decoded(model, data, groups))
-        yield from (listener.conclude(Clip([Item(None, {})]), [outputs[k]]) for k in part)
+        yield from ((k, outputs[k]) for k in part)
 
 
 def _heard(listener: Listener, recording: AudioFile) -> Clip | Outcome:

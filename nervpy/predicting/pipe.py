@@ -8,6 +8,7 @@ from nervpy.errors import NervpyError, located
 from nervpy.runtime.model import Model
 
 NAME = "standard input"
+ENDED = {"keyword", "words"}  # news with one of these is an event, which the last result does not replace
 
 
 def follow_pipe(model: Model, pipe: BinaryIO, raw_rate: int | None = None) -> Iterator[dict[str, Any]]:
@@ -36,7 +37,7 @@ def follow_pipe(model: Model, pipe: BinaryIO, raw_rate: int | None = None) -> It
                 piece = {"labels": task.frame_labels(output)}
             elif has_result:
                 piece = {}
-                yield from (stamp | news for news in stream.news() if not stream.is_finished or "keyword" in news)
+                yield from (stamp | news for news in stream.news() if not stream.is_finished or news.keys() & ENDED)
             else:
                 piece = {"frames": output}
             if stream.is_finished:

@@ -1,4 +1,4 @@
-"""Where `predict` puts its results: a file for each, or all in a Kaldi archive, an .npz file or a Kaldi `text`."""
+"""Where `predict` puts its results: a file for each, or all in a Kaldi archive or `text`, an .npz or a CTM file."""
 
 import os
 import re
@@ -17,6 +17,7 @@ from nervpy.data.spool import Spool
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike, is_special
 from nervpy.outputs import Outputs
+from nervpy.predicting import captions
 from nervpy.runtime.hearing import Outcome
 
 STDOUT = "-"
@@ -37,7 +38,7 @@ def collected_form(out: PathLike) -> str | None:
     if name == STDOUT or name.startswith("ark:") or (is_special(Path(out)) and not Path(out).suffix):
         return ".ark"
     suffix = ".txt" if Path(out).name == "text" else Path(out).suffix.lower()
-    return suffix if suffix in (".ark", ".npz", ".txt") and not Path(out).is_dir() else None
+    return suffix if suffix in (".ark", ".npz", ".txt", ".ctm") and not Path(out).is_dir() else None
 
 
 def is_stdout(out: PathLike | None) -> bool:
@@ -67,6 +68,9 @@ def collecting(out: PathLike, inputs: Sequence[Named], overwrite: bool, sources:
             if form == ".txt":
                 file.write(_line(keys[number], outcome.result, path))
                 return str(path)
+            if form == ".ctm":
+                file.write(captions.ctm(keys[number], _words(outcome.result, path)).encode(errors="surrogateescape"))
+                return str(path)
             assert outcome.frames
             if archive:
                 with archive.open(f"{keys[number]}.npy", "w", force_zip64=True) as member:
@@ -91,12 +95,21 @@ def one_file_each(
             with outputs.open(targets[number]) as file:
                 if outcome.audio:
                     write_wav(file, outcome.audio, outcome.result["sample_rate"])
+                elif suffix in captions.CAPTIONS:
+                    words, joint = _words(outcome.result, out), " " * (" " in outcome.result.get("text", ""))
+                    file.write(captions.CAPTIONS[suffix](words, joint).encode())
                 else:
                     assert outcome.frames
                     _write_npy(file, outcome.frames)
             return str(targets[number])
 
         yield write
+
+
+def _words(result: dict[str, Any], path: PathLike) -> captions.Words:
+    if "words" not in result:
+        raise NervpyError(f"{path}: this model gives no words; that takes a recogniser")
+    return result["words"]  # type: ignore[no-any-return]
 
 
 def _as_text(key: str) -> str:
@@ -123,6 +136,8 @@ def _targets(inputs: Sequence[Named], out: Path, suffix: str) -> list[Path]:
         if out.suffix.lower() != suffix:
             raise NervpyError(f"{out}: this model's output is written as {suffix}, or into .ark, .npz or .txt")
         return [out]
+    if suffix in captions.CAPTIONS and not out.is_dir():
+        out = out.with_suffix("")  # the folder for several
     if out.suffix.lower() == suffix:
         raise NervpyError(f"{out}: several files need a folder to write into")
     return [out / ((key if file else re.sub(r"[/\\:\0]", "_", key)) + suffix) for key, file in inputs]

@@ -13,6 +13,7 @@ from nervpy.core.graph import Graph
 from nervpy.data import readers
 from nervpy.data.augment import AugmentSettings
 from nervpy.data.inputs import Input, make_input
+from nervpy.data.inputs.transcript import TranscriptInput
 from nervpy.data.settings import DataSettings
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
@@ -65,7 +66,9 @@ class Recipe:
             with self._blaming(("inputs", name)):
                 if not isinstance(table, dict) or not name.isidentifier() or name in self._tables["layers"]:
                     raise NervpyError('an input has a name of its own and a table, as in label = { source = "label" }')
-                inputs[name] = make_input(name, table)
+                each = inputs[name] = make_input(name, table)
+                if isinstance(each, TranscriptInput):
+                    each.lexicon_file = self.model.lexicon
         return inputs
 
     def graphs(self, attributes: Mapping[str, Mapping[str, int]]) -> dict[str, Graph]:

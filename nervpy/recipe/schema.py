@@ -57,7 +57,16 @@ class ModelSettings:
     train: str
     decode: str
     task: str | None = None  # by default, the one that the target implies
-    beam: Annotated[int, Gt(0), Le(10_000)] = 1  # for transcripts; 1 decodes greedily
+    # For transcripts. Without an lm_weight or a word_bonus, training chooses them on the validation set.
+    beam: Annotated[int, Gt(0), Le(10_000)] | None = None  # by default 1, which is greedy, or 16 with a vocabulary
+    lexicon: Path | None = None  # a list of words, or a pronouncing dictionary
+    lm: Path | None = None  # an ARPA file, or a .txt file to estimate one from
+    lm_order: Annotated[int, Ge(0), Le(6)] = 0  # of an estimate. Without `lm`, it is made from the training text
+    lm_weight: NotNegative | None = None
+    word_bonus: float | None = None
+    phrases: Path | None = None  # the sentences that may be said, one on each line
+    phrase_margin: NotNegative = 4.0  # by which a phrase's log probability may fall short of the likeliest path's
+    endpoint_ms: Positive = 1500.0  # so long without a unit ends an utterance
     # For keyword spotters. Without a threshold, training chooses one on the validation set.
     threshold: Factor | None = None
     smoothing_ms: NotNegative = 120.0

@@ -43,7 +43,7 @@ class AudioPath:
 
     def push(self, samples: Matrix, is_last: bool) -> Piece:
         converted = self._converter.push(samples, is_last)
-        self.samples += len(samples)
+        self.samples, self.latest = self.samples + len(samples), converted[:, 0]
         pieces = [each.push(column, is_last) for each, column in zip(self._channels, converted.T)]
         if not self._restorer:
             return pieces[0]

@@ -168,6 +168,7 @@ class Stream:
         piece = path.push(samples, is_last)
         self.is_finished = is_last
         if self._is_read:
+            self._reading.hear(path.latest)
             self._read(piece.frames)
         return piece
 

@@ -12,7 +12,7 @@ for _found in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_found.name}")
 
 # A recipe that names no task has the first of these that its model suits.
-USUAL = ("denoise", "magnitudes", "vad", "classify", "transcribe", "language", "frames")
+USUAL = ("denoise", "magnitudes", "vad", "hybrid", "classify", "transcribe", "language", "frames")
 
 
 def task_class(name: str) -> type[Task]:

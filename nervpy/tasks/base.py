@@ -77,6 +77,7 @@ class Task:
     gives_audio = False  # then `describe_audio` makes it, and `interpret` gives it
     generates_text = False
     labels_frames = False
+    times_words = False  # then `interpret` does better with the samples
 
     def __init__(self, model: TaskModel) -> None:
         self.model = model
@@ -97,6 +98,8 @@ class Task:
 
     def interpret(self, output: Matrix, samples: Matrix | None) -> dict[str, Any]:
         reading = self.reading()
+        if samples is not None:
+            reading.hear(samples)
         reading.push(output)
         return reading.result() or {"frames": output}
 

@@ -1,25 +1,38 @@
 """Speech to text, with CTC."""
 
-import itertools
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
 
 from nervpy.core import Description
-from nervpy.cumat import Value, equal, where
+from nervpy.cumat import Matrix, Value, equal, where
 from nervpy.data.dataset import Dataset
-from nervpy.data.inputs.symbols import TranscriptInput
-from nervpy.parallel import ranks
+from nervpy.data.inputs.transcript import TranscriptInput
 from nervpy.tasks.answers import NO_CLASS, Answer, largest_column
 from nervpy.tasks.base import Draft, Found, Outputs, SymbolTask, register_task
-from nervpy.tasks.reading import metrics
-from nervpy.tasks.reading.decoders import BLANK
-from nervpy.tasks.reading.readings import Reading, TextReading
+from nervpy.tasks.words import errors
+from nervpy.tasks.words.reading import TextReading
+from nervpy.tasks.words.recognizer import Recognizer
+from nervpy.tasks.words.search import BLANK, Weights
+from nervpy.tasks.words.vocabulary import vocabulary_of
+
+USUAL_BEAM = 16
+USUAL_SHIFT_MS = 10  # of features that come ready
+# What training tries, the more usual first.
+LM_WEIGHTS = 0.5, 0.25, 1.0, 0.0, 1.5, 2.5, 4.0
+WORD_BONUSES = 1.0, 0.0, 2.0, -1.0, 3.0, 5.0, -4.0
 
 
 @register_task("transcribe")
 class Transcription(SymbolTask):
     target: TranscriptInput
     target_kind, target_name = TranscriptInput, "a transcript"
-    target_sources = ("transcript",)
+    target_sources: ClassVar[Sequence[str]] = ("transcript",)
+    times_words = True
+    weight_scale = 1
 
     @classmethod
     def draft(cls, found: Found) -> Draft:
@@ -35,7 +48,7 @@ class Transcription(SymbolTask):
     def notes(self) -> dict[str, Any]:
         return {"blank": BLANK, "units": self.target.settings.units}
 
-    def describe_answers(self, d: Description, output: Value) -> list[Answer]:
+    def describe_answers(self, d: Description, output: Value) -> Sequence[Answer]:
         before, best = (
             d.state(0, BLANK),
             largest_column(output if output.width > 1 else self.described_probabilities(output)),
@@ -45,18 +58,88 @@ class Transcription(SymbolTask):
             Answer("token", token, "The class that the last step added to the greedy transcript, or -1.", is_event=True)
         ]
 
-    def reading(self) -> Reading:
-        return TextReading(self.target, self.probabilities, self.model.recipe.model.beam)
+    @cached_property
+    def recognizer(self) -> Recognizer:
+        settings, units = self.model.recipe.model, self.units
+        vocabulary = vocabulary_of(self.model.recipe, units)
+        usual = Weights(self.weight_scale * LM_WEIGHTS[0], WORD_BONUSES[0]) if vocabulary.has_lm else Weights()
+        weights = Weights(
+            lm_weight=float(usual.lm_weight if settings.lm_weight is None else settings.lm_weight),
+            word_bonus=float(usual.word_bonus if settings.word_bonus is None else settings.word_bonus),
+            needs_blanks=self.target is units,
+        )
+        audio = next(iter(self.model.frontend.audio.values()), None)
+        stride = self.model.decoder.stride if np.isfinite(self.model.decoder.stride) else 1
+        return Recognizer(
+            target=units,
+            log_scores=self.log_scores,
+            vocabulary=vocabulary,
+            beam=settings.beam or (USUAL_BEAM if vocabulary.words else 1),
+            weights=weights,
+            phrase_margin=settings.phrase_margin,
+            frame_seconds=stride * self.shift_seconds,
+            endpoint_seconds=settings.endpoint_ms / 1000,
+            sample_rate=audio.sample_rate if audio else None,
+        )
+
+    @cached_property
+    def units(self) -> TranscriptInput:
+        return self.target
+
+    @property
+    def shift_seconds(self) -> float:
+        """From one input frame to the next."""
+        return next((each.settings.shift_ms for each in self.model.frontend.audio.values()), USUAL_SHIFT_MS) / 1000
+
+    def log_scores(self, output: Matrix) -> Matrix:
+        """For each of the `units`."""
+        return np.log(self.probabilities(output).clip(min=np.finfo(np.float32).tiny))
+
+    def reading(self) -> TextReading:
+        return TextReading(self.recognizer)
+
+    def prepare_epoch(self, data: Dataset, epoch: int) -> None:
+        _ = self.recognizer  # so that a fault in its files is found before any training
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
-        target = self.target
+        recognizer = self.recognizer
+        tunes = in_detail and data.split == "valid" and not data.is_in_scenes and recognizer.vocabulary.has_lm
+        outputs = list(outputs) if tunes else outputs
+        scores = errors.scores(_attempts(recognizer, data, outputs), in_detail)
+        return scores | (
+            {"best_weights": _best_weights(recognizer, data, list(outputs), self.weight_scale)} if tunes else {}
+        )
 
-        def spoken(index: int) -> str:
-            texts = (target.text(target.symbols(data.utterances[k])) for k in data.members(index))
-            return (" " if " " in target.classes or target.settings.units == "words" else "").join(filter(None, texts))
+    def tune(self, scores: Mapping[str, Any]) -> dict[str, Any]:
+        settings, best = self.model.recipe.model, scores.get("best_weights", {})
+        return {f"model.{key}": value for key, value in best.items() if getattr(settings, key) is None}
 
-        pairs = [(spoken(k), self.interpret(y, None)["text"]) for k, y in outputs]
-        pairs = list(itertools.chain(*ranks.gathered(pairs)))
-        words = metrics.error_rate((reference.split(), found.split()) for reference, found in pairs)
-        spoken_words = sum(len(reference.split()) for reference, _ in pairs)
-        return {"wer": words, "cer": metrics.error_rate(pairs), "errors": round(words * max(spoken_words, 1))}
+
+def _attempts(recognizer: Recognizer, data: Dataset, outputs: Outputs) -> list[errors.Attempt]:
+    attempts = []
+    for index, output in outputs:
+        (reading := TextReading(recognizer)).push(output)
+        said = [word for k in data.members(index) for word in recognizer.target.words(data.utterances[k])]
+        speaker = data.utterances[index].fields.get("speaker")
+        attempts.append(errors.Attempt(index, speaker, recognizer.joint.join(said), reading.result()["text"]))
+    return attempts
+
+
+def _best_weights(
+    recognizer: Recognizer, data: Dataset, outputs: Sequence[tuple[int, Matrix]], scale: float
+) -> dict[str, float]:
+    """Each in turn, twice. Of equally good ones, the more usual."""
+    found: dict[tuple[float, float], int] = {}
+
+    def mistakes(lm_weight: float, word_bonus: float) -> int:
+        if (lm_weight, word_bonus) not in found:
+            weights = recognizer.weights._replace(lm_weight=lm_weight, word_bonus=word_bonus)
+            attempts = _attempts(replace(recognizer, weights=weights), data, outputs)
+            found[lm_weight, word_bonus] = errors.scores(attempts, False)["errors"]
+        return found[lm_weight, word_bonus]
+
+    weight, bonus = scale * LM_WEIGHTS[0], WORD_BONUSES[0]
+    for _ in range(2):
+        weight = min((scale * each for each in LM_WEIGHTS), key=partial(mistakes, word_bonus=bonus))
+        bonus = min((scale * each for each in WORD_BONUSES), key=partial(mistakes, weight))
+    return {"lm_weight": weight, "word_bonus": bonus}

@@ -1,46 +1,9 @@
-import itertools
-from collections import Counter
-
 import numpy as np
 import pytest
 from helpers import close
-from hypothesis import given
-from hypothesis import strategies as st
 
-from nervpy.tasks.reading import decoders, metrics
+from nervpy.tasks.reading import metrics
 from nervpy.tasks.reading.readings import PeakReading
-
-
-def decode(decoder, probabilities):
-    for piece in np.array_split(probabilities, 3):
-        decoder.push(piece)
-    return decoder.best()
-
-
-def greedy(probabilities):
-    return decode(decoders.Greedy(), probabilities)
-
-
-def beam_search(probabilities, beam):
-    return decode(decoders.BeamSearch(beam), probabilities)
-
-
-def test_greedy_merges_repeats_and_drops_blanks():
-    assert greedy(np.eye(3)[[1, 1, 0, 1, 2, 2, 0]]) == [1, 1, 2]
-
-
-@given(st.integers(0, 10_000), st.integers(1, 6))
-def test_a_wide_beam_finds_the_likeliest_sequence(seed, frames):
-    probabilities, totals = np.random.default_rng(seed).dirichlet([1, 1, 1], frames), Counter()
-    for path in itertools.product(range(3), repeat=frames):
-        totals[tuple(k for k, _ in itertools.groupby(path) if k)] += probabilities[range(frames), path].prod()
-    assert tuple(beam_search(probabilities, 200)) == totals.most_common(1)[0][0]
-
-
-def test_beam_search_beats_greedy_and_does_not_underflow():
-    probabilities = np.tile(np.float32([[0.6, 0.4], [0.6, 0.4]]), (1500, 1))
-    assert greedy(probabilities[:2]) == [] and beam_search(probabilities[:2], 2) == [1]
-    assert len(beam_search(probabilities, 4)) > 300
 
 
 def test_error_rates():

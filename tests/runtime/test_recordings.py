@@ -1,7 +1,6 @@
 """`predict` and streams on audio as it comes: any rate, any channels, any length, from anywhere."""
 
 import io
-import json
 import os
 import shutil
 import tracemalloc
@@ -18,10 +17,8 @@ from helpers import RATE, Unseekable, close, encode, tone
 import nervpy
 from nervpy import NervpyError, NervpyWarning
 from nervpy.cli import main
-from nervpy.data.inputs import make_input
 from nervpy.predicting.pipe import follow_pipe
 from nervpy.runtime import hearing
-from nervpy.tasks.reading.readings import TextReading
 
 STEREO = np.stack([tone(900, 0.5, 44100)[:-7], tone(300, 0.5, 44100)[:-7]], 1)
 
@@ -221,18 +218,3 @@ def test_windows_with_gaps_between_them_stream_however_they_are_cut(trained, siz
     samples, stream = tone(900, 0.3), model.stream()
     frames = [stream.push_audio(samples[first : first + size]) for first in range(0, len(samples), size)]
     close(np.concatenate([*frames, stream.finish()]), model.run(model.features(samples)))
-
-
-@pytest.mark.parametrize(("units", "classes"), [("words", ["a", "bb", "c"]), ("characters", ["a", "b", " "])])
-@pytest.mark.parametrize("beam", [1, 3])
-def test_a_live_transcript_repeats_only_its_end(units, classes, beam):
-    target = make_input("text", {"source": "transcript", "units": units, "classes": classes})
-    target.declare()
-    reading = TextReading(target, lambda frames: frames, beam)
-    text, longest = "", 0
-    for unit in np.random.default_rng(0).integers(4, size=1500):
-        reading.push(0.01 + np.eye(4)[[unit]])
-        for news in reading.news():
-            text = text[: news["from"]] + news["text"]
-            longest = max(longest, len(json.dumps(news)))
-    assert text == reading.result()["text"] and len(text) > 600 and longest < 140

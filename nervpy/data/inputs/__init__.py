@@ -8,7 +8,8 @@ from nervpy.data.inputs.array import ArrayInput
 from nervpy.data.inputs.audio import ComplexInput, MagnitudeInput, MelInput, MFCCInput, SpectrumInput
 from nervpy.data.inputs.base import Input
 from nervpy.data.inputs.stored import AlignmentInput, FeaturesInput, IVectorInput
-from nervpy.data.inputs.symbols import LabelInput, TextInput, TranscriptInput
+from nervpy.data.inputs.symbols import LabelInput, TextInput
+from nervpy.data.inputs.transcript import TranscriptInput
 from nervpy.errors import unknown
 from nervpy.validation import SettingError, from_table
 

@@ -1,11 +1,10 @@
-"""Inputs that are class numbers: labels, transcripts and text."""
+"""Inputs that are class numbers: labels and text."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from annotated_types import Gt, Le, Len
@@ -20,7 +19,6 @@ from nervpy.errors import NervpyError
 
 MAX_CLASSES = 1_000_000
 Classes = Annotated[int, Gt(1), Le(MAX_CLASSES)] | list[str | int] | None  # by default, those seen in training
-BLANK = "<blank>"
 UNKNOWN = "\ufffd"
 
 
@@ -29,6 +27,10 @@ class SymbolInput(Input):
 
     classes: Sequence[str] = ()
     counts: Sequence[int] = ()
+
+    def __init__(self, name: str, settings: Any) -> None:
+        super().__init__(name, settings)
+        self.carried: dict[str, Any] = {}  # what a decoder of these classes keeps in the checkpoint
 
     def symbols(self, utterance: Utterance) -> Sequence[str]:
         raise NotImplementedError
@@ -70,10 +72,11 @@ class SymbolInput(Input):
         return numbers
 
     def state(self) -> dict[str, Any]:
-        return {"classes": self.classes, "counts": self.counts}
+        return {"classes": self.classes, "counts": self.counts} | ({"decoder": self.carried} if self.carried else {})
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.classes, self.counts = state["classes"], state["counts"]
+        self.carried = state.get("decoder", self.carried)
         self._numbers = {name: number for number, name in enumerate(self.classes)}
 
 
@@ -124,7 +127,7 @@ class LabelInput(SymbolInput):
 
     def symbols(self, utterance: Utterance) -> Sequence[str]:
         if self.name in utterance.arrays:
-            return _from_array(utterance, self.name)
+            return symbols_in_array(utterance, self.name)
         if (field := self.settings.field) not in utterance.fields:
             advice = f"put each class in a folder, give data.name a pattern with {{{field}}}, or set data.columns"
             raise NervpyError(f"{utterance.key} has no {field}; {advice}")
@@ -137,44 +140,6 @@ class LabelInput(SymbolInput):
         if len(set(classes)) < max(2, len(classes)):
             raise NervpyError(f"inputs.{self.name} needs two or more different classes, but has {classes}")
         return [*classes, self.pause] if self.pause and self.pause not in classes else classes
-
-
-@dataclass(frozen=True, kw_only=True)
-class TranscriptSettings:
-    source: str
-    units: Literal["words", "characters"] = "words"
-    classes: list[str] | None = None  # after the blank; by default, those seen in training
-
-
-class TranscriptInput(SymbolInput):
-    """A sequence of words or characters. Class 0 is CTC's blank."""
-
-    Settings = TranscriptSettings
-    can_be_chained = True
-
-    def symbols(self, utterance: Utterance) -> Sequence[str]:
-        if self.name in utterance.arrays and utterance.arrays[self.name].ndim:
-            return _from_array(utterance, self.name)
-        words = unicodedata.normalize("NFC", str(utterance.arrays.get(self.name, utterance.fields.get("text")))).split()
-        if BLANK in words:
-            raise NervpyError(f"{utterance.key}: a transcript cannot hold the word {BLANK}")
-        return words if self.settings.units == "words" else " ".join(words)
-
-    def choose_classes(self, seen: Iterable[str]) -> list[str]:
-        return [BLANK, *(self.settings.classes or super().choose_classes(seen))]
-
-    def encode(self, utterance: Utterance) -> Matrix:
-        """A unit that training never saw is left out of the loss, and counts as an error in scoring."""
-        return self.numbers([symbol for symbol in self.symbols(utterance) if symbol in self._numbers])
-
-    def in_scene(self, items: Sequence[Matrix], timing: Timing) -> Matrix:
-        spoken = [item for item in items if len(item)]
-        if len(spoken) < 2 or " " not in self._numbers:
-            return np.concatenate(items)
-        return np.concatenate([piece for item in spoken for piece in (item, self.numbers(" "))][:-1])
-
-    def text(self, symbols: Iterable[str]) -> str:
-        return " ".join((" " if self.settings.units == "words" else "").join(symbols).split())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,7 +175,7 @@ class TextInput(SymbolInput):
         return (numbers == np.arange(self.width)).astype(np.float32) if self.settings.one_hot else numbers
 
 
-def _from_array(utterance: Utterance, name: str) -> list[str]:
+def symbols_in_array(utterance: Utterance, name: str) -> list[str]:
     values = utterance.arrays[name]
     is_whole = values.dtype.kind in "biu" or (
         values.dtype.kind == "f" and bool((np.abs(values) < 2**53).all()) and not (values % 1).any()

@@ -7,20 +7,20 @@ import numpy as np
 
 from nervpy.core import Description
 from nervpy.cumat import Matrix, Value, maximum, row_max, where
-from nervpy.data.inputs.symbols import TranscriptInput
 from nervpy.tasks.answers import Answer, largest_column
-from nervpy.tasks.reading import decoders
 
 type Probabilities = Callable[[Matrix], Matrix]
 
 WORD_FRAMES = 30
-LINE_UNITS = 16  # the latest words or characters that a live transcript repeats, since a beam may yet change them
 
 
 class Reading:
     """This one makes nothing of the frames."""
 
     has_result = False
+
+    def hear(self, samples: Matrix) -> None:
+        """The audio, where there is any, at the model's rate. It comes before the frames that it gives."""
 
     def push(self, output: Matrix) -> None:
         pass
@@ -97,41 +97,3 @@ class PeakReading(LabelReading):
         spoken = np.tile(self._is_spoken.astype(np.float32), (WORD_FRAMES, 1))
         sums = d.filter(d.window(probabilities, range(1 - WORD_FRAMES, 1)), spoken)
         return d.carry(peaks, maximum(peaks, sums)) / d.carry(frames, where(frames < WORD_FRAMES, frames + 1, frames))
-
-
-class TextReading(Reading):
-    has_result = True
-
-    def __init__(self, target: TranscriptInput, probabilities: Probabilities, beam: int) -> None:
-        self._target, self._probabilities = target, probabilities
-        self._decoder = decoders.Greedy() if beam == 1 else decoders.BeamSearch(beam)
-        self._told = ""
-        self._units_left_behind = 0
-        self._characters_left_behind = 0
-
-    def push(self, output: Matrix) -> None:
-        self._decoder.push(self._probabilities(output))
-
-    def result(self) -> dict[str, Any]:
-        return {"text": self._text(self._decoder.best())}
-
-    def news(self) -> list[dict[str, Any]]:
-        """The end of the text, `from` that character on."""
-        units = self._decoder.best(self._units_left_behind)
-        if (text := self._text(units)) == self._told:
-            return []
-        news = {"text": text, "from": self._characters_left_behind}
-        self._told = text
-        if len(units) > 2 * LINE_UNITS:
-            kept = self._start_of_a_word(units, len(units) - LINE_UNITS)
-            self._told = self._text(units[kept:])
-            self._units_left_behind += kept
-            self._characters_left_behind += len(text) - len(self._told)
-        return [news]
-
-    def _start_of_a_word(self, units: Sequence[int], near: int) -> int:
-        spaces = [k for k in range(1, near) if self._target.classes[units[k]] == " "]
-        return spaces[-1] if spaces else near
-
-    def _text(self, units: Sequence[int]) -> str:
-        return self._target.text(self._target.classes[k] for k in units)
