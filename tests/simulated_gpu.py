@@ -33,7 +33,12 @@ def interpreter():
         assert time.monotonic() < _program.deadline, "a program waits for ever"
         return atomic(*args)
 
-    builder.create_atomic_rmw = yielding_atomic
+    def typed_operation(*args, operate=builder.binary_op):
+        """The interpreter gives a comparison the type of its operands, and then refuses it as a mask."""
+        result = operate(*args)
+        return module.TensorHandle(result.data, module.tl.int1) if result.data.dtype == bool else result
+
+    builder.create_atomic_rmw, builder.binary_op = yielding_atomic, typed_operation
     module._patch_lang(launcher.Kernel("def kernel():\n    pass\n", ()).function().fn)
     module._patch_lang(module.tl.sum.fn)
     module._patch_lang = lambda _: None  # every call of a library function would patch again, which threads cannot
