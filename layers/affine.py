@@ -12,7 +12,7 @@ class AffineLayer(Layer):
     """y = x @ ltp + bp, with `ltp` of inputs x size, and `bp` starting at zero."""
 
     replayable = True
-    traits = Traits("fused", is_taped=True)
+    traits = Traits("fused", only_kernels=True)
     examples = (([5], {"size": 3}), ([70], {"size": 67, "bias": False, "init": "orthogonal"}))
 
     def setup(

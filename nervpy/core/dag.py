@@ -199,8 +199,10 @@ class DAGLayer(Layer):
                 for end, port, error, needed in zip(inputs, sources, leaving, layer.needs_error):
                     if needed:
                         errors[end] = self._zero_padding(error, port)
-            self._updates.append((layer, arriving, seen, made))
-        cuda_streams.join()
+            if type(layer).update is not Layer.update or layer.get_params().size:
+                self._updates.append((layer, arriving, seen, made))
+        if wanted:  # or else `update` follows, whose work can begin beside this
+            cuda_streams.join()
         for port, matrix in wanted.items():
             cumat.assign(matrix, self._gather(port, errors))
 
@@ -215,7 +217,9 @@ class DAGLayer(Layer):
             step_as_nerv(self._gradients, self.gconf)
         else:
             for layer, arriving, seen, made in self._updates:
-                layer.update(arriving, seen, made)
+                with cuda_streams.on((layer, "update") if layer.traits.only_kernels else None):
+                    layer.update(arriving, seen, made)
+            cuda_streams.join()
 
     @cached_property
     def _params_by_node(self) -> list[ParamRepo]:

@@ -10,6 +10,7 @@ from nervpy import cumat
 from nervpy.cumat import Device, Matrix
 from nervpy.cumat.matrix import root_of_sum
 from nervpy.devices import context
+from nervpy.kernels.choice import takes_gpu_kernels
 
 ROW = 256  # values in a row of the flat matrix; each gradient starts a new row
 
@@ -73,7 +74,7 @@ class GradientSet:
         elif started:
             _add_to(total, gradient.reshape(total.shape))
         elif gradient is not total:
-            _copy_to(total, gradient.reshape(total.shape))
+            cumat.assign(total, gradient.reshape(total.shape))
         self._received.add(param)
         return total if self._lends and not started else None
 
@@ -91,17 +92,10 @@ class GradientSet:
 
 def _add_to(total: Matrix, gradient: Matrix) -> None:
     """A layer of one's own may give any type and strides, but is never on a tape."""
-    if context.current().tape:
+    if context.current().tape or takes_gpu_kernels(total, gradient):
         cumat.add(total, [total, gradient])
     else:
         total += gradient
-
-
-def _copy_to(total: Matrix, gradient: Matrix) -> None:
-    if context.current().tape:
-        cumat.assign(total, gradient)
-    else:
-        total[...] = gradient
 
 
 @cumat.rowwise

@@ -7,7 +7,7 @@ from typing import NamedTuple
 class Traits(NamedTuple):
     path: str = "plain"  # "fused" where the work is in traced formulas and products; `nervpy show` prints it
     plain_reason: str = ""  # why a layer that has a kernel cannot train on it on a GPU; the trainer reports this
-    only_kernels: bool = False  # whether both passes use nothing else, so that on a GPU they can overlap others'
+    only_kernels: bool = False  # whether its step uses nothing else, so that on a GPU it can overlap others'
     is_taped: bool = False  # whether they call no NumPy on a CPU, so that it can record them; `only_kernels` implies it
     adds_up: bool = False  # whether `cumat.add_up` is all that makes it `whole_batch`, so that shards can meet there
     time_loops: int = 0
