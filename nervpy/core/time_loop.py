@@ -1,6 +1,6 @@
 """Runs a traced cell over the steps of a batch, in one direction, and keeps what its backward pass needs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from nervpy.core.layout import Layout
@@ -116,8 +116,7 @@ class TimeLoop:
             for name, width in self.cell.states.items():
                 self.state_error[name] = self._work.matrix(state_matrix(name, "error"), self.streams, width)
                 assign(self.state_error[name], (final_error or {}).get(name, 0))
-            for part in self._ranges(not self.reverse):
-                buffers = self._backward_range(runner, part, dy)
+            for buffers, part in self._backward_ranges(runner, dy):
                 if dx is not None:
                     with cuda_streams.on((self, "input")):
                         self._input_error(dx[part], buffers, add_to_dx)
@@ -136,17 +135,21 @@ class TimeLoop:
         elif "dx" in buffers:
             add(dx, [dx, buffers["dx"]])
 
-    def _backward_range(self, runner: Runner, part: slice, dy: Matrix) -> dict[str, Matrix]:
-        buffers, rows = self._buffers(part, dy=dy), part.stop - part.start
-        buffers |= {f"d{name}": gradient for name, gradient in self.gradients.items()}
-        buffers |= {name: self._for_range(name, part, width) for name, width in self.cell.errors.items()}
-        histories = {name: self._history(name, "error.", rows, buffers) for name in self.cell.states}
-        for name, (_, last) in histories.items():
-            assign(last, self.state_error[name])
-        runner.run(buffers, rows // self.streams, self.streams, not self.reverse)
-        for name, (first, _) in histories.items():
-            assign(self.state_error[name], first)
-        return buffers
+    def _backward_ranges(self, runner: Runner, dy: Matrix) -> Iterator[tuple[dict[str, Matrix], slice]]:
+        """Runs each range in turn. On a GPU the states' errors have one history, to save copies between the ranges."""
+        ranges, whole = self._ranges(not self.reverse), slice(0, len(self._frames["x"]))
+        for span, parts in [(k, [k]) for k in ranges] if self.device.name == "cpu" else [(whole, ranges)]:
+            errors: dict[str, Matrix] = {}
+            ends = {name: self._history(name, "error.", span.stop - span.start, errors) for name in self.cell.states}
+            for name, (_, last) in ends.items():
+                assign(last, self.state_error[name])
+            for part in parts:
+                buffers = self._buffers(part, dy=dy, **errors) | {f"d{k}": m for k, m in self.gradients.items()}
+                buffers |= {name: self._for_range(name, part, width) for name, width in self.cell.errors.items()}
+                runner.run(buffers, (part.stop - part.start) // self.streams, self.streams, not self.reverse)
+                yield buffers, part
+            for name, (first, _) in ends.items():
+                assign(self.state_error[name], first)
 
     def _for_range(self, name: str, part: slice, width: int) -> Matrix:
         """The CPU reuses one range's memory, which stays in the cache. A GPU's ranges overlap in time."""
