@@ -15,7 +15,7 @@ from nervpy.kernels.choice import takes_gpu_kernels, takes_kernels
 from nervpy.kernels.ctc import ctc as plain_ctc
 from nervpy.kernels.rowwise import assign, rowwise
 from nervpy.parallel import ranks
-from nervpy.program.functions import columns_of, equal, row_softmax, where
+from nervpy.program.functions import columns_of, equal, row_softmax, row_sum, sqrt, where
 from nervpy.program.values import Value
 
 
@@ -82,13 +82,15 @@ def root_of_sum(out: Matrix, column: Matrix) -> None:
     if takes_kernels(out, column):
         kernels("rows").root_of_sum(out, column)
     else:
-        out[...] = column.sum(keepdims=True) ** 0.5
+        _root_of_sum(column.reshape(1, -1), out=out)
 
 
 def tally(totals: Matrix, table: Matrix, only_finite: bool) -> None:
     """Add each column's sum to a float64 vector; with `only_finite`, none unless the first column's is finite."""
     if takes_kernels(table):
         kernels("rows").tally(totals, table, only_finite)
+    elif takes_gpu_kernels(table) and table.flags.c_contiguous:
+        kernels("tally", "cuda").run(totals, table, only_finite)
     else:
         sums, xp = table.sum(0, dtype="float64"), array_module(table)
         totals += xp.where(xp.isfinite(sums[:1]), sums, 0) if only_finite else sums
@@ -227,6 +229,11 @@ def _weighted_sum(*terms_then_factors: Value) -> Value:
 
 
 _softmax = rowwise(row_softmax)
+
+
+@rowwise
+def _root_of_sum(row: Value) -> Value:
+    return sqrt(row_sum(row))
 
 
 @rowwise
