@@ -14,7 +14,7 @@ class StepSettings:
 
     seed: Whole = 0
     batch_size: Count = 32
-    optimizer: Literal["momentum", "sgd", "adamw", "rmsprop", "darknet"] = "momentum"
+    optimizer: Literal["momentum", "sgd", "adamw", "muon", "rmsprop", "darknet"] = "momentum"
     lrate: Positive = 0.01
     momentum: Fraction = 0.9  # also AdamW's first beta
     wcost: NotNegative = 0.0

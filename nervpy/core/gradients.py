@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from nervpy import cumat
-from nervpy.cumat import Device, Matrix
+from nervpy.cumat import Device, Matrix, Workspace
 from nervpy.cumat.matrix import root_of_sum
 from nervpy.devices import context
 from nervpy.kernels.choice import takes_gpu_kernels
@@ -48,6 +48,7 @@ class GradientSet:
         self.factor = device.zeros(1, 1)  # what the optimiser multiplies them by
         self._squares, self._norm = device.zeros(len(self.flat), 1), device.zeros(1, 1)
         self._received: set[Trainable] = set()
+        self._work = {param: Workspace(device) for param in heights}
         first = 0
         for param, height in heights.items():
             self.of[param] = (
@@ -77,6 +78,10 @@ class GradientSet:
             cumat.assign(total, gradient.reshape(total.shape))
         self._received.add(param)
         return total if self._lends and not started else None
+
+    def work_for(self, param: Trainable) -> Workspace:
+        """For the optimiser. Each has its own, since a GPU updates several at once."""
+        return self._work[param]
 
     def absorb(self, others: Sequence[GradientSet]) -> None:
         """Add other shards' gradients, always in the same order."""

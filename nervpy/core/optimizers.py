@@ -1,7 +1,7 @@
 """Update rules. Each is a formula from a weight, its mean gradient and its state to the new weight and state."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -9,12 +9,15 @@ from nervpy import cumat
 from nervpy.core.gconf import GConf
 from nervpy.core.gradients import GradientSet, Trainable
 from nervpy.core.guard import Guard
-from nervpy.cumat import Matrix, Value, sqrt, where
+from nervpy.core.orthogonal import orthogonalized
+from nervpy.cumat import Matrix, Value, Workspace, sqrt, where
 from nervpy.devices import cuda_streams
 from nervpy.errors import unknown
 from nervpy.program.functions import is_finite
 
 CUDA_STREAMS = 8
+MUON_LEAST_SIDE = 16  # a thinner matrix is an output layer or a filter, whose directions should not be equal
+MUON_STEP = 0.2  # the RMS of a step over the rate, as is typical of AdamW, so that the same settings serve
 
 
 class Numbers(NamedTuple):
@@ -63,6 +66,7 @@ RULES: dict[str, tuple[Rule, tuple[str, ...]]] = {
     "momentum": (momentum, ("correction",)),
     "sgd": (sgd, ()),
     "adamw": (adamw, ("mean", "square")),
+    "muon": (adamw, ("mean", "square")),  # for all but the wide matrices
     "rmsprop": (rmsprop, ("square",)),
     "darknet": (darknet, ("velocity",)),
 }
@@ -92,8 +96,31 @@ def apply_gradients(gradients: GradientSet, gconf: GConf, scale: float = 1.0, gu
         changed = (param.trans, *map(param.state.__getitem__, state_names))
         with cuda_streams.on(k % CUDA_STREAMS):
             numbers = *rates, gconf.epsilon, *corrections[param.steps]
-            _apply(gradient, gradients.factor, gconf.clip_value or math.inf, *numbers, *changed, out=changed, rule=rule)
+            given = gradient, gradients.factor, gconf.clip_value or math.inf, *numbers
+            if gconf.optimizer == "muon" and param.decays and min(gradient.shape) >= MUON_LEAST_SIDE:
+                _step_as_muon(param, given, gradients.work_for(param))
+            else:
+                _apply(*given, *changed, out=changed, rule=rule)
     cuda_streams.join()
+
+
+def _step_as_muon(param: Trainable, given: Sequence[Matrix | float], work: Workspace) -> None:
+    """Along the momentum with all its singular values made equal, so that rare directions are learnt as fast as any."""
+    direction, mean = work.matrix("direction", *param.trans.shape), param.state["mean"]
+    _apply(*given, direction, mean, out=(direction, mean), rule=_nesterov)
+    size = MUON_STEP * math.sqrt(max(direction.shape))
+    _, factor, _, lrate, wcost, *_ = given
+    _move(param.trans, orthogonalized(direction, work), size, factor, lrate, wcost, out=param.trans)
+
+
+def _nesterov(n: Numbers, _: Value, g: Value, mean: Value) -> tuple[Value, ...]:
+    mean = n.momentum * mean + (1 - n.momentum) * g
+    return n.momentum * mean + (1 - n.momentum) * g, mean
+
+
+@cumat.rowwise
+def _move(w: Value, direction: Value, size: Value, factor: Value, lrate: Value, wcost: Value) -> Value:
+    return where(is_finite(factor), w * (1 - lrate * wcost) - lrate * size * direction, w)
 
 
 def count_step(gradients: GradientSet, gconf: GConf) -> None:

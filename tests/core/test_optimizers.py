@@ -4,6 +4,7 @@ from helpers import close
 
 from nervpy import GConf, Param
 from nervpy.core.gradients import GradientSet
+from nervpy.core.guard import Guard
 from nervpy.core.optimizers import apply_gradients
 from nervpy.core.param import BIAS, LINEAR
 
@@ -48,3 +49,25 @@ def test_clipping_by_norm_spans_all_parameters(limit, factor):
         b.update(np.float32([[8]]))
     apply_gradients(gradients, gconf, scale=0.5)
     close([a.trans.item(), b.trans.item()], [-3 * factor, -4 * factor])
+
+
+@pytest.mark.parametrize("shape", [(20, 48), (48, 20), (17, 17)])
+def test_muon_steps_about_equally_far_in_every_direction_of_the_gradient(shape):
+    left, _, right = np.linalg.svd(np.random.default_rng(0).standard_normal(shape), full_matrices=False)
+    param = Param("w", np.ones(shape, np.float32), LINEAR)
+    param.gconf = GConf(optimizer="muon", lrate=0.1, wcost=0.5, batch_size=1)
+    param.update(np.float32(left * np.geomspace(1, 30, min(shape)) @ right))
+    lengths = left.T @ (0.95 - param.trans) @ right.T / (0.1 * 0.2 * np.sqrt(max(shape)))
+    assert np.diag(lengths).min() > 0.65 and np.diag(lengths).max() < 1.25
+    close(lengths, np.diag(np.diag(lengths)), 1e-3)
+    before, mean = param.trans.copy(), param.state["mean"].copy()
+    gradients = GradientSet([param], param.gconf.device)
+    with gradients.collecting():
+        param.update(np.full(shape, np.nan, np.float32))
+    apply_gradients(gradients, param.gconf, guard=Guard(param.gconf.device, scales_loss=False))
+    assert np.array_equal(param.trans, before) and np.array_equal(param.state["mean"], mean)
+
+
+def test_muon_leaves_thin_matrices_to_adamw():
+    gradients = [[2, 0], [-1, 3]]
+    assert np.array_equal(stepped(gradients, optimizer="muon"), stepped(gradients, optimizer="adamw"))

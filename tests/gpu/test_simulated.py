@@ -148,6 +148,17 @@ def test_replayed_steps_follow_lengths_masks_and_rates_and_never_wait(simulated_
     assert pair[0].network.scores() == pytest.approx(pair[1].network.scores(), abs=1e-4)
 
 
+@pytest.mark.slow
+def test_muon_is_replayed_too(simulated_gpu):
+    text = "(x >> affine(20) >> tanh() >> affine(16) >> affine(4), y) >> softmax_ce()"
+    pair, rng = learners(text, optimizer="muon"), np.random.default_rng(0)
+    for batch in [random_batch(rng, "frames") for _ in range(4)]:
+        for learner in pair:
+            learner.step(batch)
+    assert pair[0].recorder.replays and not pair[0].slowness
+    close(*map(weights, pair), 1e-3)
+
+
 def test_the_replay_can_tell_a_missing_dependency(simulated_gpu, monkeypatch):
     monkeypatch.setattr(cuda_streams.Region, "overlaps", lambda *_: False)
     pair, rng = learners("(x >> 2 * rnn(4), y) >> softmax_ce()"), np.random.default_rng(0)

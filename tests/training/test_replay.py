@@ -99,6 +99,14 @@ def test_a_replay_gives_the_bits_of_a_new_recording(monkeypatch):
     assert np.array_equal(weights(replayed), weights(recorded))
 
 
+def test_a_step_of_muon_can_be_replayed():
+    text, rng = "affine(24) >> tanh() >> affine(17) >> affine(4), y) >> softmax_ce()", np.random.default_rng(0)
+    batches = [batch_of(rng, "frames") for _ in range(4)]
+    taped, direct = (train(learner_of(text, k, optimizer="muon", seed=1), batches, 1) for k in (True, False))
+    assert taped.recorder.replays
+    close(weights(taped), weights(direct), 1e-2)  # the directions of almost no gradient magnify rounding
+
+
 def test_every_built_in_layer_that_trains_can_be_taped():
     for name, kind in layer_types().items():
         if kind.__module__.startswith("nervpy.") and kind.examples:
