@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 
 from nervpy.devices.device import Matrix
-from nervpy.kernels.cpu.compiler import compile_kernel
+from nervpy.kernels.cpu.compiler import compile_kernel, helper
 
 type Filter = tuple[float, float, float, float]  # (1 + b1 z + b2 z**2) / (1 + a1 z + a2 z**2), where z is a delay
 BLOCK = 1024
@@ -16,12 +16,14 @@ FRACTION_BITS = 24
 
 def play(out: Matrix, source: Matrix, start: float, speed: float, gain: float, colour: Filter, fade: int) -> None:
     """Adds to all of `out`. The int16 `source` goes round at its ends, and a negative speed plays it backwards."""
-    _kernel()(out, source, float(start), float(speed), gain, *colour, fade)
+    fours = np.ndarray(max(len(source) - 3, 0), np.int64, source, strides=(source.itemsize,))  # one load for each four
+    _kernel()(out, source, fours, float(start), float(speed), gain, *colour, fade)
 
 
 def _play(
     out: Matrix,
     source: Matrix,
+    fours: Matrix,
     start: float,
     speed: float,
     gain: float,
@@ -34,37 +36,50 @@ def _play(
     size, one = len(source), 1 << FRACTION_BITS
     place, step, end = int(start * one) % (size * one), int(speed * one) % (size * one), size * one
     step -= end * (speed < 0)
-    block = np.zeros(BLOCK + 2, np.float32)
+    block, filtered = np.zeros(BLOCK + 2, np.float32), np.empty(BLOCK, np.float32)
+    lows, highs, fractions = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32)
     before = earlier = np.float32(0)
     slope = np.float32(1 / max(fade, 1))
+    # Only finding the samples and the filter's feedback go one at a time. The rest is apart, so that it is vectorised.
     for first in range(0, len(out), BLOCK):
         count = min(BLOCK, len(out) - first)
-        for n in range(count):  # along a cubic through the four nearest samples
-            k, t = place >> FRACTION_BITS, np.float32(place & (one - 1)) * np.float32(1 / one)
-            if 1 <= k < size - 2:
-                near = (
-                    source[np.uint64(k - 1)],
-                    source[np.uint64(k)],
-                    source[np.uint64(k + 1)],
-                    source[np.uint64(k + 2)],
-                )
-            else:
-                near = source[(k - 1) % size], source[k], source[(k + 1) % size], source[(k + 2) % size]
-            p, q, r, s = np.float32(near[0]), np.float32(near[1]), np.float32(near[2]), np.float32(near[3])
+        for n in range(count):
+            k = (place >> FRACTION_BITS) - 1
+            four = fours[np.uint64(k)] if np.uint64(k) < np.uint64(len(fours)) else _round_the_ends(source, k)
+            lows[n], highs[n], fractions[n] = four, four >> 32, place & (one - 1)
+            place += step
+            if np.uint64(place) >= np.uint64(end):
+                place %= end
+        for n in range(count):  # along a cubic through the four
+            low, high, t = lows[n], highs[n], np.float32(fractions[n]) * np.float32(1 / one)
+            p, q = np.float32(np.int16(low)), np.float32(np.int16(low >> 16))
+            r, s = np.float32(np.int16(high)), np.float32(np.int16(high >> 16))
             bend = p + p - np.float32(5) * q + np.float32(4) * r - s + t * (np.float32(3) * (q - r) + s - p)
             block[n + 2] = q + np.float32(0.5) * t * (r - p + t * bend)
-            place += step
-            place += end if place < 0 else -end if place >= end else 0
         for n in range(count):
             # The tiny offset keeps the filter's tail from becoming denormal, and so slow.
-            fed = block[n + 2] + np.float32(b1) * block[n + 1] + np.float32(b2) * block[n] + np.float32(1e-18)
-            before, earlier = fed - np.float32(a2) * earlier - np.float32(a1) * before, before
-            edge = np.float32(min(first + n + 1, len(out) - first - n)) * slope
-            out[first + n] += before * (np.float32(gain) * min(edge, np.float32(1)))
+            filtered[n] = block[n + 2] + np.float32(b1) * block[n + 1] + np.float32(b2) * block[n] + np.float32(1e-18)
+        for n in range(count if a1 or a2 else 0):
+            before, earlier = filtered[n] - np.float32(a2) * earlier - np.float32(a1) * before, before
+            filtered[n] = before
+        part, left = out[first : first + count], np.int32(len(out) - first)
+        for n in range(count):
+            edge = np.float32(min(np.int32(first + n + 1), np.int32(left - n))) * slope
+            part[n] += filtered[n] * (np.float32(gain) * min(edge, np.float32(1)))
         block[0], block[1] = block[count], block[count + 1]
+
+
+@helper
+def _round_the_ends(source: Matrix, first: int) -> np.int64:
+    """Four samples in one word, the first lowest."""
+    four = np.int64(0)
+    for k in range(4):
+        four |= np.int64(np.uint16(source[(first + k) % len(source)])) << 16 * k
+    return four
 
 
 @cache
 def _kernel() -> Any:
     source = types.Array(types.int16, 1, "C", readonly=True)
-    return compile_kernel(_play, types.void(types.float32[::1], source, *[types.float64] * 7, types.int64))
+    fours = types.Array(types.int64, 1, "A", readonly=True, aligned=False)
+    return compile_kernel(_play, types.void(types.float32[::1], source, fours, *[types.float64] * 7, types.int64))
