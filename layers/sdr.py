@@ -2,7 +2,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from annotated_types import Gt, Le
+from annotated_types import Ge, Gt, Le
 
 from nervpy import cumat
 from nervpy.core import Criterion, Layout, Matrices, register_layer
@@ -20,18 +20,20 @@ class SDRLayer(Criterion):
 
     Both are complex spectra, with the real parts first. A spectrum has its waveform's energy, so y is the waveform's
     error in decibels, and phase counts. With `power`, each bin's magnitude is first raised to it, which gives quiet
-    bins more weight. `enough_db` keeps utterances that are all but clean from ruling the gradient. One with a silent
-    target scores 0, since no output could be near enough to it.
+    bins more weight. With `phase` under 1, the rest of the error is that of the magnitudes alone, so that speech whose
+    phase is lost in the noise is still kept. `enough_db` keeps utterances that are all but clean from ruling the
+    gradient. One with a silent target scores 0, since no output could be near enough to it.
     """
 
     has_memory = replayable = True
     traits = Traits("fused", is_taped=True)
-    examples = (([6, 6], {}), ([38, 38], {"power": 0.4, "enough_db": 10}))
+    examples = (([6, 6], {}), ([38, 38], {"power": 0.4, "phase": 0.3, "enough_db": 10}))
 
     def setup(
         self,
         *,
         power: Annotated[float, Gt(0), Le(1)] = 1.0,
+        phase: Annotated[float, Ge(0), Le(1)] = 1.0,
         enough_db: Annotated[float, Gt(0), Le(60)] = 20.0,
         **options: Any,
     ) -> None:
@@ -39,7 +41,7 @@ class SDRLayer(Criterion):
         self.require_equal_widths()
         if self.dim_in[0] % 2 or self.dim_in[0] < 4:
             raise NervpyError(f'needs spectra as features = "complex" gives them, not a width of {self.dim_in[0]}')
-        self.power, self._least = power, 10 ** (-enough_db / 10)
+        self.power, self.phase, self._least = power, phase, 10 ** (-enough_db / 10)
 
     def output_layouts(self, layouts: Sequence[Layout]) -> Sequence[Layout]:
         return [self.scored_layout(super().output_layouts(layouts)[0])]
@@ -50,7 +52,7 @@ class SDRLayer(Criterion):
     def propagate(self, input: Matrices, output: Matrices) -> None:
         layout, live = self.layout_of(input), self.layout_of(input).live(self.device)
         errors, energies = (self.work.matrix(name, layout.rows, 1) for name in ("errors", "energies"))
-        _error(input[0], input[1], live, out=errors, power=self.power)
+        _error(input[0], input[1], live, out=errors, power=self.power, phase=self.phase)
         _energy(input[1], live, out=energies, power=self.power)
         self._sums = [self.work.matrix(("sum", k), layout.streams, 1) for k in range(2)]
         for total, column in zip(self._sums, (errors, energies)):
@@ -64,26 +66,32 @@ class SDRLayer(Criterion):
         slopes, weights = self.work.matrix("slopes", layout.streams, 1), self.work.matrix("weights", layout.rows, 1)
         _slope(bp_err[0] if bp_err else layout.pooled().live(self.device), *self._sums, out=slopes, least=self._least)
         cumat.assign(layout.by_step(weights), slopes)
-        _gradient(weights, input[0], input[1], layout.live(self.device), out=next_bp_err[0], power=self.power)
+        live = layout.live(self.device)
+        _gradient(weights, input[0], input[1], live, out=next_bp_err[0], power=self.power, phase=self.phase)
 
 
-def _compressed(spectrum: Value, power: float) -> list[Value]:
+def _compressed(spectrum: Value, power: float) -> tuple[Value, Value, Value]:
+    """The real parts, the imaginary ones and the magnitudes."""
     real, imaginary = split(spectrum, 2)
+    squares = real * real + imaginary * imaginary + SILENCE
     if power == 1:
-        return [real, imaginary]
-    factor = cumat.exp((power - 1) / 2 * cumat.log(real * real + imaginary * imaginary + SILENCE))
-    return [factor * real, factor * imaginary]
+        return real, imaginary, cumat.sqrt(squares)
+    factor = cumat.exp((power - 1) / 2 * cumat.log(squares))
+    return factor * real, factor * imaginary, factor * cumat.sqrt(squares)
 
 
 @cumat.rowwise
-def _error(x: Value, target: Value, live: Value, *, power: float) -> Value:
-    real, imaginary = (a - b for a, b in zip(_compressed(x, power), _compressed(target, power)))
-    return cumat.where(live > 0, row_sum(real * real + imaginary * imaginary), 0)
+def _error(x: Value, target: Value, live: Value, *, power: float, phase: float) -> Value:
+    real, imaginary, magnitude = (a - b for a, b in zip(_compressed(x, power), _compressed(target, power)))
+    error = real * real + imaginary * imaginary
+    if phase < 1:
+        error = phase * error + (1 - phase) * magnitude * magnitude
+    return cumat.where(live > 0, row_sum(error), 0)
 
 
 @cumat.rowwise
 def _energy(target: Value, live: Value, *, power: float) -> Value:
-    real, imaginary = _compressed(target, power)
+    real, imaginary, _ = _compressed(target, power)
     return cumat.where(live > 0, row_sum(real * real + imaginary * imaginary), 0)
 
 

@@ -187,3 +187,18 @@ def test_ctc_equals_the_recursion_on_logarithms_however_sure_the_scores(spread):
         paths = np.logaddexp.reduce([paths, near, far]) + row[states]
     close(loss[0, 0], -np.logaddexp(*paths[-2:]), 1e-10)
     close(gradient.sum(1), 0, 1e-8)
+
+
+def test_bands_keep_the_low_bins_and_follow_a_smooth_spectrum_there_and_back():
+    rough, smooth = np.random.default_rng(0).standard_normal(257), np.cos(np.arange(257) / 80)
+    (bands,) = forward(make_layer("bands", [257], size=128), [rough, smooth])
+    (bins,) = forward(make_layer("bands", [128], size=257), bands)
+    close(bins[0, :40], rough[:40])
+    assert bins[0, 200:].std() < 0.7 * rough[200:].std() and np.abs(bins[1] - smooth).max() < 0.01
+
+
+@pytest.mark.parametrize(("phase", "error"), [(1, 4), (0.25, 1), (0, 0)])
+def test_sdr_counts_only_its_share_of_an_error_in_phase(phase, error):
+    spectrum = np.float32([[1, -2, 3, 0.5]])
+    (loss,) = forward(make_layer("sdr", [4, 4], phase=phase), -spectrum, spectrum)
+    close(loss[0, 0], 10 * np.log10(error + 0.01), 1e-4)
