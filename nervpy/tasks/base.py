@@ -49,10 +49,35 @@ class Found(Protocol):
     def sources(self) -> set[str]: ...
 
     @property
+    def utterances(self) -> Sequence[Any]: ...
+
+    @property
     def classes(self) -> int | None: ...
 
     @property
     def units(self) -> str | None: ...
+
+    @property
+    def seconds(self) -> float | None:
+        """Of a typical recording, if the model is to take audio."""
+
+    @property
+    def sample_rate(self) -> int | None: ...
+
+
+RECURRENT_BLOCK = """\
+# The clip bounds the cells however long a pause is. lstm(n, direction='both') cannot stream.
+"block(n)" = "lstm(n, layer_norm=true, cell_clip=4) >> dropout(0.1)\""""
+
+
+class Effort(NamedTuple):
+    """How a drafted model is trained. A small corpus gets no more than 40 epochs, and a large one no fewer than 10."""
+
+    optimizer: str = "adamw"  # a preset
+    lrate: float = 0.005
+    wcost: float = 0.1
+    batch_size: int = 32
+    utterances: int = 96_000  # to learn from, over all epochs
 
 
 class Draft(NamedTuple):
@@ -64,6 +89,10 @@ class Draft(NamedTuple):
     main: str
     criterion: str
     feature_options: str = ""
+    definitions: str = RECURRENT_BLOCK  # lines of [layers] that `main` uses
+    hidden: int = 128
+    bins: int = 28  # of the filterbank
+    effort: Effort = Effort()
 
 
 class Task:

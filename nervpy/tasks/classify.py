@@ -12,11 +12,19 @@ from nervpy.data.dataset import Dataset
 from nervpy.data.inputs.symbols import LabelInput
 from nervpy.parallel import ranks
 from nervpy.tasks.answers import Answer
-from nervpy.tasks.base import Draft, Found, Outputs, SymbolTask, TaskModel, register_task
+from nervpy.tasks.base import Draft, Effort, Found, Outputs, SymbolTask, TaskModel, register_task
 from nervpy.tasks.reading.readings import LabelReading, PeakReading
 
 CONFUSIONS_LISTED = 5
 MATRIX_CLASSES = 40
+
+WORD_SECONDS = 3.5  # a recording of up to this length is taken to hold a word or a short phrase
+WORD_LAYERS = """\
+# Convolutions that hear 0.9 s suit new voices better than a recurrent layer, and few bins leave out a voice's pitch.
+# Where a class shows only over longer than that, put lstm(hidden) before max_pool.
+"block(k, s, d)" = "conv1d(hidden, k, stride=s, dilation=d, bias=false) >> batch_norm() >> relu()"
+"residual(d)" = "(_, block(3, 1, d) >> dropout(0.25)) >> add()"
+body = "2 * block(4, 2, 1) >> residual(1) >> residual(2) >> residual(3) >> residual(4)\""""
 
 
 @register_task("classify")
@@ -38,6 +46,8 @@ class Classification(SymbolTask):
     @classmethod
     def draft(cls, found: Found) -> Draft:
         if "alignment" not in found.sources:
+            if found.seconds and found.seconds <= WORD_SECONDS:
+                return _for_words(found)
             return Draft(
                 purpose="Gives each utterance one label.",
                 target="label",
@@ -113,3 +123,19 @@ class Classification(SymbolTask):
             "counts": [[pairs[a, b] for b in shown] for a in shown],
             "classes": len(classes),
         }
+
+
+def _for_words(found: Found) -> Draft:
+    """The bands are about equally wide at either rate."""
+    batch_size = min(max(len(found.utterances) // 256 * 8, 8), 64)  # a small corpus needs the steps
+    return Draft(
+        purpose="Gives each short recording one label.",
+        target="label",
+        input='label = { source = "label" }',
+        main="body >> max_pool() >> affine(label.classes)",
+        criterion="softmax_ce(smoothing=0.02)",
+        definitions=WORD_LAYERS,
+        hidden=96,
+        bins=16 if (found.sample_rate or 0) <= 8000 else 20,
+        effort=Effort("muon", lrate=0.01, wcost=0.2, batch_size=batch_size, utterances=200_000),
+    )

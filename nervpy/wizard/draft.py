@@ -8,22 +8,20 @@ from nervpy.tasks import Task
 from nervpy.wizard.survey import Survey
 from nervpy.wizard.toml_text import inline, under_root
 
-STEPS_WANTED = 3000
-BATCH_SIZE = 32
 RECIPE = Template("""\
 # $purpose
 include = $presets   # presets: see conf/ in nervpy
 
 [vars]                              # change any of these with --set, as in --set hidden=64
 root = $root
-hidden = 128
+hidden = $hidden
 
 [gconf]
 seed = 0
 epochs = $epochs
 batch_size = $batch_size                     # utterances
-lrate = 0.005
-wcost = 0.1
+lrate = $lrate
+wcost = $wcost
 
 [data]
 $data
@@ -37,8 +35,7 @@ $data
 $inputs
 
 [layers]
-# The clip bounds the cells however long a pause is. lstm(n, direction='both') cannot stream.
-"block(n)" = "lstm(n, layer_norm=true, cell_clip=4) >> dropout(0.1)"
+$definitions
 main = "$main"
 
 [model]
@@ -49,7 +46,7 @@ decode = "$feed >> main >> softmax()"
 NOTES = {"sample_rate": "                 # enough for speech; without this key, the recordings' own is kept"}
 FEATURES = {
     "audio": "# Whatever is quieter than hiss at floor_db counts as that, so digital silence is just a quiet room.\n"
-    'feats = { source = "audio", features = "fbank", bins = 28, deltas = 1, floor_db = -80$more }',
+    'feats = { source = "audio", features = "fbank", bins = $bins, deltas = 1, floor_db = -80$more }',
     "features": "# The corpus's own features. normalize = \"speaker\" removes each speaker's mean, and cannot stream.\n"
     'feats = { source = "features", deltas = 1, normalize = "running", prior_frames = 20$more }',
 }
@@ -59,15 +56,18 @@ def draft(task: type[Task], found: Survey, root: Path, root_text: str) -> str:
     """`root_text` is the TOML for the variable `root`, below which the survey's paths lie."""
     source = "audio" if "audio" in found.sources else "features"
     parts = task.draft(found)
-    inputs = [Template(FEATURES[source]).substitute(more=parts.feature_options)]
+    effort = parts.effort
+    inputs = [Template(FEATURES[source]).substitute(more=parts.feature_options, bins=parts.bins)]
     inputs += ['ivector = { source = "ivector" }'] * ("ivector" in found.sources)
     return RECIPE.substitute(
         parts._asdict(),
         task=task.name,
-        presets=json.dumps(["adamw", *["microphone"] * (source == "audio")]),
+        presets=json.dumps([effort.optimizer, *["microphone"] * (source == "audio")]),
         root=root_text,
-        epochs=min(max(round(STEPS_WANTED * BATCH_SIZE / len(found.utterances)), 10), 40),
-        batch_size=BATCH_SIZE,
+        epochs=min(max(round(effort.utterances / len(found.utterances)), 10), 40),
+        batch_size=effort.batch_size,
+        lrate=effort.lrate,
+        wcost=effort.wcost,
         data="\n".join(
             f"{key} = {inline(under_root(value, root))}{NOTES.get(key, '')}" for key, value in found.data.items()
         ),

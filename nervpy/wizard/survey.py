@@ -1,6 +1,7 @@
 """Looks at a corpus, to find the [data] table that reads it and the task that its labels set."""
 
 import re
+import statistics
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 from nervpy import terminal
 from nervpy.data import readers
+from nervpy.data.audio import AudioFormat
 from nervpy.data.clips import find_files
 from nervpy.data.settings import DataSettings
 from nervpy.data.sounds import corpus_sample_rate
@@ -32,6 +34,8 @@ class Survey(NamedTuple):
     utterances: list[Utterance]
     classes: int | None = None  # of Kaldi's alignments
     units: str | None = None  # of transcripts
+    seconds: float | None = None  # of a typical recording
+    sample_rate: int | None = None
 
 
 def survey(root: Path, wanted: Sequence[str] | None = None) -> Survey:
@@ -57,11 +61,21 @@ def survey(root: Path, wanted: Sequence[str] | None = None) -> Survey:
         if wanted is None and target != "label" and not is_aligned:
             target = labelling.label_or_transcript(utterances, are_folders=kind == "folder")
         units = _checked_units(target, utterances, held_out)
-    if "audio" in sounds and target and corpus_sample_rate(utterances) > SPEECH_RATE:
-        data["sample_rate"] = SPEECH_RATE
+    rate = corpus_sample_rate(utterances) if "audio" in sounds and target else None
+    if rate and rate > SPEECH_RATE:
+        data["sample_rate"] = rate = SPEECH_RATE
+    seconds = _typical_seconds(utterances, rate) if rate and target == "label" else None
     data |= {split: rule for split, rule in _split_rules(utterances).items() if split not in data}
     data |= _by_speaker(data, everything, has_classes=target == "label")
-    return Survey(data, sounds | {target} if target else sounds, utterances, classes, units)
+    return Survey(data, sounds | {target} if target else sounds, utterances, classes, units, seconds, rate)
+
+
+def _typical_seconds(utterances: list[Utterance], rate: int) -> float | None:
+    lengths = []
+    for recording in filter(None, (each.audio for each in spread_over(utterances))):
+        with suppress(NervpyError):  # `check` tells of those that cannot be read
+            lengths.append(len(recording.read(AudioFormat(rate))) / rate)
+    return statistics.median(lengths) if lengths else None
 
 
 def _folder_keys(path: Path, offered: set[str], wanted: Sequence[str] | None) -> dict[str, Any]:
