@@ -16,6 +16,8 @@ from nervpy.cumat import Device, to_host
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
+# As 0.1.0 had them, and its users have copies: they train on clips, not on long scenes.
+KWS_ON_CLIPS, ENHANCE_ON_CLIPS = (FIXTURES / f"recipes-0.1.0/{name}.toml" for name in ("kws", "enhance"))
 RATE = 8000
 PITCHES = {"low": 300, "mid": 900, "high": 2400}
 

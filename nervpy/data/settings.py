@@ -61,9 +61,13 @@ class DataSettings:
     mix: NoiseSettings | None = None  # noise for every split; the file itself is then the clean signal
 
     def __post_init__(self) -> None:
+        if self.clean:  # recorded pairs are heard as they are
+            object.__setattr__(self, "long_scenes", None)
         for key in ("more", "others", "noise"):
             if getattr(self, key) and not self.long_scenes:
                 raise SettingError(key, f"{key} needs long_scenes; without those, noise is mixed in by data.mix")
-        for key in ("scenes", "join", "keywords", "mix", "clean"):
+        for key in ("scenes", "join"):
             if getattr(self, key) and self.long_scenes:
                 raise SettingError(key, f"{key} cannot be used with long_scenes, which make all their own audio")
+        if self.keywords and self.long_scenes and not self.long_scenes.is_word:
+            raise SettingError("keywords", "in long scenes, keywords need long_scenes.is_word = true")

@@ -51,9 +51,8 @@ class Sounds:
         self._waveforms = waveform_store(self.form, settings.path)
         mix = settings.mix if inputs and (split == "train" or not settings.clean) else None  # pairs are scored as such
         self._mix_seed = mix.seed if mix else 0
-        self._fixed = Effects()
-        if mix:
-            self._fixed = Effects(noises=[Noise(mix, self.form, randomness.generator("mix", split, mix.seed), split)])
+        self.noise = Noise(mix, self.form, randomness.generator("mix", split, mix.seed), split) if mix else None
+        self._fixed = Effects(noises=[self.noise] if self.noise else ())
         self._random = self._fixed
         if augment and augment.changes_waveform:
             noises = [Noise(augment.noise, self.form, randomness.generator("augment"))] if augment.noise else []

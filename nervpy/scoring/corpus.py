@@ -43,7 +43,8 @@ def list_corpus(
     sources = {name: each.source for name, each in inputs.items()}
     is_another = all_as_test and settings.path != recipe.data.path
     request = readers.Request(settings, sources, recipe.run.streams(), all_as_test, arrays, is_another)
-    if all_as_test and not request.wants("label", "transcript", "clean"):  # a prediction is for each recording as it is
+    has_target = request.wants("label", "transcript", "clean", "activity")
+    if all_as_test and not has_target:  # a prediction is for each recording as it is
         request = replace(request, settings=replace(settings, join=None, keywords=None, clean=None))
     splits = readers.read(request)
     if recipe.data.base and not settings.base and not _usable(splits):  # it may list the recipe's recordings

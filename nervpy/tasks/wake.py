@@ -27,7 +27,6 @@ from nervpy.tasks.reading.long_audio import (
     annotated_files,
     checked_blocks,
     count_hits,
-    end_to_end,
     long_scenes_in_a_row,
     read_annotations,
     spread_out,
@@ -36,7 +35,7 @@ from nervpy.tasks.reading.mining import hard_negatives
 from nervpy.tasks.reading.readings import Reading
 
 THRESHOLDS = [k / 20 for k in range(1, 20)]
-FINE_THRESHOLDS = [*THRESHOLDS[1:-3:2], 0.85, 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995]
+FINE_THRESHOLDS = [*THRESHOLDS[1:7:2], *THRESHOLDS[7:17], 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995]
 UNSEEN_ALARMS = 3  # that could be expected, with 95% confidence, in hours that showed none
 
 
@@ -48,19 +47,22 @@ class Spotting(Task):
         super().__init__(model)
         labels, chosen, data = model.labels, model.recipe.model, model.recipe.data
         seconds = model.decoder.stride * next(iter(model.frontend.audio.values())).settings.shift_ms / 1000
-        times, keywords = (chosen.smoothing_ms, chosen.refractory_ms), labels[2:] if data.keywords else labels[1:]
+        times, keywords = (chosen.smoothing_ms, chosen.refractory_ms), labels[1:] if data.long_scenes else labels[2:]
         self.settings = DetectorSettings(labels, keywords, seconds, *times, chosen.threshold or 0.5)
 
     @classmethod
     def needs(cls, model: TaskModel) -> str | None:
         has_frames = model.decoder.gives_probabilities and math.isfinite(model.decoder.stride)
         data = model.recipe.data
-        has_classes = data.keywords and model.labels[:2] == [SILENCE, UNKNOWN]
-        has_word = data.long_scenes and data.long_scenes.is_word and len(model.labels) == 2
-        if model.frontend.audio and has_frames and (has_classes or has_word):
+        if data.long_scenes:
+            has_words = data.long_scenes.is_word and (bool(data.keywords) or len(model.labels) == 2)
+        else:
+            has_words = bool(data.keywords) and model.labels[:2] == [SILENCE, UNKNOWN]
+        if model.frontend.audio and has_frames and has_words:
             return None
-        classes = f"data.keywords and classes that begin with {SILENCE} and {UNKNOWN}, as in the recipe kws"
-        return f"audio in, a softmax for every frame out, and {classes}; or one word in long scenes, as in wake"
+        scenes = "long scenes of one word or of data.keywords, as in the recipes wake and kws"
+        clips = f"data.keywords alone, with classes that begin with {SILENCE} and {UNKNOWN}"
+        return f"audio in, a softmax for every frame out, and {scenes}; or {clips}"
 
     def notes(self) -> dict[str, Any]:
         return {"detector": asdict(self.settings)}
@@ -72,22 +74,21 @@ class Spotting(Task):
         return Detector(self.settings)
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
-        if not in_detail:
+        if not in_detail or (data.is_in_scenes and not isinstance(data, LongSceneDataset)):
             return {}
-        if isinstance(data, LongSceneDataset):
-            return self._score_word(data)
-        if data.is_in_scenes:
-            return self.score_long([end_to_end(data)])
-        assert data.settings.keywords
-        noise, snr = data.settings.mix or NoiseSettings(colors=("pink",)), data.settings.keywords.snr
-        return self.score_long([spread_out(data, replace(noise, snr=(snr, snr), probability=1.0))])
+        in_scenes = self._score_scenes(data) if isinstance(data, LongSceneDataset) else {}
+        if not (keywords := data.settings.keywords):
+            return in_scenes
+        noise = replace(data.settings.mix or NoiseSettings(colors=("pink",)), snr=(keywords.snr,) * 2, probability=1.0)
+        scores = self.score_long([spread_out(data, noise)], FINE_THRESHOLDS if in_scenes else THRESHOLDS)
+        return scores | ({"in_scenes": in_scenes} if in_scenes else {})
 
-    def _score_word(self, data: LongSceneDataset) -> dict[str, Any]:
+    def _score_scenes(self, data: LongSceneDataset) -> dict[str, Any]:
         """On the scenes, and on the other speech and the noise as they were recorded, which alone are new hours."""
         recorded = [*data.pool.others.sounds, *data.pool.noises.sounds]
         blocks = (sound.samples[:, None] * np.float32(sound.own_gain) for sound in recorded)
         without = LongAudio(Decoded(data.pool.rate, 1, blocks), [])
-        scores = self.score_long([long_scenes_in_a_row(data, self.settings.keywords[0]), without], FINE_THRESHOLDS)
+        scores = self.score_long([long_scenes_in_a_row(data, self.settings.classes), without], FINE_THRESHOLDS)
         return scores | {"recorded_hours": sum(len(sound.samples) for sound in recorded) / data.pool.rate / 3600}
 
     def prepare_epoch(self, data: Dataset, epoch: int) -> None:
@@ -100,12 +101,12 @@ class Spotting(Task):
         return self.score_long(self._annotated(files)) | {"utterances": len(files)}
 
     def tune(self, scores: Mapping[str, Any]) -> dict[str, Any]:
-        chosen, curves = self.model.recipe.model, [each["curve"] for each in (scores, scores.get("in_scenes")) if each]
+        chosen, in_scenes = self.model.recipe.model, scores.get("in_scenes", {})
         if chosen.threshold:
             return {}
         if not (rate := chosen.false_alarms_per_hour):
-            return {"model.threshold": best_threshold(*curves)}
-        return {"model.threshold": threshold_for(rate, scores)}
+            return {"model.threshold": best_threshold(scores["curve"], *filter(None, [in_scenes.get("curve")]))}
+        return {"model.threshold": threshold_for(rate, in_scenes if "curve" in in_scenes else scores)}
 
     def _annotated(self, files: Sequence[Path]) -> Iterator[LongAudio]:
         for file in files:

@@ -66,7 +66,7 @@ def new(
             has_classes = chosen.template and not (others or noise or corpora[1:]) and _has_classes(root)
             own = chosen.template if has_classes else chosen.long_template or chosen.template
             template = _bundled(own) if own else None
-        if template and root and not _is_model(template) and (recipe := Recipe.load(template)).data.long_scenes:
+        if template and root and not _is_model(template) and _takes_folders(recipe := Recipe.load(template)):
             changes = changes_for_folders(recipe, corpora, others, noise, lambda path: _place(path, target))
             text = _changed(_source(template), recipe, changes, target)
         elif others or noise or corpora[1:]:
@@ -93,6 +93,11 @@ def _bundled(name: str) -> PathLike:
     """So that a run or a recipe of that name in the working folder is not taken for it. A plug-in may give a path."""
     path = bundled_folder() / f"{name}.toml"
     return path if path.is_file() else name
+
+
+def _takes_folders(recipe: Recipe) -> bool:
+    """Of any audio, where others read a corpus by its labels or its files' names."""
+    return bool(recipe.data.long_scenes) and not (recipe.data.keywords or recipe.data.name)
 
 
 def _has_classes(root: Path) -> bool:

@@ -169,3 +169,34 @@ def test_new_says_what_is_lacking(options, message):
     Path("empty").mkdir()
     with pytest.raises(NervpyError, match=message):
         nervpy.new("r", data=write("c", [tone(300)] * 12), **options)
+
+
+def test_each_keyword_has_its_class_just_after_it_and_the_other_words_have_none():
+    pitches = {"low": 300, "mid": 900, "high": 2400}
+    for word, pitch in pitches.items():
+        write(f"words/{word}", [np.concatenate([silence(0.1), tone(pitch + k, 0.4), silence(0.1)]) for k in range(8)])
+    changes = {"root": "words", "keywords": ["mid", "low"], "data.name": "", "data.valid": 0.1, "data.test": 0.1}
+    data = Experiment(Recipe.load("kws", changes | {"minutes": 2}), Device()).open_split("train")
+    assert data.inputs["activity"].classes == ["none", "mid", "low"] and len(data.pool.others) < len(data.pool.voices)
+    seen = set()
+    for scene in data.in_scenes().scenes(range(15)):
+        for (start, end), keyword in zip(scene.spans, scene.keywords):
+            hertz = np.abs(np.fft.rfft(scene.clean[start:end], RATE)).argmax()
+            assert hertz == pytest.approx(pitches[["none", "mid", "low"][keyword]], abs=20)
+            assert scene.classes[int(end / scene.tick) + 2] == keyword
+            seen.add(keyword)
+        assert set(scene.classes[scene.classes > 0]) == set(scene.keywords)
+    assert seen == {1, 2}
+    with pytest.raises(NervpyError, match="no sound of other words than the keywords"):
+        nervpy.train("kws", set=changes | {"keywords": list(pitches)})
+
+
+def test_mixed_in_noise_is_at_its_ratio_to_the_speech():
+    write("speech", [tone(300 + k, 3) for k in range(20)])
+    mix = {"colors": ["white"], "snr": [10, 10]}
+    recipe = Recipe.load(nervpy.new("r", data="speech", task="denoise"), {"data.mix": mix, "data.long_scenes": QUIET})
+    scenes = Experiment(recipe, Device()).open_split("train").in_scenes().scenes(range(12))
+    levels = [
+        (marks.loud_level(marks.powers(k.clean, RATE)), (k.audio - k.clean).std()) for k in scenes if k.clean.any()
+    ]
+    assert np.median([20 * np.log10(speech / noise) for speech, noise in levels]) == pytest.approx(10, abs=2)

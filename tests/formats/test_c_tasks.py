@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
-from helpers import ROOT
+from helpers import ENHANCE_ON_CLIPS, ROOT
 from in_c import on, require, targets_for
 
 import nervpy
@@ -27,10 +27,10 @@ RECIPES = [
     ("digits", {}),
     ("words", {}),
     ("fsdd", {}),
-    ("kws", {"model.threshold": 0.25, "model.refractory_ms": 200}),
+    ("kws", {"minutes": 1, "model.threshold": 0.25, "model.refractory_ms": 200}),
     ("digit-strings", {}),
-    ("enhance", {}),
-    ("enhance", {f"inputs.{name}.shift_ms": 10 for name in ("feats", "noisy", "clean")}),
+    (ENHANCE_ON_CLIPS, {}),
+    ("enhance", {"minutes": 1} | {f"inputs.{name}.shift_ms": 10 for name in ("feats", "noisy", "clean")}),
     ("wake", {"minutes": 1, "model.threshold": 0.25}),
     ("vad", {"minutes": 1}),
     ("denoise", {"minutes": 1}),

@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import RATE, close, tone
+from helpers import ENHANCE_ON_CLIPS, RATE, close, tone
 
 import nervpy
 from nervpy import NervpyError
@@ -54,7 +54,7 @@ def test_an_enhancers_program_ends_in_samples(tones, window_ms, decode):
         for key, ms in (("window_ms", window_ms), ("shift_ms", 10))
     }
     model = nervpy.load(
-        nervpy.train("enhance", set=changes | {"hidden": 8, "gconf.epochs": 1, "model.decode": decode})["model"]
+        nervpy.train(ENHANCE_ON_CLIPS, set=changes | {"hidden": 8, "gconf.epochs": 1, "model.decode": decode})["model"]
     )
     assert model.task.name == ("magnitudes" if "noisy" in decode else "denoise")
     wanted, stream = model.predict(AUDIO)["audio"], model.stream()

@@ -228,7 +228,7 @@ def test_a_bundled_recipe_is_fitted_to_class_folders(template):
     few = {f"data.join.{split}": 4 for split in ("train", "valid", "test") if template == "digit-strings"}
     result = nervpy.check(recipe, set=few)
     assert result["ok"] and "Made from another" not in recipe.read_text()
-    assert template != "kws" or result["labels"] == ["silence", "unknown", "no", "up"]
+    assert template != "kws" or result["labels"] == ["none", "no", "up"]
 
 
 def test_a_recipe_that_fits_keeps_its_own_sets(trained):

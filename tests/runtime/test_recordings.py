@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from click.testing import CliRunner
 from corpora import write_table
-from helpers import RATE, Unseekable, close, encode, tone
+from helpers import ENHANCE_ON_CLIPS, RATE, Unseekable, close, encode, tone
 
 import nervpy
 from nervpy import NervpyError, NervpyWarning
@@ -35,7 +35,7 @@ def pcm(samples):
 def enhancer(trained):
     changes = {"root": trained / "tones", "data.name": "{speaker}_{take:d}", "hidden": 8, "gconf.epochs": 2}
     changes |= {"data.test": "take == 0", "data.valid": "take == 1"}
-    return Path(nervpy.train("enhance", out=trained / "enhancer", set=changes, progress=False)["model"])
+    return Path(nervpy.train(ENHANCE_ON_CLIPS, out=trained / "enhancer", set=changes, progress=False)["model"])
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
-from helpers import PITCHES, RATE, close, forward, make_layer, tone
+from helpers import KWS_ON_CLIPS, PITCHES, RATE, close, forward, make_layer, tone
 
 import nervpy
 from nervpy import NervpyError
@@ -48,7 +48,7 @@ def test_a_spotter_from_recipe_to_timed_events(trained):
         "gconf.epochs": 100,
     }
     changes |= {"data.name": "{speaker}_{take:d}", "data.test": "take == 0", "data.valid": "take == 1"}
-    result = nervpy.train("kws", set=changes)
+    result = nervpy.train(KWS_ON_CLIPS, set=changes)
     assert [result["test"][key] for key in ("keywords", "found", "false_alarms")] == [2, 1, 0]
     assert nervpy.eval(result["model"]) == result["test"]
     assert nervpy.quantize(result["model"], "int8.safetensors")["int8"]["found"] == 1

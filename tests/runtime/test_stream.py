@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
-from helpers import RATE, close, tone
+from helpers import ENHANCE_ON_CLIPS, RATE, close, tone
 from hypothesis import given
 from hypothesis import strategies as st
 from random_models import random_model
@@ -94,7 +94,7 @@ def test_an_enhancer_streams_audio_within_its_latency(trained, window_ms, shift_
     }
     for name in ("feats", "noisy", "clean"):
         changes |= {f"inputs.{name}.window_ms": window_ms, f"inputs.{name}.shift_ms": shift_ms}
-    path = nervpy.train("enhance", set=changes | {"hidden": 8, "gconf.epochs": 1})["model"]
+    path = nervpy.train(ENHANCE_ON_CLIPS, set=changes | {"hidden": 8, "gconf.epochs": 1})["model"]
     model = nervpy.load(path)
     for size in (50, 777):
         close(streamed(model.stream(), pieces(AUDIO, size), "push_audio"), model.predict(AUDIO)["audio"])

@@ -84,11 +84,7 @@ def test_a_transcript_is_the_same_after_any_pause():
 
 @pytest.mark.slow
 def test_a_spotter_finds_as_much_among_zeros_as_in_hiss():
-    model = nervpy.load(
-        nervpy.train("kws", set={"hidden": 32, "gconf.epochs": 12, "gconf.lrate": 0.015, "gconf.batch_size": 16})[
-            "model"
-        ]
-    )
+    model = nervpy.load(nervpy.train("kws", set={"hidden": 32, "gconf.epochs": 10})["model"])
     keywords = [word for index in np.random.default_rng(1).permutation(len(TAKES)) if (word := TAKES[index][1]) in "37"]
     for floor in ("zeros", "hiss"):
         found = [event["keyword"] for event in live(model, spoken(floor, 1, 2, 10))["events"]]

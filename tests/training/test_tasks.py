@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from helpers import PITCHES, RATE, close, tone
+from helpers import ENHANCE_ON_CLIPS, PITCHES, RATE, close, tone
 
 import nervpy
 from nervpy import NervpyError
@@ -156,7 +156,7 @@ def test_enhance_cleans_and_writes_a_wav(tones, paired):
         "gconf.epochs": 15,
     }
     changes |= {"data.test": "take == 0", "data.valid": "take == 1"}
-    recipe = nervpy.new("enhance", "enhance")
+    recipe = nervpy.new("enhance", ENHANCE_ON_CLIPS)
     if paired:
         for file in Path(shutil.copytree("tones", "noisy")).glob("*/*.wav"):
             samples = soundfile.read(file)[0]

@@ -137,7 +137,7 @@ def test_digests_are_compact():
     ("recipe", "changes"),
     [
         ("digit-strings", {"data.join.train": 20, "data.join.valid": 4, "data.join.test": 4}),
-        ("kws", {"keywords": ["low"]}),
+        ("kws", {"keywords": ["low"], "minutes": 1}),
     ],
 )
 @pytest.mark.slow

@@ -28,6 +28,8 @@ class ActivityInput(SymbolInput):
     def symbols(self, utterance: Utterance) -> Sequence[str]:
         if "timed" in utterance.fields:
             return [each.label for each in utterance.fields["timed"]]
+        if "keyword" in utterance.fields:
+            return [utterance.fields["keyword"]]
         return [SPEECH] if utterance.fields.get("role") == "voice" and not self.settings.classes else []
 
     def choose_classes(self, seen: Iterable[str]) -> list[str]:

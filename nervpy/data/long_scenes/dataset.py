@@ -45,10 +45,16 @@ class LongSceneDataset(Dataset):
             is_word = self.settings.long_scenes.is_word
             classes = next((each.classes for each in self.inputs.values() if isinstance(each, ActivityInput)), ())
             self._pool = Pool(self.utterances, self.sounds.samples_of, self.sounds.form.sample_rate, classes, is_word)
-            if not self._pool.voices or (is_word and not self._pool.others):
-                lacking = "data.others" if self._pool.voices else "data.path"
-                raise NervpyError(f"the {self.split} set has no sound from {lacking}; add recordings there")
+            kinds = [self._pool.voices, self._pool.others] if is_word else [self._pool.voices]
+            may_lack_one = self.settings.keywords and self.split != "train"  # any corpus of words can be scored
+            if not (any(kinds) if may_lack_one else all(kinds)):
+                raise NervpyError(f"the {self.split} set has no sound {self._lacking(self._pool)}")
         return self._pool
+
+    def _lacking(self, pool: Pool) -> str:
+        if self.settings.keywords:
+            return f"of {'other words than the keywords' if pool.voices else 'a keyword'}; add recordings of some"
+        return f"from {'data.others' if pool.voices else 'data.path'}; add recordings there"
 
     def as_scored(self) -> Dataset:
         return self.in_scenes()
@@ -58,7 +64,8 @@ class LongSceneDataset(Dataset):
             return self
         settings = self.settings.long_scenes
         assert settings
-        mixer = LongMixer(self.pool, settings, keys or (self.split, settings.seed), bool(keys), self.mined)
+        seeds = keys or (self.split, settings.seed)
+        mixer = LongMixer(self.pool, settings, seeds, bool(keys), self.mined, self.sounds.noise)
         view = copy.copy(self)
         view.is_in_scenes, view._long_mixer = True, mixer
         count = max(1, round(60 * (settings.minutes if keys else settings.held_out_minutes) / settings.seconds))

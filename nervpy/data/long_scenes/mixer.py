@@ -11,6 +11,7 @@ from nervpy.data.long_scenes.marks import TICKS_A_SECOND
 from nervpy.data.long_scenes.pool import FULL_SCALE, Pool, Sound
 from nervpy.data.long_scenes.script import Script
 from nervpy.data.long_scenes.settings import LongSceneSettings
+from nervpy.data.noise import Noise
 from nervpy.data.scenes.floors import make_floors
 from nervpy.data.scenes.mixer import Scene
 
@@ -27,8 +28,15 @@ class LongMixer:
     """A scene depends on the `keys` and its number alone. Only for training are the recordings themselves varied."""
 
     def __init__(
-        self, pool: Pool, settings: LongSceneSettings, keys: Sequence[int | str], is_varied: bool, mined: Matrix
+        self,
+        pool: Pool,
+        settings: LongSceneSettings,
+        keys: Sequence[int | str],
+        is_varied: bool,
+        mined: Matrix,
+        mix: Noise | None = None,
     ) -> None:
+        self._mix = mix
         self.pool, self._settings, self._keys, self._is_varied, self._mined = pool, settings, keys, is_varied, mined
         self.samples, rng = round(settings.seconds * pool.rate), randomness.generator("long scenes", *keys)
         self._rooms = acoustics.Rooms(self.samples, pool.rate, rng)
@@ -44,6 +52,8 @@ class LongMixer:
             clean = self._rooms.heard_in_one(clean, rng)
         audio = clean.copy()
         self._add_background(audio, rng)
+        if self._mix:
+            audio = self._mix.added_to(audio, rng, level=1)
         peak = max(float(audio.max()), -float(audio.min()), 1e-9)
         gain = min(10 ** (rng.uniform(*settings.level) / 20), 1 / peak)
         audio *= gain
@@ -51,8 +61,9 @@ class LongMixer:
         if rng.random() < settings.clipping:
             limit = gain * peak * rng.uniform(*CLIPPED_AT)
             np.clip(audio, -limit, limit, out=audio)
-        spans = np.reshape(script.words, (-1, 2)) * self.pool.rate
-        return Scene(audio, clean, spans.astype(np.intp), script.classes, self.pool.rate / TICKS_A_SECOND)
+        rate = self.pool.rate
+        words = (np.reshape(script.words, (-1, 3)) * [rate, rate, 1]).astype(np.intp)
+        return Scene(audio, clean, words[:, :2], script.classes, rate / TICKS_A_SECOND, words[:, 2])
 
     def _spoken(self, script: Script, rng: np.random.Generator) -> Matrix:
         """At an RMS of about 1 where it is loud."""
@@ -72,7 +83,7 @@ class LongMixer:
         is_noisy = rng.random() < settings.noisy
         if not is_noisy and rng.random() > SILENCE:
             self._add(audio, self._floors[rng.integers(len(self._floors))], rng.uniform(*FLOOR_SNR), rng)
-        if settings.is_word and rng.random() < BABBLE:
+        if pool.others and rng.random() < BABBLE:
             self._add(audio, pool.others.draw(rng), rng.uniform(*BABBLE_SNR), rng, is_noise=False)
         change = rng.integers(len(audio)) if rng.random() < CHANGE_OF_NOISE else 0
         for part in (audio[:change], audio[change:]) if is_noisy else ():

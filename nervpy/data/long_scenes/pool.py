@@ -28,6 +28,7 @@ class Sound(NamedTuple):
     classes: Matrix  # of a voice, at each tick
     word: range  # in ticks
     own_gain: float  # back to the level that it was recorded at
+    keyword: int = 1  # the class of its word
 
 
 class Shelf:
@@ -77,7 +78,8 @@ class Pool:
             word = marks.word(power, longest) if role == VOICE and is_word else range(0)
             sounds, folders = shelves.setdefault(role, ([], []))
             if level:  # digital silence has nothing to teach
-                sounds.append(Sound(samples, peak / FULL_SCALE / level, found, word, peak / FULL_SCALE))
+                keyword = _class_of(utterance.fields.get("keyword"), classes)
+                sounds.append(Sound(samples, peak / FULL_SCALE / level, found, word, peak / FULL_SCALE, keyword))
                 folders.append(utterance.fields["folder"])
         self.voices, self.others, self.noises = (
             Shelf(*shelves.get(role, ([], [])), rate, by_length=not (is_word and role == VOICE))
@@ -88,7 +90,7 @@ class Pool:
 def _classes(utterance: Utterance, power: Matrix, classes: Sequence[str]) -> Matrix:
     labels: Sequence[Timed] | None = utterance.fields.get("timed")
     if labels is None:
-        return np.asarray(marks.speech(power) * (classes.index(SPEECH) if SPEECH in classes else 1), np.int16)
+        return np.asarray(marks.speech(power) * _class_of(SPEECH, classes), np.int16)
     first, last = utterance.audio.share if isinstance(utterance.audio, ShareOfFile) else (0.0, 1.0)
     seconds = len(power) / TICKS_A_SECOND / (last - first)
     ticks, skipped = np.zeros(len(power), np.int16), first * seconds
@@ -96,5 +98,9 @@ def _classes(utterance: Utterance, power: Matrix, classes: Sequence[str]) -> Mat
         if end > seconds + LATE_SECONDS:
             raise NervpyError(f"{utterance.key}: a label ends at {end:g} s, and the recording at {seconds:.4g} s")
         span = slice(*(max(0, round((time - skipped) * TICKS_A_SECOND)) for time in (start, end)))
-        ticks[span] = classes.index(label) if label in classes else 1
+        ticks[span] = _class_of(label, classes)
     return ticks
+
+
+def _class_of(label: str | None, classes: Sequence[str]) -> int:
+    return classes.index(label) if label in classes else 1

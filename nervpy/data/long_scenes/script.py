@@ -49,7 +49,7 @@ class Script:
     ) -> None:
         self._pool, self._settings, self._mined, self._rng = pool, settings, mined, rng
         self.lines: list[Line] = []
-        self.words: list[tuple[float, float]] = []  # each one's start and end
+        self.words: list[tuple[float, float, int]] = []  # each one's start, end and class
         self.classes = np.zeros(round(settings.seconds * TICKS_A_SECOND), np.int16)
         time = settings.seconds if rng.random() < SILENT_SCENES else self._pause() * (rng.random() < 0.8)
         while time < settings.seconds:
@@ -69,7 +69,7 @@ class Script:
         if not settings.is_word:
             return [self._stretch(pool.voices.draw(rng), self._log_uniform(settings.cut_ms) / 1000)], False
         kind = rng.random()
-        if kind < settings.words:
+        if pool.voices and (kind < settings.words or not pool.others):
             sound = pool.voices.draw(rng)
             start, end = _seconds(sound.word)
             length = len(sound.samples) / pool.rate
@@ -126,8 +126,8 @@ class Script:
         (sound, start, _), classes = line.cut, self.classes
         if is_word:
             begins, ends = (line.at + (time - start) / line.speed for time in _seconds(sound.word))
-            self.words.append((begins, ends))
-            for (first, last), number in ((ALLOWED, UNSURE), (SPOTTED, 1)):
+            self.words.append((begins, ends, sound.keyword))
+            for (first, last), number in ((ALLOWED, UNSURE), (SPOTTED, sound.keyword)):
                 classes[_tick(ends + first) : _tick(ends + last)] = number
         elif len(sound.classes):
             ticks = np.arange(_tick(line.at), min(_tick(line.at + line.seconds), len(classes)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nervpy.cumat import Matrix
 from nervpy.data.clips import find_files, holds_files
+from nervpy.data.keywords import UNKNOWN, named_for_spotting
 from nervpy.data.recordings import AudioFile
 from nervpy.data.settings import DataSettings
 from nervpy.data.splits import divide, stem
@@ -45,6 +46,9 @@ def gather(
     voices = voices if is_word else with_timed_labels(root, voices, settings.format == "manifest")
     voices = _in_runs(voices, VOICE, "", may_cut=not (is_word or all_as_test))
     splits = {"test": voices} if all_as_test else divide(voices, settings.train, settings.valid, settings.test)
+    if settings.keywords:
+        named = {split: named_for_spotting(words, settings.keywords, split) for split, words in splits.items()}
+        splits = {split: list(map(_with_keyword, words)) for split, words in named.items()}
     own = {each.audio.path.resolve() for each in voices if isinstance(each.audio, AudioFile)}
     more = {} if all_as_test else settings.more
     for role, folders in ((VOICE, more), (OTHER, settings.others), (NOISE, settings.noise)):
@@ -57,6 +61,11 @@ def gather(
             for split, utterances in splits.items():
                 utterances += shares.get(split) or shares.get("valid", []) * all_as_test
     return splits
+
+
+def _with_keyword(word: Utterance) -> Utterance:
+    label = word.fields.get("label")
+    return replace(word, fields={**word.fields, **({"role": OTHER} if label == UNKNOWN else {"keyword": str(label)})})
 
 
 def with_timed_labels(root: Path, utterances: Sequence[Utterance], are_rows: bool = False) -> list[Utterance]:

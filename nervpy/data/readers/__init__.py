@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from nervpy.data import single_words
+from nervpy.data import keywords, single_words
 from nervpy.data.join import JoinSettings
 from nervpy.data.long_scenes import sources
 from nervpy.data.settings import DataSettings
@@ -88,8 +88,6 @@ def read(request: Request) -> Splits:
         raise NervpyError("data.keywords cannot be used with data.join or data.clean")
     if settings.clean and settings.join:
         raise NervpyError("data.join cannot be used with data.clean; mix noise in with [data.mix] instead")
-    if settings.long_scenes:
-        return _for_long_scenes(module, request)
     apart = {k: rule for k in SPLITS if isinstance(rule := getattr(settings, k), SplitTable) and rule.path}
     if request.all_as_test or request.arrays is not None:
         apart = {}
@@ -111,12 +109,16 @@ def _for_long_scenes(module: ModuleType, request: Request) -> Splits:
     whole = replace(request, sources={"audio": "audio"}, all_as_test=True)
     if not request.wants("activity", "clean"):  # a prediction is for each recording as it is
         return module.read(whole)  # type: ignore[no-any-return]
+    if request.settings.keywords:
+        whole = replace(whole, sources={"audio": "audio", "label": "label"})
     return sources.gather(request.settings, request.path, lambda: module.read(whole)["test"], request.all_as_test)
 
 
 def _arranged(module: ModuleType, request: Request) -> Splits:
-    """What the reader lists, made into strings or clips for spotting if the recipe asks for that."""
+    """What the reader lists, made into strings, clips or the material of long scenes if the recipe asks for that."""
     settings = request.settings
+    if settings.long_scenes:
+        return _for_long_scenes(module, request)
     if (settings.join or settings.keywords) and not request.wants("audio"):
         raise NervpyError("data.join and data.keywords work on audio, and the model takes none")
     if settings.join:
@@ -128,7 +130,7 @@ def _arranged(module: ModuleType, request: Request) -> Splits:
         return reader("htk").with_frame_labels(listed, settings.mlf, request.path)  # type: ignore[no-any-return]
     splits: Splits = module.read(request)
     if settings.keywords:
-        return {name: single_words.as_clips(words, settings.keywords, name) for name, words in splits.items()}
+        return {name: keywords.as_clips(words, settings.keywords, name) for name, words in splits.items()}
     return splits
 
 

@@ -25,6 +25,7 @@ class Scene(NamedTuple):
     spans: Matrix  # each take's first sample and its end; in a long scene, each word's
     classes: Matrix = np.zeros(0)  # of a long scene, at each tick
     tick: float = 0  # samples
+    keywords: Matrix = np.zeros(0)  # of a long scene, each word's class
 
 
 class Effects(NamedTuple):

@@ -73,12 +73,15 @@ def spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
 
     def pieces() -> Iterator[Matrix]:
         position = 0
-        for utterance in (data.utterances[k] for k in rng.permutation(len(data))):
-            for part in utterance.audio.parts if isinstance(utterance.audio, JoinedRecording) else ():
+        for utterance in (data.utterances[k] for k in rng.permutation(len(data.utterances))):
+            audio = utterance.audio
+            if not audio or utterance.fields.get("folder"):  # long scenes may have further folders, of anything
+                continue
+            for part in audio.parts if isinstance(audio, JoinedRecording) else (audio,):
                 speech = part.read(data.sounds.form)
                 margin = int(rng.uniform(*GAP_SECONDS) * rate / 2)
                 start = position + margin
-                words.append(Timed(start / rate, (start + len(speech)) / rate, utterance.fields["label"]))
+                words.append(Timed(start / rate, (start + len(speech)) / rate, str(utterance.fields["label"])))
                 piece = np.pad(speech * (WORD_RMS / (speech.std() or 1)), margin)
                 position += len(piece)
                 yield noise.added_to(piece, rng, level=WORD_RMS)[:, None]
@@ -86,24 +89,7 @@ def spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
     return LongAudio(Decoded(rate, 1, pieces()), words)
 
 
-def end_to_end(data: Dataset) -> LongAudio:
-    """The split's scenes in random order."""
-    rate = data.sounds.form.sample_rate
-    words: list[Timed] = []
-
-    def pieces() -> Iterator[Matrix]:
-        position = 0
-        for index in randomness.generator("long", data.split).permutation(len(data)).tolist():
-            ((audio, _, spans, *_),) = data.scenes([index])
-            start, end = (position + spans[[0, -1], [0, 1]]) / rate
-            words.append(Timed(start, end, data.utterances[index].fields["label"]))
-            position += len(audio)
-            yield audio[:, None]
-
-    return LongAudio(Decoded(rate, 1, pieces()), words)
-
-
-def long_scenes_in_a_row(data: Dataset, keyword: str) -> LongAudio:
+def long_scenes_in_a_row(data: Dataset, classes: Sequence[str]) -> LongAudio:
     rate = data.sounds.form.sample_rate
     words: list[Timed] = []
 
@@ -111,7 +97,7 @@ def long_scenes_in_a_row(data: Dataset, keyword: str) -> LongAudio:
         for index in range(len(data)):
             (scene,) = data.scenes([index])
             seconds = (scene.spans + index * len(scene.audio)) / rate
-            words.extend(Timed(start, end, keyword) for start, end in seconds.tolist())
+            words.extend(Timed(start, end, classes[k]) for (start, end), k in zip(seconds.tolist(), scene.keywords))
             yield scene.audio[:, None]
 
     return LongAudio(Decoded(rate, 1, pieces()), words)

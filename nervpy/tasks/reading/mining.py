@@ -33,9 +33,10 @@ def hard_negatives(model: TaskModel, data: LongSceneDataset, settings: DetectorS
     chosen, found = [pieces[k] for k in order[np.argsort(-seconds[order], kind="stable")]], []
     apart = max(1, round(APART_SECONDS / settings.frame_seconds))
     for (number, first), output in zip(chosen, _outputs(model, data, chosen)):
+        nearness = output[:, 1:].max(1)
         for start in range(0, len(output), apart):
-            frame = start + int(output[start : start + apart, -1].argmax())
-            found.append((output[frame, -1], number, first / data.pool.rate + (frame + 1) * settings.frame_seconds))
+            frame = start + int(nearness[start : start + apart].argmax())
+            found.append((nearness[frame], number, first / data.pool.rate + (frame + 1) * settings.frame_seconds))
     hardest = np.array(sorted(found, reverse=True)[:KEPT], np.float32)[:, 1:]
     return np.concatenate([hardest, rng.permutation(data.mined)[: len(data.mined) // 2]])
 
