@@ -27,7 +27,7 @@ PAIRS = {
 }
 
 
-def peak_megabytes(steps, chunk_steps=None):
+def peak_megabytes(steps, chunk_steps=None, saves_memory=False):
     """Of an epoch of the kws model on 32 sequences of `steps` steps, beyond the weights and the data."""
     workload, rng = WORKLOADS["kws"], np.random.default_rng(0)
     arrays = [
@@ -37,7 +37,7 @@ def peak_megabytes(steps, chunk_steps=None):
     inputs = {"x": make_input("x", {"source": "array"}), "label": make_input("label", {"source": "label"})}
     for each in inputs.values():
         each.survey({"train": utterances})
-    learner, _ = prepare(workload, Device())
+    learner, _ = prepare(workload, Device(), saves_memory=saves_memory)
     data = Dataset("train", utterances, inputs, DataSettings())
     batches = list(plan_epoch(data, BatchSettings(chunk_steps=chunk_steps), 0).batches())
     tracemalloc.start()
@@ -59,6 +59,5 @@ if __name__ == "__main__":
             json.dumps({"case": title, "ms": round(ms, 2), f"{name}_ms": round(base, 2), "ratio": round(ms / base, 2)})
         )
     for steps in (200, 2000):
-        print(
-            json.dumps({"steps": steps, "mb": peak_megabytes(steps), "in_chunks_of_100_mb": peak_megabytes(steps, 100)})
-        )
+        peaks = {"mb": peak_megabytes(steps), "in_chunks_of_100_mb": peak_megabytes(steps, 100)}
+        print(json.dumps({"steps": steps} | peaks | {"kept_in_bfloat16_mb": peak_megabytes(steps, saves_memory=True)}))

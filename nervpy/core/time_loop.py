@@ -1,11 +1,11 @@
 """Runs a traced cell over the steps of a batch, in one direction, and keeps what its backward pass needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import cached_property
 
 from nervpy.core.layout import Layout
 from nervpy.cumat.matrix import add, mul
-from nervpy.devices import cuda_streams
+from nervpy.devices import context, cuda_streams
 from nervpy.devices.device import Device, Matrix, Workspace
 from nervpy.errors import NervpyError
 from nervpy.kernels.cell import TracedCell, state_matrix
@@ -42,7 +42,8 @@ class TimeLoop:
         self.state_error: dict[str, Matrix] = {}
         self._shapes, self._has_kept = shapes, False
         self._work = Workspace(device)
-        self._runners: dict[tuple[str, str | None], Runner] = {}
+        self._runners: dict[Hashable, Runner] = {}
+        self._rounded: tuple[str, ...] = ()  # what the last `forward` kept in bfloat16
         self._frames: dict[str, Matrix] = {}
         self._constants: Mapping[str, Matrix] = {}
 
@@ -83,8 +84,10 @@ class TimeLoop:
         """`constants` are the parameters and whatever else the step loads. Only with `keep` can `backward` follow."""
         streams, rows = self.streams, len(x)
         self._constants, self._frames, self._has_kept = constants, {"x": x, "live": live}, keep
+        saves_memory = keep and context.current().saves_memory and kernels_for(x, y) == "cpu"
+        self._rounded = self.cell.roundable if saves_memory else ()
         for name, width in self.cell.kept.items():
-            self._frames[name] = self._work.matrix(name, rows if keep else streams, width)
+            self._frames[name] = self._room_to_keep(name, rows if keep else streams, width)
         histories = {name: self._history(name, "", rows, self._frames) for name in self.cell.states}
         runner = self._runner("forward", x, y)
         runner.set_weights(constants)
@@ -151,6 +154,11 @@ class TimeLoop:
             for name, (first, _) in ends.items():
                 assign(self.state_error[name], first)
 
+    def _room_to_keep(self, name: str, rows: int, width: int) -> Matrix:
+        if name in self._rounded:
+            return self._work.matrix(name, rows, -(-width // 2)).view("uint16")[:, :width]
+        return self._work.matrix(name, rows, width)
+
     def _for_range(self, name: str, part: slice, width: int) -> Matrix:
         """The CPU reuses one range's memory, which stays in the cache. A GPU's ranges overlap in time."""
         if self.device.name == "cpu":
@@ -167,7 +175,10 @@ class TimeLoop:
         return first, last
 
     def recorded(self) -> dict[str, Matrix]:
-        """The values that the step asked to have recorded, with a row for each frame of the last `forward`."""
+        """The values that the step asked to have recorded, with a row for each frame of the last `forward`.
+
+        Of a `shared` value, only each step's first row is sure to be there.
+        """
         return {name: self._frames[buffer] for name, buffer in self.cell.records.items()}
 
     @property
@@ -180,9 +191,10 @@ class TimeLoop:
 
     def _runner(self, program: str, *given: Matrix) -> Runner:
         kernels = kernels_for(*given)
-        key = program, None if kernels == "cuda" and self.cell.sums_over_streams else kernels
-        if key not in self._runners:
-            self._runners[key] = make_runner(getattr(self.cell, program), key[1])
+        if kernels == "cuda" and self.cell.sums_over_streams:
+            kernels = None
+        if (key := (program, kernels, self._rounded)) not in self._runners:
+            self._runners[key] = make_runner(getattr(self.cell, program), kernels, self._rounded)
         return self._runners[key]
 
     def _ranges(self, reverse: bool) -> list[slice]:

@@ -29,6 +29,7 @@ class Ranks(NamedTuple):
 class StepContext(NamedTuple):
     uses_kernels: bool = True
     precision: Precision = "float32"  # of the operands of products
+    saves_memory: bool = False  # by keeping cells' activations for the backward pass in bfloat16
     loops_at_once: int = 1  # that a GPU should have room for
     collector: Any = None  # the GradientSet that takes the parameters' gradients
     ranks: Ranks = Ranks()

@@ -104,6 +104,16 @@ class TracedCell:
         self.forward: Stores = tuple(self._forward)
         roots = substitute([store.value for store in self._backward], self._kept)
         self.backward: Stores = tuple(store._replace(value=root) for store, root in zip(self._backward, roots))
+        # The gradient through a few streams' statistics is a difference of nearly equal terms.
+        self.roundable = () if self.sums_over_streams else self._roundable()
+
+    def _roundable(self) -> tuple[str, ...]:
+        """The kept rows that only the backward step reads, and that it never tests for equality."""
+        tests = (value for value in in_order(store.value for store in self.backward) if value.op == "equal")
+        exact = {value.detail.buffer for value in in_order(tests) if value.op == "load"}
+        exact |= {*self.records.values(), *(use.operand for use in self.weight_uses)}
+        rows = (kept.detail.buffer for value, kept in self._kept.items() if value.width > 1)
+        return tuple(name for name in rows if name not in exact)
 
     def _error(self, gradient: Value) -> str:
         """The matrix for the gradient at a product. Products that are simply added share one."""

@@ -1,6 +1,7 @@
 """Cuts a program into phases: loops over the columns of a row, with products and reductions between them."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 from nervpy.kernels.stores import SHARED_PREFIX, Store, Stores
@@ -28,8 +29,9 @@ class Loop(NamedTuple):
 class Schedule:
     """The phases of a program. The operand of each product must be a matrix that the program loads or stores."""
 
-    def __init__(self, program: Stores) -> None:
-        self._program = program
+    def __init__(self, program: Stores, rounded: Collection[str] = ()) -> None:
+        """What is stored in a `rounded` matrix is never read back in its place."""
+        self._program, self.rounded = program, rounded
         values = in_order(store.value for store in program)
         self._spills: dict[Value, Slot] = {}  # terms of sums over the streams that a later stage needs too
         self._homes: dict[Value, Slot] = {}  # where the results of products and reductions are kept
@@ -109,7 +111,8 @@ class Schedule:
 
     def _rewritten(self, store: Store, stage: int, stages: dict[Store, int]) -> Store:
         """The store, loading whatever earlier stages left in memory rather than computing it again."""
-        known = {other.value: other.slot for other, at in stages.items() if at < stage and not other.accumulate}
+        earlier = (other for other, at in stages.items() if at < stage and not other.accumulate)
+        known = {value: slot for slot, value, _ in earlier if slot.buffer not in self.rounded}
         known |= {value: slot for value, slot in self._homes.items() if self._stage[value] <= stage}
         loads = {value: load(slot, value.width) for value, slot in known.items() if value.args}
         return store._replace(value=substitute([store.value], loads)[0])
@@ -129,7 +132,7 @@ class Schedule:
 
     def listing(self) -> str:
         """All that compiled code depends on. Widths are not a part of it."""
-        lines = [repr(list(self.columns))]
+        lines = [repr([(name, name in self.rounded) for name in self.columns])]
         for phase in self.phases:
             if isinstance(phase, Product):
                 lines.append(repr(phase))

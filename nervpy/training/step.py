@@ -14,6 +14,7 @@ from nervpy.core.guard import Guard
 from nervpy.core.optimizers import apply_gradients, count_step
 from nervpy.cumat import Value
 from nervpy.data.sequences import Batch
+from nervpy.devices import context
 from nervpy.errors import NervpyError
 from nervpy.kernels.choice import gpu_obstacle
 from nervpy.kernels.cuda import probe
@@ -25,8 +26,11 @@ from nervpy.training.replay import GraphReplay, TapeReplay, replay_obstacle
 
 
 class Learner:
-    def __init__(self, graph: Graph, widths: Mapping[str, int], params: ParamRepo, gconf: GConf) -> None:
+    def __init__(
+        self, graph: Graph, widths: Mapping[str, int], params: ParamRepo, gconf: GConf, saves_memory: bool = False
+    ) -> None:
         gconf.device.use()
+        self._saves_memory = saves_memory
         self.gconf, self.network = gconf, Network(graph, widths, params, gconf, training=True)
         self._targets = Targets(self.network.dag, graph.inputs)
         self.gradients: dict[Shard, GradientSet] = {}
@@ -80,7 +84,8 @@ class Learner:
     def _compute(self, forward: Callable[[int], None]) -> None:
         """All that can be done without the other ranks."""
         self.guard.protect(param.trans for param in self._rolling)
-        self._total, *others = self.network.on_active(forward, self._backward)
+        with context.changed(saves_memory=self._saves_memory):
+            self._total, *others = self.network.on_active(forward, self._backward)
         self._total.absorb(others)
         if ranks.size() == 1:
             self._apply()

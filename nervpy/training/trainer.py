@@ -20,7 +20,7 @@ from nervpy.scoring.corpus import Data, settle_problems
 from nervpy.scoring.scores import report as report_scores
 from nervpy.scoring.scores import score
 from nervpy.training import identity, signals
-from nervpy.training.capacity import require_room
+from nervpy.training.capacity import require_room, should_save_memory
 from nervpy.training.diagnosis import first_fault
 from nervpy.training.experiment import Experiment, recipe_to_resume
 from nervpy.training.run_folder import RunFolder
@@ -83,8 +83,10 @@ class Trainer:
         self.folder = folder
         self.datasets = datasets
         self.settings = model.recipe.run
-        require_room(model.network("train").dag, self.settings, datasets["train"].in_scenes())
-        self.learner = Learner(model.graphs["train"], model.widths, model.params, model.gconf)
+        job = model.network("train").dag, self.settings, datasets["train"].in_scenes()
+        saves_memory = should_save_memory(*job)
+        require_room(*job, saves_memory)
+        self.learner = Learner(model.graphs["train"], model.widths, model.params, model.gconf, saves_memory)
         self.state = RunState(model, self.learner, datasets)
         if differences := identity.changed_settings(ranks.gathered(self.state.settings)[0], self.state.settings):
             raise NervpyError(f"the ranks must run the same recipe, but against the first, {abridge(differences)}")

@@ -44,7 +44,9 @@ WORKLOADS = {
 }
 
 
-def prepare(workload: Workload, device: Device, precision: Precision = "auto") -> tuple[Learner, Batch]:
+def prepare(
+    workload: Workload, device: Device, precision: Precision = "auto", saves_memory: bool = False
+) -> tuple[Learner, Batch]:
     body, inputs, classes, steps, streams, unequal = workload
     widths, rng, lengths = {"x": inputs, "label": 1}, np.random.default_rng(0), np.array(unequal or [steps] * streams)
     wiring = Wiring({}, {}, {name: {} for name in widths})
@@ -55,7 +57,8 @@ def prepare(workload: Workload, device: Device, precision: Precision = "auto") -
     }
     own = ranks.share(streams)
     batch = Batch({name: Sequences(each[:, own], lengths[own]) for name, each in values.items()}, None, own.start)
-    return Learner(graph, widths, ParamRepo(), GConf(device=device, lrate=0.01, precision=precision)), batch
+    gconf = GConf(device=device, lrate=0.01, precision=precision)
+    return Learner(graph, widths, ParamRepo(), gconf, saves_memory), batch
 
 
 def step_ms(workload: Workload, device: Device, precision: Precision = "auto") -> float:

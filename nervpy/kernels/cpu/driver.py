@@ -1,6 +1,6 @@
 """The one time loop that runs every traced program on the CPU."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from numba import types
@@ -11,6 +11,7 @@ from nervpy.devices.device import Matrix
 from nervpy.kernels.cpu import product, shared_product
 from nervpy.kernels.cpu.emit import ProductCall, Rows, StepEmitter
 from nervpy.kernels.cpu.launch import MATRIX, WHOLE, Kernel, scratch
+from nervpy.kernels.cpu.narrow import NarrowAddress
 from nervpy.kernels.cpu.packing import narrow_width
 from nervpy.kernels.cpu.routine import ARGUMENTS
 from nervpy.kernels.cpu.simd import FLOAT_BYTES, INT64, Address, denormals_flushed
@@ -28,8 +29,9 @@ def _run(address: int) -> None:
 
 
 class FusedRunner:
-    def __init__(self, program: Stores) -> None:
-        self._schedule = schedule = Schedule(program)
+    def __init__(self, program: Stores, rounded: Collection[str] = ()) -> None:
+        """The `rounded` matrices hold bfloat16, as uint16."""
+        self._schedule = schedule = Schedule(program, rounded)
         self.weights = list(dict.fromkeys(phase.weights for phase in schedule.phases if isinstance(phase, Product)))
         self._given = [(name, columns) for name, columns in schedule.columns.items() if name not in schedule.scratch]
         self._packed: dict[str, Any] = dict.fromkeys(self.weights)
@@ -53,8 +55,8 @@ class FusedRunner:
         matrices, heights = [], (steps * streams, streams, 1)
         for name, columns in self._given:  # the kernel checks no bounds
             matrix = buffers[name]
-            height, width = matrix.shape
-            if width != columns or height not in heights or (matrix.strides[1] != FLOAT_BYTES and width > 1):
+            (height, width), size = matrix.shape, _address_type(self._schedule, name).value_bytes
+            if width != columns or height not in heights or (matrix.strides[1] != size and width > 1):
                 raise ValueError(f"{name} must have {heights[0]} contiguous rows of {columns}, not {matrix.shape}")
             if name in self._schedule.written and not matrix.flags.writeable:
                 raise ValueError(f"{name} is read-only")
@@ -76,21 +78,25 @@ class FusedRunner:
         self._kernel((*matrices, *packed), steps, streams, reverse, (routine, *narrow))
 
 
+def _address_type(schedule: Schedule, name: str) -> type[Address]:
+    return NarrowAddress if name in schedule.rounded else Address
+
+
 def _time_loop(schedule: Schedule, names: list[str]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         matrices, steps, streams, reverse, products = args
         arrays = [context.make_array(MATRIX)(context, builder, m) for m in cgutils.unpack_tuple(builder, matrices)]
 
-        def rows_at(step: Any, array: Any) -> Rows:
+        def rows_at(step: Any, name: str, array: Any) -> Rows:
             height, columns = cgutils.unpack_tuple(builder, array.shape)
             is_shared, moves = builder.icmp_signed("==", height, INT64(1)), builder.icmp_signed(">", height, streams)
             stride = builder.select(is_shared, INT64(0), builder.extract_value(array.strides, 0))
             first_row = builder.select(moves, builder.mul(step, streams), INT64(0))
-            return Rows(Address(builder, array.data).plus(first_row, stride), stride, columns)
+            return Rows(_address_type(schedule, name)(builder, array.data).plus(first_row, stride), stride, columns)
 
         with denormals_flushed(builder), cgutils.for_range(builder, steps) as loop:
             step = builder.select(reverse, builder.sub(builder.sub(steps, INT64(1)), loop.index), loop.index)
-            rows = {name: rows_at(step, array) for name, array in zip(names, arrays)}
+            rows = {name: rows_at(step, name, array) for name, array in zip(names, arrays)}
             emitter = StepEmitter(builder, rows, streams, ProductCall(*cgutils.unpack_tuple(builder, products)))
             for name in schedule.totals:
                 emitter.clear(name)

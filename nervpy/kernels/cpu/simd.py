@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Self
 
 import numba
 import numpy as np
@@ -115,27 +115,23 @@ class Vector:
 class Address:
     """A place in memory that holds float32 values. A mask confines a load or store to some lanes."""
 
+    value_bytes = FLOAT_BYTES
+
     def __init__(self, builder: Any, place: Any) -> None:
         self.builder, self.place = builder, place
 
-    def plus(self, count: Any, stride: Any = FLOAT_BYTES) -> Address:
-        """`count` strides further on; a stride is in bytes."""
+    def plus(self, count: Any, stride: Any = None) -> Self:
+        """`count` strides further on; a stride is in bytes, and by default one value's."""
+        stride = self.value_bytes if stride is None else stride
         count, stride = (INT64(x) if isinstance(x, int) else x for x in (count, stride))
         pointer = self.builder.gep(self._as(ir.IntType(8)), [self.builder.mul(count, stride)])
-        return Address(self.builder, pointer)
+        return type(self)(self.builder, pointer)
 
     def load(self, mask: Any = None) -> Vector:
-        if mask is None:
-            return Vector(self.builder, self.builder.load(self._as(FLOATS), align=FLOAT_BYTES))
-        arguments = self._as(FLOATS), INT32(FLOAT_BYTES), mask, FLOATS(None)
-        return Vector(self.builder, call(self.builder, f"llvm.masked.load.v{LANES}f32.p0", FLOATS, *arguments))
+        return Vector(self.builder, self._read(FLOATS, "f32", mask))
 
     def store(self, vector: Vector, mask: Any = None) -> None:
-        if mask is None:
-            self.builder.store(vector.ir, self._as(FLOATS), align=FLOAT_BYTES)
-        else:
-            arguments = vector.ir, self._as(FLOATS), INT32(FLOAT_BYTES), mask
-            call(self.builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *arguments)
+        self._write(vector.ir, "f32", mask)
 
     def broadcast(self) -> Vector:
         return Vector(self.builder, splat(self.builder, self.builder.load(self._as(FLOAT))))
@@ -150,6 +146,19 @@ class Address:
 
     def as_integer(self) -> Any:
         return self.builder.ptrtoint(self._as(FLOAT), INT64)
+
+    def _read(self, kind: Any, lane_type: str, mask: Any) -> Any:
+        if mask is None:
+            return self.builder.load(self._as(kind), align=self.value_bytes)
+        arguments = self._as(kind), INT32(self.value_bytes), mask, kind(None)
+        return call(self.builder, f"llvm.masked.load.v{LANES}{lane_type}.p0", kind, *arguments)
+
+    def _write(self, lanes: Any, lane_type: str, mask: Any) -> None:
+        if mask is None:
+            self.builder.store(lanes, self._as(lanes.type), align=self.value_bytes)
+        else:
+            arguments = lanes, self._as(lanes.type), INT32(self.value_bytes), mask
+            call(self.builder, f"llvm.masked.store.v{LANES}{lane_type}.p0", ir.VoidType(), *arguments)
 
     def _as(self, kind: Any) -> Any:
         convert = self.builder.inttoptr if self.place.type == INT64 else self.builder.bitcast

@@ -3,12 +3,12 @@
 Sums are float32 either way, so tiles and panels have one shape for both.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
 
+from nervpy.kernels.cpu.narrow import narrowed
 from nervpy.kernels.cpu.simd import (
     EMULATES_BFLOAT16,
     FLOATS,
@@ -77,17 +77,9 @@ def _rounded(first: Vector, second: Vector) -> Vector:
     if EMULATES_BFLOAT16:
         builder, in_order = first.builder, ir.VectorType(INT32, 2 * LANES)(list(range(2 * LANES)))
         return Vector(
-            builder, builder.bitcast(builder.shuffle_vector(_narrowed(first), _narrowed(second), in_order), FLOATS)
+            builder, builder.bitcast(builder.shuffle_vector(narrowed(first), narrowed(second), in_order), FLOATS)
         )
     return _assembly("vcvtne2ps2bf16 $1, $2, $0", "=v,v,v", first, second)
-
-
-def _narrowed(vector: Vector) -> Any:
-    """The nearest bfloat16, or of two the even one."""
-    builder, sixteen = vector.builder, INTS([16] * LANES)
-    bits = builder.bitcast(vector.replace(builder.not_(vector.compare("==", vector)), math.nan).ir, INTS)
-    half = builder.add(INTS([0x7FFF] * LANES), builder.and_(builder.lshr(bits, sixteen), INTS([1] * LANES)))
-    return builder.trunc(builder.lshr(builder.add(bits, half), sixteen), ir.VectorType(ir.IntType(16), LANES))
 
 
 def _widened(words: Vector) -> list[Vector]:
