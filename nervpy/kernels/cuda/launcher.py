@@ -1,4 +1,4 @@
-"""Compiles Triton kernels and launches them from CuPy, with no PyTorch. This leans on Triton 3.6's internals."""
+"""Compiles Triton kernels and launches them from CuPy, with no PyTorch. This leans on Triton's internals."""
 
 import hashlib
 import linecache
@@ -50,7 +50,8 @@ class Kernel(NamedTuple):
         source = ASTSource(
             function, {name: kind.rstrip("+") for name, kind in zip(function.arg_names, self.types)}, {}, aligned
         )
-        return triton.compile(source, GPUTarget("cuda", capability, 32), {"num_warps": self.warps, "num_stages": 1})
+        options = {"num_warps": self.warps, "num_stages": 1, "enable_fp_fusion": True}
+        return triton.compile(source, GPUTarget("cuda", capability, 32), options)
 
 
 def type_of(argument: Any) -> str:
