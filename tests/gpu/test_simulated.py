@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from nervpy.cumat import Device, to_host
 from nervpy.data.sequences import Batch, Sequences
 from nervpy.devices import context, cuda_streams
 from nervpy.kernels.cuda import blas, probe, tiling
+from nervpy.kernels.cuda.traffic import Traffic
 from nervpy.recipe.wiring import Wiring
 from nervpy.training import workloads
 from nervpy.training.step import Learner
@@ -77,6 +79,24 @@ def test_every_tiling_and_precision(
     with context.changed(precision=precision):
         testing._compare(name, *both_passes(name, [3], options, GPU), 5e-3 if precision == "float16" else 2e-5)
     assert meets in (None, any(together for _, together in simulated_gpu.launches))
+
+
+@pytest.mark.parametrize("kind", ["lstm(40)", "gru(40)"])
+def test_a_step_takes_one_meeting_in_each_pass(simulated_gpu, cupy, monkeypatch, kind):
+    monkeypatch.setattr(tiling, "WEIGHT_BYTES", 20_000)
+    monkeypatch.setitem(workloads.WORKLOADS, "small", workloads.Workload(kind, 3, 4, 5, 3))
+    recorded_workload(cupy, monkeypatch, "small")
+    assert [count for kernel in simulated_gpu.kernels if (count := kernel.source.count("acquire"))] == [1, 1]
+
+
+@pytest.mark.parametrize("traffic", ["as planned", "without meetings"])
+@pytest.mark.slow
+def test_parts_meet_wherever_they_must(simulated_gpu, short_sequences, monkeypatch, traffic):
+    monkeypatch.setattr(tiling, "WEIGHT_BYTES", 20_000)
+    if traffic == "without meetings":
+        monkeypatch.setattr(Traffic, "reads", lambda self, *_: [set() for _ in self.stages])
+    with context.changed(precision="tf32"), nullcontext() if traffic == "as planned" else pytest.raises(AssertionError):
+        testing._compare("lstm", *both_passes("lstm", [3], {"size": 40}, GPU), 2e-5)
 
 
 def test_a_kernel_that_does_not_fit_gives_way_to_a_smaller_one(simulated_gpu, short_sequences, monkeypatch):

@@ -1,7 +1,6 @@
 """The one runner of traced programs on a GPU."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,13 +9,13 @@ from nervpy.devices import context, cuda_streams
 from nervpy.devices.device import Device, Matrix, Workspace
 from nervpy.errors import NervpyError
 from nervpy.kernels.cuda import launcher
-from nervpy.kernels.cuda.emit import COUNTER_SPACING, KernelWriter
+from nervpy.kernels.cuda.emit import KernelWriter
 from nervpy.kernels.cuda.launcher import Kernel, Loaded, type_of
+from nervpy.kernels.cuda.meetings import COUNTER_SPACING
 from nervpy.kernels.cuda.products import Operand
 from nervpy.kernels.cuda.tiling import Tiling, tilings
-from nervpy.kernels.schedule import REDUCED, Product, Schedule
-from nervpy.kernels.stores import Store, Stores
-from nervpy.program.values import Slot, spread
+from nervpy.kernels.schedule import Product, Schedule
+from nervpy.kernels.stores import Stores
 
 LAST_TYPES = "*fp32+", "*i32+", "i32", "i32", "i32", "i32"
 
@@ -24,6 +23,8 @@ LAST_TYPES = "*fp32+", "*i32+", "i32", "i32", "i32", "i32"
 class Launch(NamedTuple):
     tiling: Tiling
     kernels: Sequence[Loaded]  # one, or one for each stage
+    shared_values: int  # that the parts of each block exchange
+    must_meet: bool
 
 
 class TritonRunner:
@@ -50,14 +51,14 @@ class TritonRunner:
             *matrices.values(),
             *(number for k in given.values() if isinstance(k, np.ndarray) for number in k[0]),
         ]
-        tiling, kernels = self._launch(operands, tuple(map(type_of, arguments)), steps, streams)
+        types = tuple(map(type_of, arguments))
+        tiling, kernels, shared_values, must_meet = self._launch(operands, types, steps, streams)
         grid, way = (tiling.blocks(streams), tiling.parts), -1 if reverse else 1
-        must_meet = tiling.parts > 1 and not tiling.by_stage and bool(steps > 1 or self._weights)
-        partials, counters = self._scratch(tiling, streams, must_meet)
-        if must_meet:
-            _zeroing().run({"counters": counters}, 1, len(counters))
+        partials = self._work.matrix("partials", max(1, grid[0] * shared_values), 1)
+        counters = self._work.matrix("counters", grid[0] if must_meet else 1, COUNTER_SPACING)
         written = [matrix for name, matrix in matrices.items() if name in self._schedule.written]
-        written += [partials, counters] * (must_meet or tiling.by_stage)
+        if must_meet or shared_values:
+            written += partials, counters
         order, arguments = range(steps)[::way], [*arguments, partials, counters.view(np.int32)]
         with cuda_streams.task(list(matrices.values()), written, resident=grid[0] * grid[1] * must_meet):
             for first, count in [(step, 1) for step in order] if tiling.by_stage else [(order[0], steps)]:
@@ -83,22 +84,12 @@ class TritonRunner:
         for tiling in tilings(self._schedule, steps, streams, precision, launcher.chip().processors, beside):
             stages = range(len(self._schedule.stages)) if tiling.by_stage else [None]
             is_loop = bool(self._weights or steps > 1) and not tiling.by_stage
-            sources = (KernelWriter(self._schedule, operands, tiling, precision, is_loop, k).source() for k in stages)
-            kernels = [launcher.loaded(Kernel(source, (*types, *LAST_TYPES))) for source in sources]
+            writers = [KernelWriter(self._schedule, operands, tiling, precision, is_loop, k) for k in stages]
+            kernels = [launcher.loaded(Kernel(writer.source(), (*types, *LAST_TYPES))) for writer in writers]
             if all(kernel.fits for kernel in kernels):
-                return self._launches.setdefault(key, Launch(tiling, kernels))
+                launch = Launch(tiling, kernels, writers[0].shared_values, writers[0].meets)
+                return self._launches.setdefault(key, launch)
         raise NervpyError("a layer's kernel does not fit this GPU's shared memory; use --device cpu")
-
-    def _scratch(self, tiling: Tiling, streams: int, must_meet: bool) -> tuple[Matrix, Matrix]:
-        """Each part's share of each reduction, and the counters."""
-        columns = tiling.parts * self._schedule.scratch.get(REDUCED, 0) * (must_meet or tiling.by_stage)
-        partials = self._work.matrix("partials", streams if columns else 1, columns or 1)
-        return partials, self._work.matrix("counters", tiling.blocks(streams) if must_meet else 1, COUNTER_SPACING)
-
-
-@cache
-def _zeroing() -> TritonRunner:
-    return TritonRunner((Store(Slot("counters"), spread(0, COUNTER_SPACING)),))
 
 
 def _strides(matrix: Matrix) -> tuple[int, int]:

@@ -1,14 +1,16 @@
 """Writes a traced program as the source of a Triton kernel. Only numbers and names of its own go into it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import reduce
 
-from nervpy.kernels.cuda.products import Operand, ProductWriter
-from nervpy.kernels.cuda.tiling import Tiling, power_of_two
-from nervpy.kernels.schedule import REDUCED, Loop, Product, Schedule
-from nervpy.kernels.stores import HASH_ROUNDS, HASH_SPREAD, STATE_PREFIX, Store
+from nervpy.kernels.cuda.meetings import meetings
+from nervpy.kernels.cuda.products import GatheredProduct, Operand, SummedProduct
+from nervpy.kernels.cuda.tiling import Tiling
+from nervpy.kernels.cuda.traffic import Traffic
+from nervpy.kernels.schedule import REDUCED, Schedule
+from nervpy.kernels.stores import HASH_ROUNDS, HASH_SPREAD, Store
 from nervpy.program.values import REDUCTIONS, SCALAR, Slot, Value, in_order
 
-COUNTER_SPACING = 32  # each block of streams counts its meetings in a cache line of its own
 EXPRESSIONS = {
     "add": "{0} + {1}",
     "sub": "{0} - {1}",
@@ -46,22 +48,38 @@ class KernelWriter:
         self.schedule, self.operands, self.tiling, self.precision = schedule, operands, tiling, precision
         self.pointers = {name: f"m{k}" for k, name in enumerate(operands) if operands[name].kind != "numbers"}
         self._is_loop, self._only_stage = is_loop, only_stage
-        self._products = {phase.result: phase for phase in schedule.phases if isinstance(phase, Product)}
-        self._reductions = {
-            k.slot: k.value for stage in schedule.stages for k in _stores(stage) if k.value.op in REDUCTIONS
-        }
+        self.held: dict[Slot, str] = {}  # what is in registers
+        self.traffic = traffic = Traffic(schedule)
+        self._reductions = {k.slot: k.value for stage in traffic.stages for k in stage if k.value.op in REDUCTIONS}
         self._before, self._body, self._after = list[str](), list[str](), list[str]()
-        self._held: dict[Slot, str] = {}  # what is in registers
+        self._early = list[str]()  # before the step's first wait
+        self._fetching, self._handing_on = list[str](), list[str]()  # for the next step
         self._names: dict[Value, str] = {}
         self._tiles: dict[int, tuple[str, str]] = {}
+        self._count = 0
+        self.shared_values = 0  # in `partials`, for each block of streams
+        self._places: dict[Slot, str] = {}
+        for slot in self._reductions if tiling.parts > 1 or tiling.by_stage else ():  # the same for every stage
+            self._partials(slot)
+        self._summed = {
+            name: SummedProduct(self, product)
+            for name, product in traffic.products.items()
+            if SummedProduct.suits(self, product)
+        }
+        reads = traffic.reads([traffic.products[name] for name in self._summed], tiling.parts)
+        self._exchanged = set[str]().union(*reads)
+        self._waits = [is_loop and bool(names) for names in reads]
+        # A matrix without a row for each frame is overwritten by the next step, so all must have read it by then.
+        self._waits[0] |= is_loop and any(operands[k].kind != "frames" for k in self._exchanged & operands.keys())
+        self.meets = tiling.parts > 1 and any(self._waits)
+        self._meetings = meetings(tiling.parts if self.meets else 1)
 
     def source(self) -> str:
-        for number, stage in enumerate(self.schedule.stages):
-            if self._only_stage in (None, number):
-                self._stage(
-                    _stores(stage),
-                    must_meet=self._only_stage is None and (self._is_loop or (self.tiling.parts > 1 and number > 0)),
-                )
+        if self._is_loop:
+            self._carry_states()
+        fetch_at = [self._stage(k) for k in range(len(self._waits)) if self._only_stage in (None, k)]
+        at = next(filter(None, fetch_at), 0)
+        self._body[at:at] = self._fetching
         numbers = [
             f"n{k}"
             for name, each in self.operands.items()
@@ -73,45 +91,79 @@ class KernelWriter:
             f"rows = block.to(tl.int64) * {self.tiling.rows} + tl.arange(0, {self.tiling.rows})[:, None]",
             "live = rows < streams",
             "zero = tl.zeros((1, 1), tl.float32)",
+            "frame = first.to(tl.int64) * streams",  # a number: Triton would move a tensor between threads at each use
+            f"partials += block.to(tl.int64) * {self.shared_values}",
             *self._before,
         ]
-        body = ["frames = (first + way * done).to(tl.int64) * streams + rows", *self._body, "done += 1"]
+        body = [*self._early, *self._body, *self._handing_on, "frame += way * streams", "done += 1"]
         loop = ["while done < count:", *(f"    {line}" for line in body)] if self._is_loop else body
         parameters = [*self.pointers.values(), *numbers, "partials", "counters", "first", "count", "way", "streams"]
-        lines = [*opening, "done = count * 0", "met = count * 0", *loop, *self._after]
+        lines = [*opening, "done = count * 0", *self._meetings.opening, *loop, *self._meetings.closing, *self._after]
         return f"def kernel({', '.join(parameters)}):\n" + "".join(f"    {line}\n" for line in lines)
 
     def let(self, expression: str, before_loop: bool = False) -> str:
         """A new variable."""
-        name = f"v{len(self._before) + len(self._body)}"
+        name, self._count = f"v{self._count}", self._count + 1
         (self._before if before_loop else self._body).append(f"{name} = {expression}")
         return name
 
     def write(self, *lines: str) -> None:
         self._body += lines
 
-    def rows_of(self, name: str) -> str:
+    def rows_of(self, name: str, frame: str = "frame") -> str:
         """The address of each of this program's rows of a matrix."""
         kind, stride, _ = self.operands[name]
-        return f"{self.pointers[name]} + {'frames' if kind == 'frames' else 'rows'} * {stride * (kind != 'shared')}"
+        start = f"{self.pointers[name]} + {frame} * {stride}" if kind == "frames" else self.pointers[name]
+        return f"{start} + rows * {stride * (kind != 'shared')}"
 
-    def _stage(self, stores: Sequence[Store], must_meet: bool) -> None:
-        values = in_order(store.value.args[0] if store.value.op in REDUCTIONS else store.value for store in stores)
-        is_shared_out = must_meet and self.tiling.parts > 1
-        counter = f"counters + {COUNTER_SPACING} * block"
-        if must_meet:
-            self.write("tl.debug_barrier()")
-        if is_shared_out:
-            self.write(f'tl.atomic_add({counter}, 1, sem="release")', f"met += {self.tiling.parts}")
-        for value in values:  # what no program writes is fetched while the others catch up
-            if value.op == "load" and self._is_steady(value.detail.buffer):
-                self._value(value)
-        if is_shared_out:
-            self.write(f'while tl.atomic_add({counter}, 0, sem="acquire") < met:', "    pass")
-        for value in values:
+    def shared_place(self, slot: Slot, size: int) -> str:
+        """The address of so many values that a block's parts exchange.
+
+        Steps take turns with two places, since one part may write the next step's while another reads this one's.
+        """
+        if slot not in self._places:
+            size = -(-size // 4) * 4
+            self._places[slot] = f"partials + {self.shared_values} + done % 2 * {size}"
+            self.shared_values += 2 * size
+        return self._places[slot]
+
+    def _carry_states(self) -> None:
+        for name in (name for name in self.operands if self.traffic.source(name) not in (None, name)):
+            for slot, store in self.traffic.pieces(name).items():
+                self.held[slot] = self.let(self._loading(slot, store.value.width, self.rows_of(name)), before_loop=True)
+
+    def _stage(self, number: int) -> int | None:
+        """Returns the line from which the program has time to spare, if it is to wait for others next."""
+        stores, following = self.traffic.stages[number], (number + 1) % len(self._waits)
+        if self._waits[number]:
+            self.write(*self._meetings.wait)
+        for value in in_order(k.value.args[0] if k.value.op in REDUCTIONS else k.value for k in stores):
             self._value(value)
+        later = []
         for store in stores:
-            (self._reduce if store.value.op in REDUCTIONS else self._store)(store)
+            if store.value.op in REDUCTIONS:
+                self._reduce(store)
+            elif store.slot.buffer in self._exchanged:
+                self._store(store)
+            else:
+                later.append(store)
+            if not store.accumulate and store.value.op not in REDUCTIONS:
+                self._hold(store)
+        for product in self._summed.values():
+            product.share_if_ready()
+        if self._waits[following]:
+            self.write(*self._meetings.signal)
+        spare_from = len(self._body)
+        for store in later:
+            self._store(store)
+        return spare_from if self._waits[following] else None
+
+    def _hold(self, store: Store) -> None:
+        name = self.held[store.slot] = self._names[store.value]
+        for slot, carried in self.held.items():
+            if slot != store.slot and slot._replace(buffer=self.traffic.source(slot.buffer) or "") == store.slot:
+                new = self.let(f"tl.broadcast_to({name}, {self._shape(store.value.width)})")
+                self._handing_on.append(f"{carried} = {new}")
 
     def _value(self, value: Value) -> None:
         if value not in self._names:
@@ -120,12 +172,12 @@ class KernelWriter:
     def _computed(self, value: Value, args: list[str]) -> str:
         match value.op:
             case "load":
-                return self._held.get(value.detail) or self._load(value.detail, value.width)
+                return self.held.get(value.detail) or self._load(value.detail, value.width)
             case "constant" | "width":
                 number = value.width if value.detail is None else value.detail
                 return self.let(f'tl.full((1, 1), float("{number!r}"), tl.float32)', before_loop=True)
             case "column":
-                return self.let(f"{self._tile(value.width)[0]}.to(tl.float32)", before_loop=True)
+                return self.let(f"{self.tile(value.width)[0]}.to(tl.float32)", before_loop=True)
             case "hash":
                 bits = self.let(f"{args[0]}.to(tl.uint32) * {HASH_SPREAD} + {args[1]}.to(tl.uint32)")
                 for shift, factor in HASH_ROUNDS:
@@ -134,38 +186,48 @@ class KernelWriter:
         return self.let(EXPRESSIONS[value.op].format(*args))
 
     def _load(self, slot: Slot, width: int) -> str:
-        if slot.buffer in self._products:
+        if slot.buffer in self._summed:
+            return self._summed[slot.buffer].result(slot, width)
+        if product := self.traffic.products.get(slot.buffer):
             slots = [slot._replace(block=k) for k in range(slot.blocks)] if self._is_a_gate(slot) else [slot]
-            writer = ProductWriter(self, self._products[slot.buffer], slots[0].first(width), width, len(slots))
-            self._held |= zip(slots, writer.blocks())
-            return self._held[slot]
+            self.held |= zip(slots, GatheredProduct(self, product, slots[0].first(width), width, len(slots)).blocks())
+            return self.held[slot]
         if slot.buffer == REDUCED:
-            fold, neutral = FOLDS[self._reductions[slot].op]
-            parts = self.let(f"tl.arange(0, {power_of_two(self.tiling.parts)})[None, :]", before_loop=True)
-            mask = f"live & ({parts} < {self.tiling.parts})"
-            found = f'tl.load({self._partials(slot)} + {parts}, {mask}, {neutral}, cache_modifier=".cg")'
-            return self.let(f"{fold}({found}, 1)[:, None]")
-        kind, is_steady = self.operands[slot.buffer].kind, self._is_steady(slot.buffer)
+            return self._reduced(slot)
+        kind, rows = self.operands[slot.buffer].kind, self.rows_of(slot.buffer) if slot.buffer in self.pointers else ""
         if kind == "numbers":
             return self.let(f"zero + n{slot.block}", before_loop=True)
-        offsets, inside = self._columns(slot, width)
-        if kind == "shared" and is_steady:
+        if self.traffic.source(slot.buffer):  # another multiprocessor may have written it
+            return self.let(self._loading(slot, width, rows, more=', cache_modifier=".cg"'))
+        if kind == "shared":
+            offsets, inside = self._columns(slot, width)
             return self.let(f"tl.load({self.pointers[slot.buffer]} + {offsets}, {inside}, 0.0)", before_loop=True)
-        cache = "" if is_steady else ', cache_modifier=".cg"'  # another multiprocessor may have written it
-        return self.let(
-            f"tl.load({self.rows_of(slot.buffer)} + {offsets}, live & {inside}, 0.0{cache})",
-            is_steady and kind == "streams",
-        )
+        if kind == "streams" or not self._is_loop:
+            return self.let(self._loading(slot, width, rows), before_loop=kind == "streams")
+        if width == SCALAR:  # unless it is carried, each thread loads its own copy, and need not be sent one
+            self._early.append(f"early{len(self._early)} = {self._loading(slot, width, rows)}")
+            return f"early{len(self._early) - 1}"
+        name = self.let(self._loading(slot, width, rows), before_loop=True)
+        ahead = self.rows_of(slot.buffer, "(frame + way * streams)")
+        self._fetching.append(f"{name}_next = {self._loading(slot, width, ahead, 'live & (done + 1 < count)')}")
+        self._handing_on.append(f"{name} = {name}_next")
+        return name
+
+    def _loading(self, slot: Slot, width: int, rows: str, wanted: str = "live", more: str = "") -> str:
+        offsets, inside = self._columns(slot, width)
+        return f"tl.load({rows} + {offsets}, {wanted} & {inside}, 0.0{more})"
+
+    def _shape(self, width: int) -> str:
+        return f"({self.tiling.rows}, {self.tiling.columns(width)})"
 
     def _store(self, store: Store) -> None:
         slot, width, name = store.slot, store.value.width, self._names[store.value]
         offsets, inside = self._columns(slot, width)
         owned = f"{inside} & (part == 0)" if width == SCALAR else inside
         if not store.accumulate:
-            self._held[slot] = name
             self.write(f"tl.store({self.rows_of(slot.buffer)} + {offsets}, {name}, live & {owned})")
             return
-        shape = f"({self.tiling.rows}, {self.tiling.columns(width)})"
+        shape = self._shape(width)
         if self.operands[slot.buffer].kind != "shared":
             terms = f"tl.broadcast_to({name}, {shape})"
             self.write(
@@ -180,17 +242,32 @@ class KernelWriter:
     def _reduce(self, store: Store) -> None:
         (fold, neutral), (operand,) = FOLDS[store.value.op], store.value.args
         own = self.let(
-            f"{fold}(tl.where({self._tile(operand.width)[1]}, {self._names[operand]}, {neutral}), 1)[:, None]"
+            f"{fold}(tl.where({self.tile(operand.width)[1]}, {self._names[operand]}, {neutral}), 1)[:, None]"
         )
         if self.tiling.parts == 1 and self._only_stage is None:
-            self._held[store.slot] = own
+            self.held[store.slot] = own
         else:
-            self.write(f"tl.store({self._partials(store.slot)} + part, {own}, live)")
+            columns = f"tl.arange(0, {self.tiling.columns(operand.width)})[None, :]"
+            self.write(f"tl.store({self._partials(store.slot)} + part + {columns}, {own}, live & ({columns} == 0))")
+
+    def _reduced(self, slot: Slot) -> str:
+        """The parts' shares are stored and loaded in the shape of what was reduced, to stay with the same threads."""
+        (fold, neutral), (operand,) = FOLDS[self._reductions[slot].op], self._reductions[slot].args
+        size, shares = self.tiling.columns(operand.width), []
+        for first in range(0, self.tiling.parts, size):
+            parts = f"({first} + tl.arange(0, {size})[None, :])"
+            wanted = f"live & ({parts} < {self.tiling.parts})"
+            shares.append(
+                self.let(f'tl.load({self._partials(slot)} + {parts}, {wanted}, {neutral}, cache_modifier=".cg")')
+            )
+        combined = reduce(("{} + {}" if fold == "tl.sum" else "tl.maximum({}, {})").format, shares)
+        return self.let(f"{fold}({combined}, 1)[:, None]")
 
     def _partials(self, slot: Slot) -> str:
-        return f"partials + (rows * {slot.blocks} + {slot.block}) * {self.tiling.parts}"
+        rows, parts = self.tiling.rows, self.tiling.parts
+        return f"{self.shared_place(slot, rows * parts)} + tl.arange(0, {rows})[:, None] * {parts}"
 
-    def _tile(self, width: int) -> tuple[str, str]:
+    def tile(self, width: int) -> tuple[str, str]:
         """This program's column numbers for values of a width, and which of them exist."""
         if width not in self._tiles:
             size = self.tiling.columns(width)
@@ -199,17 +276,9 @@ class KernelWriter:
         return self._tiles[width]
 
     def _columns(self, slot: Slot, width: int) -> tuple[str, str]:
-        columns, inside = self._tile(width)
+        columns, inside = self.tile(width)
         return f"({slot.first(width)} + {columns}) * {self.operands[slot.buffer].column}", inside
 
     def _is_a_gate(self, slot: Slot) -> bool:
         """Or else the product is split unevenly, and each part is made by itself."""
         return slot.span == 1 and slot.blocks <= self.schedule.blocks[slot.buffer]
-
-    def _is_steady(self, name: str) -> bool:
-        """A state's `old` is the `new` of the step before."""
-        return name in self.operands and name not in self.schedule.written and not name.startswith(STATE_PREFIX)
-
-
-def _stores(stage: Sequence[Product | Loop]) -> list[Store]:
-    return [store for phase in stage if isinstance(phase, Loop) for store in phase.stores]

@@ -8,6 +8,7 @@ from nervpy.program.values import REDUCTIONS
 
 WEIGHT_BYTES = 128 << 10  # that a program can keep on the chip: half of a multiprocessor's registers
 TILE_VALUES, WIDEST_TILE, NARROWEST_TILE = 4096, 8192, 8
+SMALL_TILE_VALUES = 1024  # where there is too little work for every multiprocessor
 # Columns and streams for each program of a time loop, the most widely spread first.
 SHAPES = ((16, 8), (16, 16), (32, 8), (32, 16), (16, 32), (32, 32), (16, 64), (32, 64), (64, 64))
 
@@ -43,6 +44,8 @@ def tilings(
         has_reductions = any(store.value.op in REDUCTIONS for store in stores)
         columns = min(power_of_two(widest), WIDEST_TILE if has_reductions else 128)
         parts, rows = -(-widest // columns), min(max(1, TILE_VALUES // columns), 256)
+        while rows > 1 and rows * columns > SMALL_TILE_VALUES and -(-streams // rows) * parts < processors:
+            rows //= 2
         yield Tiling(rows, parts, by_stage=has_reductions and parts > 1)
         return
     size = 2 if precision == "float16" else 4
