@@ -1,6 +1,5 @@
 """Cuts speech into utterances at its pauses and decodes each, so that neither time nor memory grows with a stream."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from nervpy.tasks.words.times import Loudness
 # From so many seconds on, an utterance ends at a pause of so many.
 IMPATIENCE = ((40, 0.2), (70, 0))
 IDLE_SECONDS = 10  # the search begins anew after so long a silence
-LINE_CHARACTERS = 60  # that a live transcript repeats at most, before what is new
+LINE_WORDS = 6  # a live transcript repeats up to twice so many, since the search may yet change them
 
 
 class TextReading(Reading):
@@ -25,12 +24,13 @@ class TextReading(Reading):
         self._loudness = Loudness(recognizer.sample_rate) if recognizer.sample_rate else None
         self._utterances: list[dict[str, Any]] = []  # that have ended
         self._utterances_told = self._characters_told = 0
-        self._partial_told, self._first_frame = "", 0
+        self._first_frame = 0
         self._begin()
 
     def _begin(self) -> None:
         self._search = self._recognizer.search()
         self._frames, self._last_heard = 0, -1
+        self._line, self._line_frame, self._line_offset = "", 0, 0  # as last told, and where in the utterance it starts
         self._best_path = 0.0  # the log score of each frame's likeliest class
 
     def hear(self, samples: Matrix) -> None:
@@ -62,23 +62,25 @@ class TextReading(Reading):
         """The text `from` a character on. It is final where it comes with its `words`, at the end of an utterance."""
         news = []
         for utterance in self._utterances[self._utterances_told :]:
-            text = self._continued([word["word"] for word in utterance["words"]])
+            text = self._joined([word["word"] for word in utterance["words"]], self._characters_told)
             news.append({"text": text, "from": self._characters_told} | utterance)
-            self._characters_told, self._partial_told = self._characters_told + len(text), ""
+            self._characters_told += len(text)
         self._utterances_told = len(self._utterances)
-        if self._recognizer.vocabulary.has_phrases:  # half a phrase may yet be rejected
-            return news
-        text = self._continued([word.text for word in self._recognizer.words(self._search.best(False).tokens)])
-        if text != self._partial_told:
-            same = sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, text, self._partial_told)))
-            first = max(0, same - LINE_CHARACTERS)
-            first = max(first, text.find(" ", first, same)) if first else 0
-            news.append({"text": text[first:], "from": self._characters_told + first})
-            self._partial_told = text
-        return news
+        return news if self._recognizer.vocabulary.has_phrases else news + self._partial()  # half a phrase is no news
 
-    def _continued(self, words: list[str]) -> str:
-        return self._recognizer.joint.join(["", *words] if self._characters_told else words)
+    def _partial(self) -> list[dict[str, Any]]:
+        words = self._recognizer.words(self._search.latest(self._line_frame))
+        texts, first = [word.text for word in words], self._characters_told + self._line_offset
+        if (line := self._joined(texts, first)) == self._line:
+            return []
+        behind = self._joined(texts[:-LINE_WORDS], first) if len(words) >= 2 * LINE_WORDS else ""
+        if behind:
+            self._line_frame = words[-LINE_WORDS - 1].last + 1
+        self._line, self._line_offset = line[len(behind) :], self._line_offset + len(behind)
+        return [{"text": line, "from": first}]
+
+    def _joined(self, words: list[str], characters_before: int) -> str:
+        return self._recognizer.joint.join(["", *words] if characters_before else words)
 
     def _is_end(self, times: Matrix, last_heard: Matrix) -> Matrix:
         seconds, has_speech = self._recognizer.frame_seconds, last_heard >= 0

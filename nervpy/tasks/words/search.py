@@ -1,5 +1,6 @@
 """From one utterance's log scores, frames x classes with the blank at 0, to its units. Frames may come in pieces."""
 
+import bisect
 from typing import NamedTuple
 
 import numpy as np
@@ -43,8 +44,11 @@ class Greedy:
                 self._tokens.append(Token(unit, NO_WORD, time, time, peak))
         self._time += len(frames)
 
-    def best(self, has_ended: bool = True) -> Hypothesis:
+    def best(self) -> Hypothesis:
         return Hypothesis(list(self._tokens))
+
+    def latest(self, since: int) -> list[Token]:
+        return self._tokens[bisect.bisect_left(self._tokens, since, key=lambda token: token.first) :]
 
 
 class Weights(NamedTuple):
@@ -75,19 +79,27 @@ class BeamSearch:
             self._kernel.advance(part, self._time, *tables, tuple(self._weights))
             self._time += len(part)
 
-    def best(self, has_ended: bool = True) -> Hypothesis:
-        """Once the utterance `has_ended`, one that is whole comes before any that is not."""
-        kernel, count = self._kernel, self._sizes[0] if has_ended else 1
+    def best(self) -> Hypothesis:
+        """If the utterance ends here. One that is whole comes before any that is not."""
+        kernel, count = self._kernel, self._sizes[0]
         in_blank, in_unit, bonus = self._scores[:count].T
         acoustics, totals = np.logaddexp(in_blank, in_unit), np.full(count, -np.inf)
         for k, (_, _, spelling, context) in enumerate(self._prefixes[:count].tolist()):
             if spelling in (ROOT, AFTER_WORD) and (ending := kernel.follow(self._grammar, context, END)[0]) > -np.inf:
                 totals[k] = acoustics[k] + bonus[k] + self._weights.lm_weight * ending
         chosen = int(totals.argmax())
-        tokens, node = list[Token](), self._prefixes[chosen, kernel.NODE]
+        return Hypothesis(self._tokens(chosen, 0), float(acoustics[chosen]), bool(totals[chosen] > -np.inf))
+
+    def latest(self, since: int) -> list[Token]:
+        """The best prefix, from a frame on."""
+        return self._tokens(0, since)
+
+    def _tokens(self, prefix: int, since: int) -> list[Token]:
+        tokens, node, following = [], int(self._prefixes[prefix, self._kernel.NODE]), self._time
         while node:
-            parent, *numbers, peak = self._nodes[int(node)].tolist()
-            token = Token._make((*map(int, numbers), peak))
-            tokens.append(token._replace(last=min(token.last, tokens[-1].first - 1)) if tokens else token)
-            node = parent
-        return Hypothesis(tokens[::-1], float(acoustics[chosen]), bool(totals[chosen] > -np.inf))
+            parent, unit, word, first, last, peak = self._nodes[node].tolist()
+            if first < since:
+                break
+            tokens.append(Token(int(unit), int(word), int(first), min(int(last), following - 1), peak))
+            node, following = int(parent), int(first)
+        return tokens[::-1]
