@@ -7,7 +7,7 @@ import numpy as np
 from nervpy.cumat import Matrix
 
 TICK = 0.01  # seconds
-BELOW_PEAK_DB, ABOVE_FLOOR_DB = 35, 6
+BELOW_PEAK_DB, ABOVE_FLOOR_DB = 50, 6
 BRIDGED_TICKS = 12  # a stop's closure does not end a word
 EARLY_TICKS = 3  # by which a mark may come before its sound
 REACH_TICKS = 100  # no word extends further from its marks
