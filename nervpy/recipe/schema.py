@@ -65,7 +65,7 @@ class ModelSettings:
     lm_weight: NotNegative | None = None
     word_bonus: float | None = None
     phrases: Path | None = None  # the sentences that may be said, one on each line
-    phrase_margin: NotNegative = 4.0  # by which a phrase's log probability may fall short of the likeliest path's
+    phrase_margin: NotNegative = 6.0  # by which a phrase's log probability may fall short of the likeliest path's
     endpoint_ms: Positive = 1500.0  # so long without a unit ends an utterance
     # For keyword spotters. Without a threshold, training chooses one on the validation set.
     threshold: Factor | None = None

@@ -58,6 +58,10 @@ class Found(Protocol):
     def units(self) -> str | None: ...
 
     @property
+    def lexicon(self) -> str | None:
+        """The corpus's pronouncing dictionary, as TOML, if the units are its phones."""
+
+    @property
     def seconds(self) -> float | None:
         """Of a typical recording, if the model is to take audio."""
 
@@ -71,13 +75,14 @@ RECURRENT_BLOCK = """\
 
 
 class Effort(NamedTuple):
-    """How a drafted model is trained. A small corpus gets no more than 40 epochs, and a large one no fewer than 10."""
+    """How a drafted model is trained. A large corpus gets no fewer than 10 epochs."""
 
     optimizer: str = "adamw"  # a preset
     lrate: float = 0.005
     wcost: float = 0.1
     batch_size: int = 32
     utterances: int = 96_000  # to learn from, over all epochs
+    most_epochs: int = 40
 
 
 class Draft(NamedTuple):
@@ -93,6 +98,10 @@ class Draft(NamedTuple):
     hidden: int = 128
     bins: int = 28  # of the filterbank
     effort: Effort = Effort()
+    # Further lines, each with its line end.
+    variables: str = ""
+    augment: str = ""  # for audio
+    decoding: str = ""  # of [model]
 
 
 class Task:

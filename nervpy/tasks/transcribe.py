@@ -12,7 +12,7 @@ from nervpy.cumat import Matrix, Value, equal, where
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs.transcript import TranscriptInput
 from nervpy.tasks.answers import NO_CLASS, Answer, largest_column
-from nervpy.tasks.base import Draft, Found, Outputs, SymbolTask, register_task
+from nervpy.tasks.base import Draft, Effort, Found, Outputs, SymbolTask, register_task
 from nervpy.tasks.words import errors
 from nervpy.tasks.words.reading import TextReading
 from nervpy.tasks.words.recognizer import Recognizer
@@ -25,6 +25,15 @@ USUAL_SHIFT_MS = 10  # of features that come ready
 LM_WEIGHTS = 0.5, 0.25, 1.0, 0.0, 1.5, 2.5, 4.0
 WORD_BONUSES = 1.0, 0.0, 2.0, -1.0, 3.0, 5.0, -4.0
 
+LAYERS = """\
+"front(s)" = "conv1d(hidden, 5, stride=s, causal=false) >> layer_norm() >> relu()"
+# The clip bounds the cells however long a pause is.
+"block(n)" = "lstm(n, direction=direction, layer_norm=true, cell_clip=4) >> dropout(0.15)"
+ahead = "splice(0, 4) >> affine(hidden)"   # with the convolutions, it hears about a quarter of a second ahead
+body = "block(hidden) >> ahead >> block(hidden)"\
+"""
+FROM_TRAINING_TEXT = "lm_order = 3                        # checkpoints then hold the training text's trigrams\n"
+
 
 @register_task("transcribe")
 class Transcription(SymbolTask):
@@ -36,13 +45,20 @@ class Transcription(SymbolTask):
 
     @classmethod
     def draft(cls, found: Found) -> Draft:
-        stride = 3 if found.units == "words" else 2
+        first, second = (3, 1) if found.units == "characters" else (2, 2)  # strides; there are more letters than phones
+        decoding = f"lexicon = {found.lexicon}\n" if found.lexicon else ""
         return Draft(
             purpose=f"Transcribes speech into {found.units}, with CTC.",
             target="text",
-            input=f'text = {{ source = "transcript", units = "{found.units}" }}',
-            main=f"splice(0, {stride - 1}, stride={stride}) >> 2 * block(hidden) >> affine(text.classes)",
+            input=f'text = {{ source = "transcript", units = "{found.units}", normalize_text = true }}',
+            main=f"front({first}) >> front({second}) >> body >> affine(text.classes)",
             criterion="ctc()",
+            definitions=LAYERS,
+            bins=40 if (found.sample_rate or 0) > 8000 else 28,
+            effort=Effort("muon", lrate=0.006, wcost=0.1, batch_size=16, utterances=130_000, most_epochs=120),
+            variables='direction = "forward"               # "both" does better, but cannot stream\n',
+            augment="frequency_masks = 2\ntime_masks = 2\n",
+            decoding=decoding + (FROM_TRAINING_TEXT if found.units != "words" else ""),
         )
 
     def notes(self) -> dict[str, Any]:

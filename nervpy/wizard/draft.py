@@ -15,7 +15,7 @@ include = $presets   # presets: see conf/ in nervpy
 [vars]                              # change any of these with --set, as in --set hidden=64
 root = $root
 hidden = $hidden
-
+$variables
 [gconf]
 seed = 0
 epochs = $epochs
@@ -30,7 +30,7 @@ $data
 #   test = { fraction = 0.1, by = "speaker" }
 #   name = "{speaker}_{}.wav"       # in a folder of audio, the files' names must show the speaker
 # skip_bad = true                   # leave out what `nervpy check` lists, rather than stop
-
+$augment
 [inputs]
 $inputs
 
@@ -42,7 +42,7 @@ main = "$main"
 task = "$task"
 train = "($feed >> main, $target) >> $criterion"
 decode = "$feed >> main >> softmax()"
-""")
+$decoding""")
 NOTES = {"sample_rate": "                 # enough for speech; without this key, the recordings' own is kept"}
 FEATURES = {
     "audio": "# Whatever is quieter than hiss at floor_db counts as that, so digital silence is just a quiet room.\n"
@@ -62,9 +62,10 @@ def draft(task: type[Task], found: Survey, root: Path, root_text: str) -> str:
     return RECIPE.substitute(
         parts._asdict(),
         task=task.name,
+        augment=f"\n[augment]\n{parts.augment}" if parts.augment and source == "audio" else "",
         presets=json.dumps([effort.optimizer, *["microphone"] * (source == "audio")]),
         root=root_text,
-        epochs=min(max(round(effort.utterances / len(found.utterances)), 10), 40),
+        epochs=min(max(round(effort.utterances / len(found.utterances)), 10), effort.most_epochs),
         batch_size=effort.batch_size,
         lrate=effort.lrate,
         wcost=effort.wcost,

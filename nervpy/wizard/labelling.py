@@ -5,11 +5,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
+from nervpy.data.paths import files_like
+from nervpy.data.spoken_text import normalized, read_lexicon
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, abridge
 
 MOST_WORDS = 200
+WORDS_FOR_SUBWORDS = 500_000  # some fifty hours, so that even the rarer subwords are heard often
 MOST_RARE_WORDS = 0.05  # the share of words that come only once, which is about that of unknown ones in new speech
 # A run of Thai, Lao, Tibetan, Burmese, Khmer, kana or Han letters that is longer than a word: these have no spaces.
 UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3000-\u30ff\u3400-\u9fff\uff00-\uff9f\U00020000-\U0003ffff]{5,}")
@@ -64,10 +68,21 @@ def require_classes(labels: Sequence[str]) -> None:
 
 def units_of(texts: Sequence[str]) -> str:
     """Words, if there are few and they recur. Otherwise new speech would be full of words that the model lacks."""
-    words = Counter(word for text in texts for word in text.split())
+    words = Counter(word for text in texts for word in normalized(text).split())
     rare = sum(count == 1 for count in words.values())
     is_closed = len(words) <= MOST_WORDS and rare <= MOST_RARE_WORDS * words.total()
-    return "words" if is_closed and not any(map(UNSPACED.search, words)) else "characters"
+    if any(map(UNSPACED.search, words)):
+        return "characters"
+    return "words" if is_closed else "subwords" if words.total() >= WORDS_FOR_SUBWORDS else "characters"
+
+
+def lexicon_for(corpus: Path, utterances: Sequence[Utterance]) -> Path | None:
+    """A Sphinx corpus's pronouncing dictionary, if it has every word."""
+    words = {word for text in values(utterances, "text") for word in normalized(text).split()}
+    for file in files_like(corpus / "etc", "*.dic"):
+        if (entries := read_lexicon(file)) and words <= {normalized(each.word) for each in entries}:
+            return file if all(each.phones for each in entries) else None
+    return None
 
 
 def refuse_spellings(names: Iterable[str]) -> None:

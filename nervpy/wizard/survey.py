@@ -20,6 +20,7 @@ from nervpy.errors import NervpyError, located
 from nervpy.wizard import audio_folders, labelling
 from nervpy.wizard.corpus_sets import SPLIT_WORDS, find_sets, listed
 from nervpy.wizard.speaker_splits import speaker_splits
+from nervpy.wizard.toml_text import inline, under_root
 
 TARGETS = {"alignment": "alignments", "transcript": "transcripts", "label": "labels"}  # the richest first
 SPLIT_LISTS = {"valid": "validation_list.txt", "test": "testing_list.txt"}  # Speech Commands'
@@ -36,6 +37,7 @@ class Survey(NamedTuple):
     units: str | None = None  # of transcripts
     seconds: float | None = None  # of a typical recording
     sample_rate: int | None = None
+    lexicon: str | None = None
 
 
 def survey(root: Path, wanted: Sequence[str] | None = None) -> Survey:
@@ -61,13 +63,15 @@ def survey(root: Path, wanted: Sequence[str] | None = None) -> Survey:
         if wanted is None and target != "label" and not is_aligned:
             target = labelling.label_or_transcript(utterances, are_folders=kind == "folder")
         units = _checked_units(target, utterances, held_out)
+        lexicon = labelling.lexicon_for(path, utterances) if units and kind == "sphinx" else None
     rate = corpus_sample_rate(utterances) if "audio" in sounds and target else None
     if rate and rate > SPEECH_RATE:
         data["sample_rate"] = rate = SPEECH_RATE
     seconds = _typical_seconds(utterances, rate) if rate and target == "label" else None
     data |= {split: rule for split, rule in _split_rules(utterances).items() if split not in data}
     data |= _by_speaker(data, everything, has_classes=target == "label")
-    return Survey(data, sounds | {target} if target else sounds, utterances, classes, units, seconds, rate)
+    found = Survey(data, sounds | {target} if target else sounds, utterances, classes, units, seconds, rate)
+    return found._replace(units="phones", lexicon=inline(under_root(lexicon, root))) if lexicon else found
 
 
 def _typical_seconds(utterances: list[Utterance], rate: int) -> float | None:
@@ -111,12 +115,7 @@ def _checked_units(target: str | None, utterances: list[Utterance], held_out: li
     if target == "label":
         labelling.require_classes(labelling.values(utterances, "label"))
         labelling.refuse_spellings(str(k.fields.get("label", "")) for k in utterances + held_out)
-    if target != "transcript":
-        return None
-    units = labelling.units_of(labelling.values(utterances, "text"))
-    if units == "words":
-        labelling.refuse_spellings(" ".join(labelling.values(utterances + held_out, "text")).split())
-    return units
+    return labelling.units_of(labelling.values(utterances, "text")) if target == "transcript" else None
 
 
 def _by_speaker(data: dict[str, Any], utterances: list[Utterance], has_classes: bool) -> dict[str, Any]:

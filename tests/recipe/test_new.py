@@ -213,12 +213,16 @@ def test_labels_beside_transcripts_need_a_task():
         target(table("m.csv", "label", [[word] for word in WORDS * 2]), task="transcribe")
 
 
-@pytest.mark.parametrize(
-    ("column", "pair"), [("label", ("Yes", "yes")), ("label", ("e\u0301", "é")), ("text", ("Up up",))]
-)
-def test_two_spellings_of_one_class_are_asked_about(column, pair):
+def test_two_spellings_of_one_word_are_one_class():
+    assert target(table("m.csv", "text", [["Up up!"], ["no"]] * 6)) == "words"
+    (recipe,) = Path().glob("*.toml")
+    assert nervpy.show(recipe)["inputs"]["text"]["classes"] == 3
+
+
+@pytest.mark.parametrize("pair", [("Yes", "yes"), ("e\u0301", "é")])
+def test_two_spellings_of_one_class_are_asked_about(pair):
     with pytest.raises(NervpyError, match="are they one class"):
-        target(table("m.csv", column, [[label] for label in (*pair, "no") * 3]))
+        target(table("m.csv", "label", [[label] for label in (*pair, "no") * 3]))
 
 
 @pytest.mark.parametrize("template", ["kws", "enhance", "digit-strings", "fsdd"])

@@ -105,6 +105,13 @@ def test_a_sphinx_corpus_gives_its_speakers_splits_and_words(corpus):
         utterances(corpus)
 
 
+def test_new_takes_phones_where_the_corpus_has_a_dictionary_of_all_its_words(corpus):
+    shown = nervpy.show(nervpy.new("phones", data=corpus, task="transcribe"))
+    assert shown["inputs"]["text"]["classes"] == 1 + len(HERTZ) and shown["latency_ms"] <= 300
+    (corpus / "etc/toy.dic").write_text("AB A B\n")
+    assert 'units = "words"' in nervpy.new("words", data=corpus, task="transcribe").read_text()
+
+
 def test_a_librispeech_corpus_is_read_at_any_level():
     for subset, speaker in (("train-clean-5", 19), ("train-clean-5", 26), ("dev-clean", 84)):
         (chapter := Path(f"LibriSpeech/{subset}/{speaker}/7")).mkdir(parents=True)
