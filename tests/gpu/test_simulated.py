@@ -278,7 +278,7 @@ def test_time_loops_overlap_but_only_as_far_as_they_are_sure_to_be_resident(
 
 
 COMPILER = """
-import json, sys
+import json, multiprocessing, sys
 from concurrent.futures import ProcessPoolExecutor
 from nervpy.kernels.cuda.launcher import Kernel
 
@@ -287,7 +287,7 @@ def shared_bytes(job):
     return Kernel(source, tuple(types), warps).binary(capability).metadata.shared
 
 jobs = [(kernel, capability) for kernel in json.load(sys.stdin) for capability in (80, 90)]
-with ProcessPoolExecutor() as pool:
+with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
     print(max(pool.map(shared_bytes, jobs)))
 """
 
