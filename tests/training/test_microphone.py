@@ -30,6 +30,11 @@ def takes(is_wanted):
 TAKES = takes(lambda take: take == 0)
 
 
+@pytest.fixture(autouse=True)
+def same_pauses_in_any_order():
+    rng.bit_generator.state = np.random.PCG64(0).state
+
+
 def pause(floor, shortest, longest):
     return np.float32(FLOORS[floor](int(RATE * rng.uniform(shortest, longest))))
 
@@ -71,7 +76,7 @@ def test_a_classifier_hears_unseen_voices_whatever_surrounds_them():
 
 @pytest.mark.slow
 def test_a_transcript_is_the_same_after_any_pause():
-    changes = {"hidden": 48, "gconf.epochs": 8, "gconf.lrate": 0.01, "gconf.batch_size": 8}
+    changes = {"hidden": 64, "gconf.epochs": 20, "gconf.lrate": 0.01, "gconf.batch_size": 16}
     changes |= {"data.join": {"words": [1, 4], "train": 1200, "valid": 30, "test": 30}}
     words = [TAKES[index][1] for index in np.random.default_rng(1).permutation(len(TAKES))]
     for model, floor in zip(with_int8(nervpy.train("digit-strings", set=changes)), ("zeros", "hiss")):
