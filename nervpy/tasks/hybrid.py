@@ -25,6 +25,7 @@ class HybridRecognition(Transcription):
     target_kind, target_name = AlignmentInput, "frame labels"  # type: ignore[assignment]
     target_sources = ()
     weight_scale = 8  # a phone's evidence is counted in each of its frames
+    unit_cost = 6.0
 
     @classmethod
     def needs(cls, model: TaskModel) -> str | None:

@@ -41,7 +41,7 @@ class Transcription(SymbolTask):
     target_kind, target_name = TranscriptInput, "a transcript"
     target_sources: ClassVar[Sequence[str]] = ("transcript",)
     times_words = True
-    weight_scale = 1
+    weight_scale, unit_cost = 1, 0.0
 
     @classmethod
     def draft(cls, found: Found) -> Draft:
@@ -83,6 +83,7 @@ class Transcription(SymbolTask):
             lm_weight=float(usual.lm_weight if settings.lm_weight is None else settings.lm_weight),
             word_bonus=float(usual.word_bonus if settings.word_bonus is None else settings.word_bonus),
             needs_blanks=self.target is units,
+            unit_cost=self.unit_cost,
         )
         audio = next(iter(self.model.frontend.audio.values()), None)
         stride = self.model.decoder.stride if np.isfinite(self.model.decoder.stride) else 1

@@ -64,7 +64,7 @@ def _advance(frames: Any, time: int, beam: Any, sizes: Any, lexicon: Any, gramma
     """`sizes` counts the prefixes, which are kept best first, and the nodes. Each frame may add two nodes a prefix."""
     prefixes, weights, nodes = beam
     starts, arcs, prospects, words = lexicon
-    lm_weight, word_bonus, needs_blanks = settings
+    lm_weight, word_bonus, needs_blanks, unit_cost = settings
     for frame in frames:
         count = sizes[0]
         old, before = prefixes[:count].copy(), weights[:count].copy()
@@ -84,7 +84,7 @@ def _advance(frames: Any, time: int, beam: Any, sizes: Any, lexicon: Any, gramma
             state, last = old[k, SPELLING], int(nodes[old[k, NODE], UNIT])
             either = _log_sum(before[k, IN_BLANK], before[k, IN_UNIT])
             for unit in map(int, tried):
-                heard = frame[unit] + (before[k, IN_BLANK] if unit == last and needs_blanks else either)
+                heard = frame[unit] + (before[k, IN_BLANK] if unit == last and needs_blanks else either) - unit_cost
                 arc = _first_arc(starts, arcs, state, unit) - 1
                 while heard > NEVER and (arc := arc + 1) < starts[state + 1] and arcs[arc, LABEL] == unit:
                     word, key = arcs[arc, OUTPUT], (old[k, KEY] ^ old[k, KEY] >> 29) * KEY_FACTOR + arc + 1
@@ -127,6 +127,6 @@ def _advance(frames: Any, time: int, beam: Any, sizes: Any, lexicon: Any, gramma
 _ROW, _TABLE, _SCORES, _MATRIX = types.int32[::1], types.int32[:, ::1], types.float32[::1], types.float64[:, ::1]
 _GRAMMAR = types.Tuple((_ROW, _TABLE, _SCORES, _ROW, _SCORES))
 _BEAM, _LEXICON = types.Tuple((types.int64[:, ::1], _MATRIX, _MATRIX)), types.Tuple((_ROW, _TABLE, _SCORES, _ROW))
-_SETTINGS = types.Tuple((types.float64, types.float64, types.boolean))
+_SETTINGS = types.Tuple((types.float64, types.float64, types.boolean, types.float64))
 follow = compile_kernel(_follow, (_GRAMMAR, types.int64, types.int64))
 advance = compile_kernel(_advance, (_MATRIX, types.int64, _BEAM, types.int64[::1], _LEXICON, _GRAMMAR, _SETTINGS))

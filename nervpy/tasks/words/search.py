@@ -55,6 +55,7 @@ class Weights(NamedTuple):
     lm_weight: float = 0.0
     word_bonus: float = 0.0
     needs_blanks: bool = True  # between two equal units, as in CTC
+    unit_cost: float = 0.0  # for beginning one, where it could otherwise last a single frame for nothing
 
 
 class BeamSearch:
