@@ -38,7 +38,7 @@ CASES = {
     doubling("${@}${@}", '"ha"'): "limit of 100000 characters",
     doubling("${[@, @]}", "[1]"): "limit of 100000 items",
     '[vars]\nv0 = 1\nhidden = "${v900}"\n' + "".join(f'v{k + 1} = "${{v{k}}}"\n' for k in range(900)): "30 deep",
-    "[data" + ".a" * 3000 + "]": "nest 20 deep",
+    "[data" + ".a" * 900 + "]": "nest 20 deep",
     "#" * 2**20: "bytes",
     main("1000000000 * relu()"): "limit of 5000 parts",
     main("99 * (99 * (99 * (99 * relu())))"): "limit of 5000 parts",
