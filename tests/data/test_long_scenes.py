@@ -200,3 +200,15 @@ def test_mixed_in_noise_is_at_its_ratio_to_the_speech():
         (marks.loud_level(marks.powers(k.clean, RATE)), (k.audio - k.clean).std()) for k in scenes if k.clean.any()
     ]
     assert np.median([20 * np.log10(speech / noise) for speech, noise in levels]) == pytest.approx(10, abs=2)
+
+
+def test_a_muted_scene_begins_with_no_sound_and_no_label():
+    write("speech", [tone(300 + k, 3) for k in range(20)])
+    recipe = nervpy.new("r", data="speech", task="vad")
+    scenes = opened(recipe, muted=1, noisy=1).in_scenes().scenes(range(10))
+    silent = [np.flatnonzero(scene.audio)[0] for scene in scenes]
+    assert max(silent) > RATE and all(scene.audio[-100:].any() for scene in scenes)
+    for scene, end in zip(scenes, silent):
+        assert not scene.clean[:end].any() and not scene.classes[: int(end / scene.tick)].any()
+    with pytest.raises(NervpyError, match="cannot be used with is_word"):
+        Recipe.load("wake", {"data.long_scenes.muted": 0.5})

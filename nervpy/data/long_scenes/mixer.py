@@ -21,6 +21,7 @@ NOISE_SPEED = (0.6, 1.6)
 FLOOR_SNR, FLOOR_PEAK = (30, 70), 8  # the latter in RMS
 SILENCE, GENERATED, SECOND_NOISE, CHANGE_OF_NOISE, BABBLE, AS_RECORDED = 0.3, 0.15, 0.35, 0.25, 0.15, 0.3  # chances
 BABBLE_SNR = (8, 25)
+MOST_MUTED = 0.6  # of a scene
 CLIPPED_AT = (0.25, 0.8)  # of the peak
 
 
@@ -54,6 +55,10 @@ class LongMixer:
         self._add_background(audio, rng)
         if self._mix:
             audio = self._mix.added_to(audio, rng, level=1)
+        if settings.muted and rng.random() < settings.muted:
+            ticks = int(rng.uniform(0, MOST_MUTED) * len(script.classes))
+            end = ticks * self.pool.rate // TICKS_A_SECOND
+            audio[:end] = clean[:end] = script.classes[:ticks] = 0
         peak = max(float(audio.max()), -float(audio.min()), 1e-9)
         gain = min(10 ** (rng.uniform(*settings.level) / 20), 1 / peak)
         audio *= gain

@@ -8,7 +8,7 @@ from annotated_types import Ge, Gt, Le
 from nervpy.data.augment import Factor
 from nervpy.data.noise import Probability
 from nervpy.data.scenes.settings import Decibels, Pause
-from nervpy.validation import Whole, check_range
+from nervpy.validation import SettingError, Whole, check_range
 
 Minutes = Annotated[float, Gt(0), Le(100_000)]
 
@@ -28,8 +28,11 @@ class LongSceneSettings:
     speed: tuple[Factor, Factor] = (0.85, 1.18)  # of training's voices
     level: tuple[Decibels, Decibels] = (-48.0, -12.0)  # of speech, in dBFS
     clipping: Probability = 0.03
+    muted: Probability = 0.0  # that a scene begins with digital silence, out of which all sound comes at once
     seed: Whole = 0  # for validation and test scenes
 
     def __post_init__(self) -> None:
+        if self.muted and self.is_word:
+            raise SettingError("muted", "muted would cut words in two, so it cannot be used with is_word")
         for name in ("cut_ms", "pause_ms", "snr", "speed", "level"):
             check_range(name, getattr(self, name))
