@@ -35,7 +35,7 @@ from nervpy.tasks.reading.mining import hard_negatives
 from nervpy.tasks.reading.readings import Reading
 
 THRESHOLDS = [k / 20 for k in range(1, 20)]
-FINE_THRESHOLDS = [*THRESHOLDS[1:7:2], *THRESHOLDS[7:17], 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995]
+FINE_THRESHOLDS = [*THRESHOLDS[1:-3:2], 0.85, 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995]
 UNSEEN_ALARMS = 3  # that could be expected, with 95% confidence, in hours that showed none
 
 
@@ -80,7 +80,7 @@ class Spotting(Task):
         if not (keywords := data.settings.keywords):
             return in_scenes
         noise = replace(data.settings.mix or NoiseSettings(colors=("pink",)), snr=(keywords.snr,) * 2, probability=1.0)
-        scores = self.score_long([spread_out(data, noise)], FINE_THRESHOLDS if in_scenes else THRESHOLDS)
+        scores = self.score_long([spread_out(data, noise)])
         return scores | ({"in_scenes": in_scenes} if in_scenes else {})
 
     def _score_scenes(self, data: LongSceneDataset) -> dict[str, Any]:
@@ -88,7 +88,8 @@ class Spotting(Task):
         recorded = [*data.pool.others.sounds, *data.pool.noises.sounds]
         blocks = (sound.samples[:, None] * np.float32(sound.own_gain) for sound in recorded)
         without = LongAudio(Decoded(data.pool.rate, 1, blocks), [])
-        scores = self.score_long([long_scenes_in_a_row(data, self.settings.classes), without], FINE_THRESHOLDS)
+        tried = THRESHOLDS if data.settings.keywords else FINE_THRESHOLDS  # its two curves are added up
+        scores = self.score_long([long_scenes_in_a_row(data, self.settings.classes), without], tried)
         return scores | {"recorded_hours": sum(len(sound.samples) for sound in recorded) / data.pool.rate / 3600}
 
     def prepare_epoch(self, data: Dataset, epoch: int) -> None:
