@@ -48,7 +48,9 @@ def short_sequences(monkeypatch):
 
 @pytest.mark.parametrize(("name", "widths", "options"), EXAMPLES)
 @pytest.mark.slow
-def test_every_layer_gives_the_references_numbers(simulated_gpu, short_sequences, name, widths, options):
+def test_every_layer_gives_the_references_numbers(simulated_gpu, short_sequences, monkeypatch, name, widths, options):
+    if name == "bn_lstm":  # over just two streams its gradient all but cancels, which leaves float32's rounding
+        monkeypatch.setattr(testing, "LENGTHS", (*testing.LENGTHS, 3))
     testing._compare(name, *both_passes(name, widths, options, GPU), 2e-5)
 
 
