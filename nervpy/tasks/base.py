@@ -75,7 +75,7 @@ RECURRENT_BLOCK = """\
 
 
 class Effort(NamedTuple):
-    """How a drafted model is trained. A large corpus gets no fewer than 10 epochs."""
+    """How a drafted model is trained."""
 
     optimizer: str = "adamw"  # a preset
     lrate: float = 0.005

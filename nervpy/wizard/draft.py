@@ -5,9 +5,11 @@ from pathlib import Path
 from string import Template
 
 from nervpy.tasks import Task
+from nervpy.tasks.base import Effort
 from nervpy.wizard.survey import Survey
 from nervpy.wizard.toml_text import inline, under_root
 
+FEWEST_EPOCHS, FEWEST_STEPS = 10, 600
 RECIPE = Template("""\
 # $purpose
 include = $presets   # presets: see conf/ in nervpy
@@ -52,6 +54,12 @@ FEATURES = {
 }
 
 
+def _epochs(effort: Effort, utterances: int) -> int:
+    """A tiny corpus gets more than the most, or its run would be over before the model had learnt anything."""
+    usual = min(max(round(effort.utterances / utterances), FEWEST_EPOCHS), effort.most_epochs)
+    return max(usual, min(FEWEST_STEPS * effort.batch_size // utterances, 4 * effort.most_epochs))
+
+
 def draft(task: type[Task], found: Survey, root: Path, root_text: str) -> str:
     """`root_text` is the TOML for the variable `root`, below which the survey's paths lie."""
     source = "audio" if "audio" in found.sources else "features"
@@ -65,7 +73,7 @@ def draft(task: type[Task], found: Survey, root: Path, root_text: str) -> str:
         augment=f"\n[augment]\n{parts.augment}" if parts.augment and source == "audio" else "",
         presets=json.dumps([effort.optimizer, *["microphone"] * (source == "audio")]),
         root=root_text,
-        epochs=min(max(round(effort.utterances / len(found.utterances)), 10), effort.most_epochs),
+        epochs=_epochs(effort, len(found.utterances)),
         batch_size=effort.batch_size,
         lrate=effort.lrate,
         wcost=effort.wcost,
