@@ -19,7 +19,7 @@ from nervpy.parallel import threads
 from nervpy.training.step import Learner
 from nervpy.training.trainer import Trainer
 
-RECIPES = ("digits", "fsdd", "words", "digit-strings", "kws", "enhance", "charlm", "swb-dnn")
+RECIPES = ("digits", "fsdd", "words", "digit-strings", "kws", "enhance", "wake", "vad", "denoise", "charlm", "swb-dnn")
 
 
 @contextmanager
