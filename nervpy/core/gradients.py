@@ -8,7 +8,7 @@ from typing import Protocol
 
 from nervpy import cumat
 from nervpy.cumat import Device, Matrix, Workspace
-from nervpy.cumat.matrix import root_of_sum
+from nervpy.cumat.matrix import norm
 from nervpy.devices import context
 from nervpy.kernels.choice import takes_gpu_kernels
 
@@ -90,8 +90,7 @@ class GradientSet:
 
     def norm(self) -> Matrix:
         """The length of all the gradients together, as a 1 x 1 matrix that stays on the device."""
-        _sum_of_squares(self.flat, out=self._squares)
-        root_of_sum(self._norm, self._squares)
+        norm(self._norm, self.flat, self._squares)
         return self._norm
 
 
@@ -101,8 +100,3 @@ def _add_to(total: Matrix, gradient: Matrix) -> None:
         cumat.add(total, [total, gradient])
     else:
         total += gradient
-
-
-@cumat.rowwise
-def _sum_of_squares(x: cumat.Value) -> cumat.Value:
-    return cumat.row_sum(x * x)

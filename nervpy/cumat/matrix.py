@@ -78,11 +78,13 @@ def _fold_steps(out: Matrix, a: Matrix, fold: str) -> None:
         out[...] = getattr(a.reshape(-1, *out.shape), fold)(0)
 
 
-def root_of_sum(out: Matrix, column: Matrix) -> None:
-    if takes_kernels(out, column):
-        kernels("rows").root_of_sum(out, column)
+def norm(out: Matrix, a: Matrix, squares: Matrix) -> None:
+    """out (1 x 1) = the root of the sum of the squares of `a`. The column `squares` is overwritten, with each row's."""
+    _sum_of_squares(a, out=squares)
+    if takes_kernels(out, squares):
+        kernels("rows").root_of_sum(out, squares)
     else:
-        _root_of_sum(column.reshape(1, -1), out=out)
+        _root_of_sum(squares.reshape(1, -1), out=out)
 
 
 def tally(totals: Matrix, table: Matrix, only_finite: bool) -> None:
@@ -229,6 +231,11 @@ def _weighted_sum(*terms_then_factors: Value) -> Value:
 
 
 _softmax = rowwise(row_softmax)
+
+
+@rowwise
+def _sum_of_squares(x: Value) -> Value:
+    return row_sum(x * x)
 
 
 @rowwise
