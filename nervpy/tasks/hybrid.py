@@ -1,6 +1,6 @@
 """Speech to text with a model that gives each frame a phone, through the same search as CTC's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -46,9 +46,14 @@ class HybridRecognition(Transcription):
         units.carried = self.target.carried
         return units
 
-    def log_scores(self, output: Matrix) -> Matrix:
-        scores = self.scorer("log-likelihoods")(output)[:, self._columns]
-        return scores - np.logaddexp.reduce(scores, 1, keepdims=True)
+    def log_scorer(self) -> Callable[[Matrix], Matrix]:
+        likelihoods = self.scorer("log-likelihoods")
+
+        def log_scores(output: Matrix) -> Matrix:
+            scores = likelihoods(output)[:, self._columns]
+            return scores - np.logaddexp.reduce(scores, 1, keepdims=True)
+
+        return log_scores
 
     def prepare_epoch(self, data: Dataset, epoch: int) -> None:
         self.units.sentences = self.units.sentences or list(map(self.units.words, data.utterances))

@@ -1,6 +1,6 @@
 """Speech to text, with CTC."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -89,7 +89,7 @@ class Transcription(SymbolTask):
         stride = self.model.decoder.stride if np.isfinite(self.model.decoder.stride) else 1
         return Recognizer(
             target=units,
-            log_scores=self.log_scores,
+            log_scores=self.log_scorer(),
             vocabulary=vocabulary,
             beam=settings.beam or (USUAL_BEAM if vocabulary.words else 1),
             weights=weights,
@@ -108,9 +108,9 @@ class Transcription(SymbolTask):
         """From one input frame to the next."""
         return next((each.settings.shift_ms for each in self.model.frontend.audio.values()), USUAL_SHIFT_MS) / 1000
 
-    def log_scores(self, output: Matrix) -> Matrix:
-        """For each of the `units`."""
-        return np.log(self.probabilities(output).clip(min=np.finfo(np.float32).tiny))
+    def log_scorer(self) -> Callable[[Matrix], Matrix]:
+        """From output frames to a log score for each of the `units`."""
+        return self.scorer("log-posteriors")
 
     def reading(self) -> TextReading:
         return TextReading(self.recognizer)
