@@ -13,14 +13,17 @@ REVERBERATION_SECONDS = (0.12, 0.9)  # to fall by 60 dB
 DIRECT_DB = (-3, 15)  # over the reverberation
 REFLECTIONS, REFLECTION_SECONDS = 8, (0.002, 0.03)
 RESPONSE_SECONDS = 0.6
+BLOCKS = 8  # of a scene; NumPy transforms them side by side, in half the time that the whole takes
+SMOOTH_FACTORS = (16, 18, 20, 24, 25, 27, 30, 32)
 
 
 class Rooms:
     """For signals of one length. A response is the direct sound, a few reflections, and a tail of noise."""
 
     def __init__(self, samples: int, rate: int, rng: np.random.Generator) -> None:
-        needed = samples + int(RESPONSE_SECONDS * rate)
-        self._size = min(size for factor in (4, 5, 6, 8) if (size := factor << (needed.bit_length() - 3)) >= needed)
+        self._block = -(-samples // BLOCKS)
+        needed = self._block + int(RESPONSE_SECONDS * rate)
+        self._size = min(size for factor in SMOOTH_FACTORS if (size := factor << (needed.bit_length() - 5)) >= needed)
         self._rate, self._seeds, self._spectra = rate, rng.integers(2**63, size=ROOMS).tolist(), dict[int, Matrix]()
 
     def heard_in_one(self, samples: Matrix, rng: np.random.Generator) -> Matrix:
@@ -28,7 +31,10 @@ class Rooms:
         if (seed := self._seeds[rng.integers(ROOMS)]) not in self._spectra:
             response = self._response(np.random.default_rng(seed))
             self._spectra[seed] = scaled_rfft(response, self._size) * np.float32(self._size) ** 2
-        return np.fft.irfft(scaled_rfft(samples, self._size) * self._spectra[seed], self._size)[: len(samples)]
+        padded = np.pad(samples, (self._size - self._block, BLOCKS * self._block - len(samples)))
+        blocks = np.lib.stride_tricks.sliding_window_view(padded, self._size)[:: self._block]
+        heard = np.fft.irfft(scaled_rfft(blocks, self._size) * self._spectra[seed], self._size)
+        return heard[:, -self._block :].reshape(-1)[: len(samples)]
 
     def _response(self, rng: np.random.Generator) -> Matrix:
         time = np.arange(int(RESPONSE_SECONDS * self._rate)) / self._rate
