@@ -31,7 +31,7 @@ from nervpy.tasks.reading.long_audio import (
     read_annotations,
     spread_out,
 )
-from nervpy.tasks.reading.mining import hard_negatives
+from nervpy.tasks.reading.mining import Miner
 from nervpy.tasks.reading.readings import Reading
 
 THRESHOLDS = [k / 20 for k in range(1, 20)]
@@ -49,6 +49,7 @@ class Spotting(Task):
         seconds = model.decoder.stride * next(iter(model.frontend.audio.values())).settings.shift_ms / 1000
         times, keywords = (chosen.smoothing_ms, chosen.refractory_ms), labels[1:] if data.long_scenes else labels[2:]
         self.settings = DetectorSettings(labels, keywords, seconds, *times, chosen.threshold or 0.5)
+        self._miner: Miner | None = None
 
     @classmethod
     def needs(cls, model: TaskModel) -> str | None:
@@ -94,7 +95,8 @@ class Spotting(Task):
 
     def prepare_epoch(self, data: Dataset, epoch: int) -> None:
         if isinstance(data, LongSceneDataset) and epoch:
-            data.mined = hard_negatives(self.model, data, self.settings, epoch)
+            self._miner = self._miner or Miner(self.model, data, self.settings.frame_seconds)
+            data.mined = self._miner.hard_negatives(epoch)
 
     def score_files(self, path: Path) -> dict[str, Any] | None:
         if not (files := annotated_files(path)):
