@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from nervpy.advice import installing
+
 # Other tools' words, whose nearest spelling here would mislead.
 SYNONYMS = {
     "linear": "affine",
@@ -60,5 +62,4 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        advice = f"in nervpy's folder, run pip install '.[{extra}]'"
-        raise NervpyError(f"{purpose} needs {error.name or error}: {advice}") from None
+        raise NervpyError(f"{purpose} needs {error.name or error}: {installing(extra)}") from None

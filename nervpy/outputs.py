@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Self
 
+from nervpy.advice import flag
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike, accessing, is_special
 
@@ -127,7 +128,7 @@ class Outputs:
         if place.exists() and _identity(place) in self._input_identities:
             raise OutputError(f"{path}: is one of the input files, which are never replaced; choose another name")
         if not (self._overwrite or self._recognizes(path)):
-            raise OutputError(f"{path}: exists already; choose another name, or pass --overwrite")
+            raise OutputError(f"{path}: exists already; choose another name, or pass {flag('overwrite')}")
 
     def _recognizes(self, path: Path) -> bool:
         try:

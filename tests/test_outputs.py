@@ -36,7 +36,7 @@ def test_only_ones_own_file_is_replaced_without_overwrite():
     Path("a").chmod(0o600)
     Path("dangling").symlink_to("nowhere")
     for name in ("a", "dangling"):
-        with pytest.raises(OutputError, match=f"{name}: exists already.*--overwrite"):
+        with pytest.raises(OutputError, match=f"{name}: exists already.*overwrite=True"):
             Outputs([name], is_own=is_own)
     write_file("a", b"ours 1", overwrite=True)
     write_file("a", b"ours 2", is_own=is_own)

@@ -16,6 +16,7 @@ from typing import Any, TextIO
 import click
 
 import nervpy
+from nervpy.advice import on_command_line
 from nervpy.errors import NervpyError
 from nervpy.terminal import printable, showing_progress, warnings_as_lines
 
@@ -84,9 +85,10 @@ def command(function: Command) -> click.Command:
     @functools.wraps(function)
     def run(plugins: tuple[str, ...], allow_pipes: bool, **arguments: Any) -> None:
         try:
-            for plugin in plugins:
-                nervpy.load_plugin(plugin)
-            with nervpy.allow_pipes() if allow_pipes else nullcontext(), showing_progress(True), warnings_as_lines():
+            pipes = nervpy.allow_pipes() if allow_pipes else nullcontext()
+            with on_command_line(), pipes, showing_progress(True), warnings_as_lines():
+                for plugin in plugins:
+                    nervpy.load_plugin(plugin)
                 function(**arguments)
         except KeyboardInterrupt:
             sys.exit(128 + signal.SIGINT)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
+from nervpy.advice import plugin
 from nervpy.core.layer import Layer
 from nervpy.errors import NervpyError, unknown
 from nervpy.files import PathLike
@@ -38,7 +39,7 @@ def layer_type(name: str, other_names: Iterable[str] = ()) -> type[Layer]:
     importlib.import_module("nervpy.layers")
     if name not in _types and name not in layer_types():
         raise NervpyError(
-            f"{unknown('layer type', name, [*_types, *other_names])} (a layer of your own needs --plugin FILE)"
+            f"{unknown('layer type', name, [*_types, *other_names])} (a layer of your own needs {plugin()})"
         )
     return _types[name]
 

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from nervpy.advice import command
 from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat
 from nervpy.data.audio.arrays import ArrayLayout, as_floats, checked_rate
@@ -82,7 +83,8 @@ class Frontend:
     def takes_audio(self) -> bool:
         """Or else arrays. A model that takes neither is refused."""
         if any(isinstance(each, TextInput) for each in self.inputs.values()):
-            raise NervpyError("this is a language model; use `nervpy sample` to generate text, or `eval` to score it")
+            advice = f"use {command('sample')} to generate text, or {command('eval')} to score it"
+            raise NervpyError(f"this is a language model; {advice}")
         if self.audio and len(self.audio) < len(self.inputs):
             raise NervpyError(
                 f"the decode graph needs {', '.join(self.inputs)}, and audio alone does not give them; name a corpus"

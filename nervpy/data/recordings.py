@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from nervpy.advice import either
 from nervpy.cumat import Matrix
 from nervpy.data.audio import AudioFormat, Span, read_audio
 from nervpy.data.audio.decoding import Decoded
@@ -67,6 +68,15 @@ class AudioFile(Recording):
         channel = "" if self.channel is None else f" channel {self.channel}"
         return self._source() + offset + span + channel
 
+    @cached_property
+    def seconds_in_file(self) -> Span | None:
+        """None if a path and two times cannot name it."""
+        if self.offset is not None or self.channel is not None:
+            return None
+        span = self.span or Span(0)
+        rate = self.native_rate() if span.in_samples else 1
+        return Span(span.start / rate, span.end and span.end / rate)
+
     def native_rate(self) -> int:
         with located(self._source()), open_audio(self._encoded()) as decoded:
             return decoded.rate
@@ -112,6 +122,7 @@ class PipedAudio(AudioFile):
 
     command: str = ""
     is_allowed: bool = field(default_factory=_pipes_allowed.get)
+    seconds_in_file = None
 
     def stamp(self) -> str:
         self._require_consent()  # so that features in the cache do not hide the refusal
@@ -130,7 +141,7 @@ class PipedAudio(AudioFile):
 
     def _require_consent(self) -> None:
         if not self.is_allowed:
-            advice = "if you trust this corpus, pass --allow-pipes (in Python, use `with nervpy.allow_pipes():`)"
+            advice = f"if you trust this corpus, {either('pass --allow-pipes', 'use `with nervpy.allow_pipes():`')}"
             raise NervpyError(f"its audio comes from a command, which was not run; {advice}")
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nervpy import formats
+from nervpy.advice import flag
 from nervpy.errors import NervpyError, located, needs_extra, unknown
 from nervpy.files import PathLike
 from nervpy.formats import notes
@@ -27,9 +28,9 @@ def export(
     path, notes_path = Path(out), Path(f"{out}.json")
     form = _format(path.suffix.lower())
     if audio and not form.takes_audio:
-        raise NervpyError(f"{path}: this format cannot take audio; --audio is for .onnx")
+        raise NervpyError(f"{path}: this format cannot take audio; {flag('audio')} is for .onnx")
     if measure and not form.can_measure:
-        raise NervpyError(f"{path}: this format cannot be measured; --measure is for .c")
+        raise NervpyError(f"{path}: this format cannot be measured; {flag('measure')} is for .c")
     model = model if isinstance(model, Model) else load(model, device="cpu")
     companion = path.with_suffix(form.companion) if form.companion else None
     paths = [path, *([notes_path] if form.has_notes else []), *([companion] if companion else [])]

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from nervpy import terminal
+from nervpy.advice import installing, option
 from nervpy.devices import context, selection
 from nervpy.devices.device import FLOAT32, Device, Matrix, to_host
 from nervpy.errors import NervpyError, unknown
@@ -26,9 +27,9 @@ def choose_device(name: str, number: int = 0) -> Device:
     except Exception as error:  # CuPy has many kinds, for a missing driver, device or library
         has_cupy = not (isinstance(error, ModuleNotFoundError) and error.name == "cupy")
         if name == "cuda" and has_cupy:
-            raise NervpyError(f"device cuda: no usable GPU ({error}); use --device cpu") from None
+            raise NervpyError(f"device cuda: no usable GPU ({error}); use {option('device', 'cpu')}") from None
         if name == "cuda":
-            raise NervpyError("device cuda needs CuPy: in nervpy's folder, run pip install '.[cuda]'") from None
+            raise NervpyError(f"device cuda needs CuPy: {installing('cuda')}") from None
         if has_cupy:
             terminal.say(f"using the CPU, as CuPy has no usable GPU: {' '.join(str(error).split())}")
         return Device()

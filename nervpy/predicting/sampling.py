@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nervpy.advice import command
 from nervpy.data.inputs.symbols import UNKNOWN
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
@@ -19,7 +20,7 @@ def sample(
     model = model if isinstance(model, Model) else load(model)
     task: Any = model.task
     if not task.generates_text:
-        raise NervpyError(f"{model.recipe.name} is not a language model; use `nervpy predict` with it")
+        raise NervpyError(f"{model.recipe.name} is not a language model; use {command('predict')} with it")
     if length < 0 or seed < 0 or not 0 <= temperature < math.inf:
         raise NervpyError("the length, the temperature and the seed cannot be negative")
     classes = task.target.classes

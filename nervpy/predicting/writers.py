@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from nervpy.advice import either, option
 from nervpy.data.audio.writing import write_wav
 from nervpy.data.speech_files import ark
 from nervpy.data.spool import Spool
@@ -34,7 +35,8 @@ class Named(NamedTuple):
 def collected_form(out: PathLike) -> str | None:
     """The kind of file, if `out` is one that takes all the results."""
     if re.match(r"(ark|scp)(,\w+)+:|scp:|ark:\s*\|", name := os.fspath(out)) or name.lower().endswith(".gz"):
-        raise NervpyError(f"{out}: nervpy writes plain binary archives; use -o - and pipe that to copy-matrix or gzip")
+        advice = either("use -o - and pipe that", "write an .ark and pass that")
+        raise NervpyError(f"{out}: nervpy writes plain binary archives; {advice} to copy-matrix or gzip")
     if name == STDOUT or name.startswith("ark:") or (is_special(Path(out)) and not Path(out).suffix):
         return ".ark"
     suffix = ".txt" if Path(out).name == "text" else Path(out).suffix.lower()
@@ -56,7 +58,7 @@ def collecting(out: PathLike, inputs: Sequence[Named], overwrite: bool, sources:
             raise NervpyError(f"{out}: two inputs would have the key {key}")
         seen.add(key)
     if is_stdout(out) and sys.stdout.isatty():
-        raise NervpyError("an archive is binary; pipe it to a decoder, or name a file with -o")
+        raise NervpyError(f"an archive is binary; pipe it to a decoder, or name a file with {option('out')}")
     with ExitStack() as stack:
         file = sys.stdout.buffer
         if not is_stdout(out):

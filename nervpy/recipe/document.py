@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nervpy.advice import either
 from nervpy.data.paths import files_like
 from nervpy.errors import NervpyError, located, unknown
 from nervpy.files import PathLike, accessing, read_text
@@ -22,12 +23,12 @@ SECTIONS = ("vars", "gconf", "data", "augment", "inputs", "layers", "model")
 MAX_BYTES, MAX_FILES, MAX_DEPTH = 1 << 20, 100, 20
 
 type Key = tuple[str, ...]
-OVERRIDE = "--set"
 
 
 class Origin(NamedTuple):
     name: str  # for messages
     folder: Path  # where its relative paths start
+    is_override: bool = False
 
 
 class Typed(str):
@@ -76,7 +77,7 @@ class Document:
         return self._origins[key] if key in self._origins else self.origin(key[:-1])
 
     def is_overridden(self, key: Key) -> bool:
-        return self.origin(key).name == OVERRIDE
+        return self.origin(key).is_override
 
     def place(self, key: Key) -> str:
         return f"{self.origin(key).name}: {'.'.join(key)}"
@@ -91,7 +92,7 @@ class Document:
         """`--set`: a bare name is a variable, and a dotted one any key."""
         for name, value in settings.items():
             key = tuple(re.split(r"\.(?![^(]*\))", name)) if "." in name else ("vars", name)
-            with located(f"--set {name}"):
+            with located(either(f"--set {name}", f"set={{{name!r}: ...}}")):
                 self._check_override(key)
             current = self.get(key)
             replaces_text = key[-1] == "path" or (
@@ -102,7 +103,7 @@ class Document:
             value = json.loads(json.dumps(False if value is None else value, default=as_json))
             for part in reversed(key):
                 value = {part: value}
-            self._merge(self.table, value, (), Origin(OVERRIDE, Path.cwd()))
+            self._merge(self.table, value, (), Origin(either("--set", "set"), Path.cwd(), is_override=True))
 
     def _check_override(self, key: Key) -> None:
         if key[0] not in SECTIONS:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from nervpy.advice import setting
 from nervpy.core.graph import Graph
 from nervpy.data import readers
 from nervpy.data.augment import AugmentSettings
@@ -88,7 +89,7 @@ class Recipe:
     def path_advice(self) -> str:
         """How to point the recipe at other data."""
         key = self.variables.start_of(("data", "path"))
-        return f"--set {'.'.join(key).removeprefix('vars.')}=PATH"
+        return setting(".".join(key).removeprefix("vars."), "PATH")
 
     def resolved(self) -> dict[str, Any]:
         """One table that means the same from any folder: includes and overrides merged, and paths absolute.

@@ -10,6 +10,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from nervpy.advice import option
 from nervpy.core import DAGLayer, GConf, ParamRepo, tensor_file
 from nervpy.core.graph import Graph
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
@@ -189,4 +190,6 @@ def _refuse_changes_to_the_model(changed: Recipe, trained: Recipe, inputs: Mappi
         for r in (changed, trained)
     )
     if new != old:
-        raise NervpyError("--set cannot change a trained model's layers, features or sample rate; train again instead")
+        raise NervpyError(
+            f"{option('set')} cannot change a trained model's layers, features or sample rate; train again instead"
+        )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nervpy import terminal
+from nervpy.advice import command, option
 from nervpy.data import readers
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs import Input
@@ -72,7 +73,9 @@ def require_utterances(recipe: Recipe, splits: readers.Splits, *names: str) -> N
         if not splits.get(name):
             sizes = ", ".join(f"{len(utterances)} in {split}" for split, utterances in splits.items())
             if name not in splits and name == "test":
-                raise NervpyError(f"{recipe.name} has no test set; score its validation set with --split valid")
+                raise NervpyError(
+                    f"{recipe.name} has no test set; take the validation set, with {option('split', 'valid')}"
+                )
             place = recipe.document.origin(("data", name)).name
             raise NervpyError(
                 f"{place}: the {name} set is empty ({sizes}); change data.valid and data.test, or add data"
@@ -85,7 +88,7 @@ def settle_problems(*datasets: Dataset) -> None:
         return
     listed = "".join(f"\n  {problem}" for problem in problems[:PROBLEMS_LISTED])
     if (more := len(problems) - PROBLEMS_LISTED) > 0:
-        listed += f"\n  and {more} more; `nervpy check` on a recipe for this corpus lists them all"
+        listed += f"\n  and {more} more; {command('check')} on a recipe for this corpus lists them all"
     if not all(data.settings.skip_bad and len(data) for data in datasets):
         advice = "; mend them, or set data.skip_bad = true" * all(map(len, datasets))
         raise NervpyError(f"{len(problems)} bad utterance(s){advice}:{listed}")

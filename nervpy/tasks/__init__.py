@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 
+from nervpy.advice import plugin
 from nervpy.errors import NervpyError, unknown
 from nervpy.tasks.base import REGISTERED, Draft, SymbolTask, Task, TaskModel, register_task
 
@@ -17,7 +18,7 @@ USUAL = ("denoise", "magnitudes", "vad", "hybrid", "classify", "transcribe", "la
 
 def task_class(name: str) -> type[Task]:
     if name not in REGISTERED:
-        raise NervpyError(f"{unknown('task', name, REGISTERED)} (a task of your own needs --plugin FILE)")
+        raise NervpyError(f"{unknown('task', name, REGISTERED)} (a task of your own needs {plugin()})")
     return REGISTERED[name]
 
 

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from nervpy import terminal
+from nervpy.advice import flag, option
 from nervpy.core.param_repo import BEST_CHECKPOINT
 from nervpy.errors import NervpyError, needs_extra
-from nervpy.files import PathLike, accessing
+from nervpy.files import PathLike, accessing, read_text
 from nervpy.outputs import PARTIAL, Outputs, write_file
 from nervpy.parallel import ranks
 from nervpy.recipe.recipe import Recipe
@@ -25,13 +26,30 @@ LOCK = ".lock"
 BOARD = "tensorboard"
 
 
+def read_history(folder: Path) -> list[dict[str, Any]]:
+    """A record for each finished epoch."""
+    return _json_lines(folder / METRICS)
+
+
+def read_scores(folder: Path) -> dict[str, Any]:
+    """Empty until the run has ended."""
+    return next(iter(_json_lines(folder / SCORES)), {})
+
+
+def _json_lines(path: Path) -> list[dict[str, Any]]:
+    try:
+        return [json.loads(line) for line in read_text(path).splitlines() if line.strip()] if path.is_file() else []
+    except ValueError as error:
+        raise NervpyError(f"{path}: is damaged ({error}); resuming the run writes it anew") from None
+
+
 class RunFolder:
     """Without `out`, it is the first free one of runs/NAME, runs/NAME-2... or, to resume, the last taken."""
 
     def __init__(self, recipe: Recipe, out: PathLike | None, resume: bool) -> None:
         self.recipe = recipe
         self._is_chosen = out is not None or resume
-        self._resume = resume
+        self.resumes = resume
         self._board: Any = None
         self.path = ranks.from_first(lambda: self._choose(out))
         if recipe.run.tensorboard:
@@ -86,7 +104,7 @@ class RunFolder:
 
     def _choose(self, out: PathLike | None) -> Path:
         if out is None:
-            out = (self._resume and self._last_taken()) or next(k for k in self._numbered() if not k.exists())
+            out = (self.resumes and self._last_taken()) or next(k for k in self._numbered() if not k.exists())
         self._refuse_used(Path(out))
         return Path(out)
 
@@ -103,8 +121,10 @@ class RunFolder:
             files = path.iterdir() if path.exists() else ()
             names = {file.name for file in files if not file.match(PARTIAL)} - {LOCK}
             has_only_begun = {METRICS} <= names <= {RECIPE, METRICS, BOARD} and not (path / METRICS).stat().st_size
-        if names and not (self._resume and (LATEST in names or has_only_begun)):
-            advice = "choose another --out" + ", or pass --resume to go on with it" * (LATEST in names)
+        if names and not (self.resumes and (LATEST in names or has_only_begun)):
+            advice = f"choose another {option('out')}" + f", or pass {flag('resume')} to go on with it" * (
+                LATEST in names
+            )
             raise NervpyError(f"{path}: is not an empty folder, and a run is never overwritten; {advice}")
 
     def _claim(self, stack: ExitStack) -> Path:
@@ -121,7 +141,7 @@ class RunFolder:
                 stack.enter_context(filelock.FileLock(path / LOCK, timeout=0))
             except filelock.Timeout:
                 raise NervpyError(
-                    f"{path}: another run is using this folder; stop it, or choose another --out"
+                    f"{path}: another run is using this folder; stop it, or choose another {option('out')}"
                 ) from None
             self._refuse_used(path)
             stack.callback(self._tidy, path, is_new=not (path / METRICS).exists())

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from nervpy.advice import option
 from nervpy.core import ParamRepo, tensor_file
 from nervpy.cumat import Matrix, to_host
 from nervpy.data.dataset import Dataset
@@ -94,7 +95,7 @@ class RunState:
         if (begun := training["epoch"] + bool(run["batch"])) > model.recipe.run.epochs:
             differences.append(f"gconf.epochs is {model.recipe.run.epochs}, and the run has reached epoch {begun}")
         if differences:
-            advice = "undo that, name another run with --out, or start a new run with gconf.start_from"
+            advice = f"undo that, name another run with {option('out')}, or start a new run with gconf.start_from"
             raise NervpyError(f"{path}: cannot be resumed: {abridge(differences, DIFFERENCES_LISTED)}; {advice}")
         for name, each in model.inputs.items():
             each.restore(metadata["model"]["inputs"][name])

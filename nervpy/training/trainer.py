@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from nervpy import terminal
+from nervpy.advice import flag
 from nervpy.data import batching, report
 from nervpy.data.dataset import Dataset
 from nervpy.errors import NervpyError, abridge
@@ -203,7 +204,8 @@ class Trainer:
             self._save()
         if signalled:
             ranks.agree_to_leave()  # no rank leaves before the first has saved
-            terminal.say(f"stopped, and saved in {self.folder.latest}; add --resume to go on")
+            advice = "run the same again" if self.folder.resumes else f"add {flag('resume')}"
+            terminal.say(f"stopped, and saved in {self.folder.latest}; {advice} to go on")
             signals.leave(bool(interrupts))
 
     def _save(self) -> None:

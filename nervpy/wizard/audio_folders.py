@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from nervpy.advice import option
 from nervpy.data.clips import find_files, holds_files
 from nervpy.data.paths import files_like
 from nervpy.data.readers import folder as folder_reader
@@ -17,7 +18,10 @@ COMMANDS_NAME = re.compile(r"[^_]+_nohash_[0-9]+")  # Speech Commands': the spea
 LABELLED_NAME = re.compile(r"[^_]+_.+")
 OTHER_TRANSCRIPTS = (".trans.txt", ".transcription", ".trn", ".stm", ".lab", ".textgrid", ".normalized.txt", ".wrd")
 OWN_FORMS = "a transcript in NAME.txt beside each recording, or a manifest or a Kaldi directory that lists them"
-IF_CLASSES = "If its folders or its files' names are the classes, pass --task classify"
+
+
+def _if_classes() -> str:
+    return f"If its folders or its files' names are the classes, pass {option('task', 'classify')}"
 
 
 def name_pattern(keys: Sequence[str]) -> str:
@@ -52,15 +56,17 @@ def refuse_unread_labels(path: Path, keys: list[str]) -> None:
     for file in beside.values():
         if has_times(first_line(file)):
             manifest = "list the parts in a manifest with the columns path, start, end and label or text"
-            advice = f"to label frames, pass --task vad; otherwise {manifest}"
-            raise NervpyError(f"{file}: holds timed labels, as Audacity's do, not a transcript; {advice}. {IF_CLASSES}")
+            advice = f"to label frames, pass {option('task', 'vad')}; otherwise {manifest}"
+            raise NervpyError(
+                f"{file}: holds timed labels, as Audacity's do, not a transcript; {advice}. {_if_classes()}"
+            )
     if 2 * len(beside) > len(keys):
         return
     if beside:
         share = f"only {len(beside):,} of its {len(keys):,} recordings have a .txt file beside them"
-        raise NervpyError(f"{path}: {share}; to transcribe, each needs one. {IF_CLASSES}")
+        raise NervpyError(f"{path}: {share}; to transcribe, each needs one. {_if_classes()}")
     if found := _other_transcripts(path, keys):
-        advice = f"to transcribe, give {OWN_FORMS}. {IF_CLASSES}"
+        advice = f"to transcribe, give {OWN_FORMS}. {_if_classes()}"
         raise NervpyError(f"{path}: has transcripts in a form that is not read ({found}); {advice}")
 
 
@@ -69,7 +75,7 @@ def refuse_doubtful_classes(path: Path, keys: Sequence[str]) -> None:
     if 2 * sum(key.count("/") > 1 for key in keys) > len(keys):
         raise NervpyError(
             f"{path}: its recordings lie in folders within folders; are {abridge(sorted(class_folders(keys)), 3)} "
-            f"the classes? If so, pass --task classify. To transcribe, give {OWN_FORMS}"
+            f"the classes? If so, pass {option('task', 'classify')}. To transcribe, give {OWN_FORMS}"
         )
 
 

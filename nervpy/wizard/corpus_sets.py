@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from nervpy.advice import option
 from nervpy.data import readers
 from nervpy.data.clips import find_files, holds_files
 from nervpy.data.paths import files_like
@@ -35,14 +36,14 @@ def find_sets(root: Path) -> dict[str, Corpus]:
     candidates = named["train"] or _corpora([child for child in rest if child.is_file()])
     if len(candidates) > 1:
         names = abridge(corpus.path.name for corpus in candidates)
-        raise NervpyError(f"{root}: holds {names}; point --data at the one to train on")
+        raise NervpyError(f"{root}: holds {names}; point {option('data')} at the one to train on")
     if candidates:
         train = candidates[0]
         alike = {split: [k for k in found if k.format == train.format and k != train] for split, found in named.items()}
         return {"train": train} | {split: found[0] for split, found in alike.items() if found}
     if held_out := [k.path.name for found in named.values() for k in found if k.format not in readers.LOOSE_FILES]:
         raise NervpyError(
-            f"{root}: holds {abridge(held_out)}, but no training set; point --data at the one to train on"
+            f"{root}: holds {abridge(held_out)}, but no training set; point {option('data')} at the one to train on"
         )
     if not (kind := readers.detect(root)):
         raise NervpyError(f"{root}: is no Kaldi directory, HTK list, manifest, or folder of audio or text")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from nervpy.advice import option
 from nervpy.data.paths import files_like
 from nervpy.data.spoken_text import normalized, read_lexicon
 from nervpy.data.utterance import Utterance
@@ -48,7 +49,7 @@ def label_or_transcript(utterances: Sequence[Utterance], are_folders: bool) -> s
         return "transcript"
     raise NervpyError(
         f"has both labels ({abridge(sorted(set(labels)), 3)}) and transcripts; "
-        "pass --task classify or --task transcribe"
+        f"pass {option('task', 'classify')} or {option('task', 'transcribe')}"
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from nervpy.advice import option
 from nervpy.data import readers
 from nervpy.data.long_scenes import sources
 from nervpy.data.settings import DataSettings
@@ -16,7 +17,7 @@ from nervpy.wizard.survey import SPEECH_RATE
 from nervpy.wizard.toml_text import Changes
 
 # Of scenes in an epoch; a bundled recipe has only enough for a demonstration.
-FULL_MINUTES = {"wake": 600, "vad": 400, "denoise": 180}
+FULL_MINUTES = {"wake": 900, "vad": 400, "denoise": 180}
 FEWEST_WORDS = 10
 
 
@@ -30,9 +31,10 @@ def changes_for_folders(
     kind = "manifest" if root.is_file() and readers.detect(root) == "manifest" else "folder"
     voices = listed(DataSettings(format=kind, path=root), {"audio"}) if kind == "manifest" else sources.files_in(root)
     if is_word and not others:
-        raise NervpyError("a wake word needs --others: an hour or more of speech that does not hold it")
+        raise NervpyError(f"a wake word needs {option('others')}: an hour or more of speech that does not hold it")
     if others and not is_word:
-        raise NervpyError("--others is for a wake word; give more speech with --data, and other sounds with --noise")
+        advice = f"give more speech with {option('data')}, and other sounds with {option('noise')}"
+        raise NervpyError(f"{option('others')} is for a wake word; {advice}")
     if is_word and len(voices) < FEWEST_WORDS:
         raise NervpyError(f"{root}: has {len(voices)} recording(s); give one for each time that the word is said")
     for folder in (*more, *others, *noise):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import tomli_w
 
+from nervpy.advice import either, option
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.data import readers
 from nervpy.data.clips import find_files
@@ -59,7 +60,10 @@ def new(
     if chosen and not (chosen.template or chosen.long_template or chosen.target_sources):
         raise NervpyError(f"the task {task} has no recipe for `new` to write")
     if task and (template or not root):
-        raise NervpyError("--task goes with --data, and without --from, whose recipe has its own task")
+        copied = either("--from", "template=")
+        raise NervpyError(
+            f"{option('task')} goes with {option('data')}, and without {copied}, whose recipe has its own"
+        )
     inputs = [*corpora, *([_source(template)] if template else [])]
     with Outputs([target], inputs=inputs, overwrite=overwrite, make_folders=True) as outputs:
         if chosen and root:
@@ -70,7 +74,8 @@ def new(
             changes = changes_for_folders(recipe, corpora, others, noise, lambda path: _place(path, target))
             text = _changed(_source(template), recipe, changes, target)
         elif others or noise or corpora[1:]:
-            raise NervpyError("--others, --noise and a second --data are for --task wake, vad or denoise")
+            given = f"{option('others')}, {option('noise')} and a second path as {option('data')}"
+            raise NervpyError(f"{given} are for the tasks wake, vad and denoise")
         else:
             text = (
                 _drafted(root, target, chosen)
@@ -113,7 +118,7 @@ def _drafted(root: Path, target: Path, task: type[Task] | None) -> str:
     found = survey(root, task.target_sources if task else None)
     if "text" in found.sources:
         if task:
-            raise NervpyError(f"{root}: holds text and no audio; for a language model, leave out --task")
+            raise NervpyError(f"{root}: holds text and no audio; for a language model, leave out {option('task')}")
         return _copied("charlm", root, target)
     if "array" in found.sources:
         raise NervpyError(f"{root}: holds arrays, whose roles cannot be told; docs/python.md has a recipe for arrays")
@@ -137,7 +142,7 @@ def _copied(template: PathLike, root: Path | None, target: Path) -> str:
     changes: Changes = {}
     if root:
         if not isinstance(recipe.document.get(("vars", "root")), str):
-            raise NervpyError("--data sets the variable root, and this recipe has none")
+            raise NervpyError(f"{option('data')} sets the variable root, and this recipe has none")
         recipe = Recipe.load(source, {"root": escaped(root.resolve().as_posix())})
         changes = {
             ("vars", "root"): _place(root, target),
@@ -168,7 +173,7 @@ def _fine_tuning(file: Path, root: Path | None, target: Path) -> str:
     if root and not is_corpus_of(recipe, root):  # on its own corpus it keeps its sets
         changes = {("vars", "root"): _place(root, target), **changes_for(recipe, root)}
     elif not recipe.data.path or stored.is_lost(recipe.data.path):
-        raise NervpyError(f"{file}: names no corpus that is here; give the one to fine-tune on with --data")
+        raise NervpyError(f"{file}: names no corpus that is here; give the one to fine-tune on with {option('data')}")
     return FINE_TUNING + tomli_w.dumps(changed_table(recipe.resolved(), changes))
 
 

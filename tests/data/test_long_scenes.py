@@ -162,9 +162,9 @@ def test_bad_labels_are_named(text, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"task": "wake"}, "needs --others"),
-        ({"task": "vad", "others": "c"}, "--others is for a wake word"),
-        ({"task": "classify", "noise": "c"}, "are for --task wake, vad or denoise"),
+        ({"task": "wake"}, "needs others="),
+        ({"task": "vad", "others": "c"}, "others= is for a wake word"),
+        ({"task": "classify", "noise": "c"}, "are for the tasks wake"),
         ({"task": "vad", "noise": "empty"}, "holds no files"),
     ],
 )

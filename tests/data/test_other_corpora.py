@@ -57,7 +57,7 @@ def test_predict_replaces_no_input_and_no_pipe(hybrid):
 
 def test_export_replaces_no_file_of_the_users(trained):
     Path("mine.nerv").write_text("mine")
-    with pytest.raises(NervpyError, match="--overwrite"):
+    with pytest.raises(NervpyError, match="overwrite=True"):
         nervpy.export(trained / "run", "mine.nerv")
     assert nervpy.export(trained / "run", "mine.nerv", overwrite=True)["bytes"] == Path("mine.nerv").stat().st_size
 

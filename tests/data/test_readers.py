@@ -151,7 +151,7 @@ def test_the_real_data_directory_and_manifests():
     for path in ("kaldi-data-dir", "manifests/lhotse-supervisions.jsonl.gz"):
         first, *_ = utterances = listed(folder / path, "audio", "transcript")
         assert len(utterances) == 3 and first.fields["text"].startswith("SIR EDWARD")
-        with pytest.raises(NervpyError, match="--allow-pipes"):
+        with pytest.raises(NervpyError, match="allow_pipes"):
             first.audio.read(AudioFormat(16000))
     rows = listed(folder / "manifests/speechbrain-ASR_train.csv", "audio", "transcript")
     assert [k.key for k in rows] == ["spk1_snt1", "spk1_snt2"] and "spk1_snt1.wav" in rows[0].problem

@@ -43,7 +43,7 @@ def test_export_replaces_what_is_not_its_own_only_if_told_to(case):
     exported = files()
     IN_THE_WAY[case](Path("m.onnx"), Path("m.onnx.json"))
     before = files()
-    with pytest.raises(NervpyError, match=r"exists already.*--overwrite"):
+    with pytest.raises(NervpyError, match=r"exists already.*overwrite=True"):
         nervpy.export(model, "m.onnx")
     assert files() == before
     nervpy.export(model, "m.onnx", overwrite=True)

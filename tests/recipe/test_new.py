@@ -159,7 +159,7 @@ def test_folders_that_may_be_no_classes_are_asked_about(audio, text, message):
     record(*(audio.format(a, b) for a in range(2) for b in range(2)))
     Path(text).parent.mkdir(parents=True, exist_ok=True)
     Path(text).write_text("some words")
-    with pytest.raises(NervpyError, match=f"{message}.*pass --task classify"):
+    with pytest.raises(NervpyError, match=f'{message}.*pass task="classify"'):
         nervpy.new("r", data="c")
     assert CliRunner().invoke(main, ["new", "r", "--data", "c", "--task", "classify"]).exit_code == 0
     assert len(nervpy.check("r.toml", set={"data.test": False})["labels"]) == 2
@@ -204,7 +204,7 @@ def test_the_units_of_a_transcript(texts, wanted):
 
 def test_labels_beside_transcripts_need_a_task():
     table("m.csv", "label,text", [(mood, f"{word} now") for mood in ("calm", "sad") for word in WORDS])
-    with pytest.raises(NervpyError, match="pass --task classify or --task transcribe"):
+    with pytest.raises(NervpyError, match='pass task="classify" or task="transcribe"'):
         target("m.csv")
     assert [target("m.csv", task=task) for task in ("classify", "transcribe")] == ["label", "words"]
     with pytest.raises(NervpyError, match="did you mean 'classify'"):

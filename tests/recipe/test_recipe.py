@@ -54,9 +54,9 @@ def test_a_recipe_saved_on_windows():
     [
         ("epochs", "epocs", {}, r"tones.toml: \[gconf\] unknown key 'epocs'; did you mean 'epochs'"),
         ("lstm(hidden)", "lstm(hiden_size)", {}, "layers.main: unknown variable 'hiden_size'; did you mean 'hidden'"),
-        ("", "", {"hiden_size": 1}, "--set hiden_size: .*did you mean 'hidden'"),
+        ("", "", {"hiden_size": 1}, "set=.*hiden_size.*: .*did you mean 'hidden'"),
         ("", "", {"epochs": 1}, "did you mean 'gconf.epochs'"),
-        ("", "", {"gconf.sed": 1}, r"--set: \[gconf\] unknown key 'sed'; did you mean 'seed'"),
+        ("", "", {"gconf.sed": 1}, r"set: \[gconf\] unknown key 'sed'; did you mean 'seed'"),
         ("", "", {"inputs.feat.bins": 1}, "did you mean 'feats'"),
         ("", "", {"gconf.optimizer": "adam"}, "'adamw'.*but found 'adam'"),
         ("", "", {"gconf.lrate": float("nan")}, "finite"),

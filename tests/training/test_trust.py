@@ -193,7 +193,7 @@ def test_a_checkpoint_shows_no_path_and_finds_its_corpus(trained, tmp_path):
     for folder in ("homes", "work"):
         shutil.move(folder, f"moved/{folder}")
     assert nervpy.eval("moved/work/run") == scores
-    with pytest.raises(NervpyError, match=r"copy.safetensors: its corpus has moved.*--set root=PATH"):
+    with pytest.raises(NervpyError, match=r"copy.safetensors: its corpus has moved.*set=\{.root.: .PATH"):
         nervpy.eval("copy.safetensors")
 
 

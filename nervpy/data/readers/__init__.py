@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from nervpy.advice import either
 from nervpy.data import keywords, single_words
 from nervpy.data.join import JoinSettings
 from nervpy.data.long_scenes import sources
@@ -42,7 +43,7 @@ class Request:
     @property
     def path(self) -> Path:
         if self.settings.path is None:
-            raise NervpyError("the recipe has no data.path; set one, or pass the data with --data or data=")
+            raise NervpyError("the recipe has no data.path; set one" + either("", ", or pass the data as data="))
         return self.settings.path
 
     def wants(self, *sources: str) -> bool:

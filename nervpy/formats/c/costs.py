@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nervpy.advice import flag
 from nervpy.errors import NervpyError
 from nervpy.formats.c import running
 from nervpy.formats.c.source import Printed
@@ -29,7 +30,7 @@ def estimated(code: Printed) -> dict[str, Any]:
 def require_board_tools() -> None:
     if missing := running.missing_board_tools():
         packages = "gcc-arm-none-eabi, libnewlib-arm-none-eabi and qemu-system-arm"
-        raise NervpyError(f"--measure needs {' and '.join(missing)}; on Debian or Ubuntu, install {packages}")
+        raise NervpyError(f"{flag('measure')} needs {' and '.join(missing)}; on Debian or Ubuntu, install {packages}")
 
 
 def measured(code: Printed, example: Array) -> dict[str, dict[str, Any]]:

@@ -3,6 +3,7 @@
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from nervpy.advice import either
 from nervpy.errors import NervpyError
 from nervpy.formats.litert.flatbuffer import ABSENT, FlatModel, record
 from nervpy.program.grid import Grid
@@ -18,7 +19,8 @@ CONSTANTS = (
 def micro_obstacle(model: Tensors) -> str | None:
     options = {"layer norm": model.has_norm, "peepholes": model.has_peephole, "a projection": model.has_projection}
     used = [name for name, is_used in (options | {"CIFG": "i" not in model.gates}).items() if is_used]
-    return f"its LSTM has {' and '.join(used)}; `quantize --for c` gives one that runs there" if used else None
+    advice = either("`quantize --for c`", 'quantize(..., target="c")')
+    return f"its LSTM has {' and '.join(used)}; {advice} gives one that runs there" if used else None
 
 
 def lstm_step(file: FlatModel, model: Tensors, x: int, h: int, c: int) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nervpy.advice import option
 from nervpy.devices import context, cuda_streams
 from nervpy.devices.device import Device, Matrix, Workspace
 from nervpy.errors import NervpyError
@@ -89,7 +90,7 @@ class TritonRunner:
             if all(kernel.fits for kernel in kernels):
                 launch = Launch(tiling, kernels, writers[0].shared_values, writers[0].meets)
                 return self._launches.setdefault(key, launch)
-        raise NervpyError("a layer's kernel does not fit this GPU's shared memory; use --device cpu")
+        raise NervpyError(f"a layer's kernel does not fit this GPU's shared memory; use {option('device', 'cpu')}")
 
 
 def _strides(matrix: Matrix) -> tuple[int, int]:
