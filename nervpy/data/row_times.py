@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from pathlib import Path
 
 from nervpy.cumat import Matrix
@@ -29,6 +30,10 @@ class Beginning(AudioFile):
     @property
     def name(self) -> str:
         return f"{super().name} up to {self.seconds:.10g} s"
+
+    @cached_property
+    def seconds_in_file(self) -> Span:
+        return Span(0, self.seconds)
 
     def _samples(self) -> tuple[Matrix, int]:
         with open_audio(self._encoded()) as sound:

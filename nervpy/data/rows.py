@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from nervpy.data.cells import from_cell
 from nervpy.errors import NervpyError, abridge
 from nervpy.files import read_listing
 
@@ -81,7 +82,7 @@ def _csv(path: Path, text: str, landmarks: Collection[str]) -> Iterator[tuple[st
             if len(cells) < width or any(cells[width:]):
                 advice = f"it is cut off, or a value with {delimiter!r} in it needs quotes"
                 raise NervpyError(f"{place}: has {len(cells)} values for {width} columns; {advice}")
-            yield place, {name: cell for name, cell in zip(header, cells) if name}
+            yield place, {name: from_cell(cell) for name, cell in zip(header, cells) if name}
     except csv.Error as error:
         raise NervpyError(f"{path}, line {skipped + reader.line_num}: is cut off, or is not CSV: {error}") from None
 

@@ -36,6 +36,7 @@ class DataSettings:
     path: Path | None = None
     name: str = ""  # the pattern of file names; without it, a file's label is its top folder
     clean: Path | None = None  # a folder with the clean twin of each file
+    examples: Path | None = None  # a further corpus for training alone; it may be a glob
     base: Path | None = None  # where the relative paths in a list or a manifest start
     alignments: Path | None = None  # this and the next two may be globs
     ivectors: Path | None = None

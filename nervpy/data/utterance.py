@@ -48,6 +48,15 @@ class Utterance:
         return self.short_key or self.key
 
 
+class Placed(NamedTuple):
+    """A stretch of an utterance within longer audio, in seconds."""
+
+    start: float
+    end: float
+    utterance: Utterance
+    own_start: float = 0
+
+
 def spread_over(utterances: Sequence[Utterance], count: int = 15) -> Sequence[Utterance]:
     """About so many, from all over."""
     return utterances[:: max(1, len(utterances) // count)]

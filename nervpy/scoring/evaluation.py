@@ -1,21 +1,25 @@
 """`nervpy eval`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from nervpy import terminal
+from nervpy.advice import option
 from nervpy.data import readers
 from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.fingerprints import Fingerprints, digests_of, samples_digest
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
+from nervpy.outputs import Outputs
 from nervpy.parallel import threads
 from nervpy.runtime.model import Model, load
 from nervpy.scoring.corpus import Data, list_corpus
-from nervpy.scoring.scores import open_split, report
+from nervpy.scoring.mistake_list import as_csv
+from nervpy.scoring.scores import open_split, report, report_with_mistakes
+from nervpy.tasks.reading.mistakes import Mistake
 
 
 def eval(
@@ -24,6 +28,8 @@ def eval(
     set: Mapping[str, Any] | None = None,
     data: Data | None = None,
     split: str = "test",
+    errors: PathLike | None = None,
+    overwrite: bool = False,
     device: str = "auto",
     progress: bool = False,
 ) -> dict[str, Any]:
@@ -31,19 +37,35 @@ def eval(
 
     If the model was trained on some of the utterances, `trained_on` counts them and `unseen` has the scores of the
     rest. For another corpus, `trained_on` is None if the checkpoint does not say what it was trained on.
+    `errors` names a CSV file that gets a row for each mistake, the worst first.
     """
     if isinstance(model, Model) and set:
-        raise NervpyError("pass `set` to nervpy.load, or give eval the model's path")
-    if data is not None and split != "test":
-        raise NervpyError("--data scores all of a corpus; to score one split of it, use --set root=PATH")
+        raise NervpyError("pass set= to nervpy.load, or give eval the model's path")
     model = model if isinstance(model, Model) else load(model, device=device, set=set)
-    with terminal.showing_progress(progress), threads.own_the_cores(model.recipe.run.threads):
-        path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    if data is not None and split != "test":
+        advice = f"to score one split of it, use {model.recipe.path_advice()}"
+        raise NervpyError(f"{option('data')} scores all of a corpus; {advice}")
+    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    sources = [*model.files, *filter(None, [path, model.recipe.data.path, model.recipe.data.examples])]
+    outputs = Outputs([errors] if errors else [], inputs=sources, overwrite=overwrite)
+    with outputs, terminal.showing_progress(progress), threads.own_the_cores(model.recipe.run.threads):
+
+        def listed(mistakes: Iterable[Mistake] | None) -> dict[str, Any]:
+            if not errors:
+                return {}
+            if mistakes is None:
+                raise NervpyError(f"the task {model.task.name} does not list its mistakes")
+            content, rows = as_csv(mistakes)
+            outputs.write(errors, content)
+            return {"errors_file": str(errors), "mistakes": rows}
+
         if path and not readers.detect(path, loose_files=False) and (scores := model.task.score_files(path)):
-            return scores | _files_trained_on(model, path)
+            written = listed(scores.pop("mistakes", None))
+            return scores | written | _files_trained_on(model, path)
         splits = list_corpus(model.recipe, model.inputs, data, all_as_test=data is not None)
         dataset = open_split(model, splits, split)
-        scores = report(model, dataset)
+        scores, mistakes = report_with_mistakes(model, dataset)
+        scores |= listed(mistakes)
         if model.trained_on is None:
             is_moved = any(model.recipe.document.is_overridden(key) for key in model.recipe.stated_paths())
             return scores | ({"trained_on": None} if data is not None or is_moved else {})

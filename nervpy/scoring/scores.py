@@ -13,6 +13,7 @@ from nervpy.parallel import ranks
 from nervpy.runtime.model import Model
 from nervpy.scoring.corpus import require_utterances, settle_problems
 from nervpy.scoring.targets import Targets
+from nervpy.tasks.reading.mistakes import Mistake
 
 
 def open_split(model: Model, splits: Splits, name: str) -> Dataset:
@@ -36,9 +37,16 @@ def drop_unusable(model: Model, data: Dataset) -> None:
 
 def report(model: Model, data: Dataset) -> dict[str, Any]:
     """The scores in detail, on the utterances as they are and, if the recipe has them, `in_scenes`."""
+    return report_with_mistakes(model, data)[0]
+
+
+def report_with_mistakes(model: Model, data: Dataset) -> tuple[dict[str, Any], Iterable[Mistake] | None]:
     scores = score(model, data.as_scored(), in_detail=True)
     scores |= {"utterances": len(data), "skipped_utterances": len(data.problems)}
-    return scores | ({"in_scenes": score(model, data.in_scenes(), in_detail=True)} if data.sounds.scenes else {})
+    if data.sounds.scenes:
+        scores["in_scenes"] = score(model, data.in_scenes(), in_detail=True)
+    scores.get("in_scenes", {}).pop("mistakes", None)
+    return scores, scores.pop("mistakes", None)
 
 
 def score(

@@ -1,6 +1,6 @@
 """What all tasks share, and their registry."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -16,6 +16,7 @@ from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.errors import NervpyError, unknown
 from nervpy.recipe.recipe import Recipe
 from nervpy.tasks.answers import Answer
+from nervpy.tasks.reading.mistakes import Mistake
 from nervpy.tasks.reading.readings import Reading
 
 type Outputs = Iterable[tuple[int, Matrix]]  # an utterance's index in its data set, and the decode graph's frames
@@ -116,6 +117,8 @@ class Task:
     generates_text = False
     labels_frames = False
     times_words = False  # then `interpret` does better with the samples
+    threshold: float | None = None  # that its probabilities are held against
+    ranked_by: ClassVar[Sequence[str]] = ("loss",)  # runs are compared by the first of these scores that they have
 
     def __init__(self, model: TaskModel) -> None:
         self.model = model
@@ -148,9 +151,9 @@ class Task:
         """What an export to C makes of the frames, as the task's `reading` does in Python."""
         return ()
 
-    def plotted_probabilities(self, output: Matrix) -> Matrix | None:
-        """A curve for each label, or None to draw the frames as they are."""
-        return output if len(self.model.labels) == output.shape[1] else None
+    def plotted_curves(self, output: Matrix) -> Mapping[str, Matrix]:
+        """Probabilities over time, by name. With none, the frames are drawn as they are."""
+        return dict(zip(self.model.labels, output.T)) if len(self.model.labels) == output.shape[1] else {}
 
     def notes(self) -> dict[str, Any]:
         """The settings that a program needs to read an export's outputs."""
@@ -172,8 +175,21 @@ class Task:
         return lambda output: output
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
-        """Figures beyond the criteria's. `outputs` is lazy, so a task that does not read it costs nothing."""
-        return {}
+        """Figures beyond the criteria's. `outputs` is lazy, so a task that does not read it costs nothing.
+
+        In detail they may have `mistakes`, which is best lazy too, as only `eval --errors` reads it.
+        """
+        return {"mistakes": self._far_from_target(data, outputs)} if in_detail else {}
+
+    def _far_from_target(self, data: Dataset, outputs: Outputs) -> Iterator[Mistake]:
+        """Each utterance, with the root mean square of its target and of the output's difference from that."""
+        name = self.model.target or ""
+        for index, output in outputs:
+            wanted = data.batch([index]).inputs[name].unpad()[0] if name in data.inputs else np.zeros(0)
+            if wanted.shape[1:] != output.shape[1:] or len(wanted) not in (1, len(output)):
+                raise NervpyError(f"the task {self.name} cannot list mistakes, as its output is not like its target")
+            size, error = (float(np.sqrt(np.mean(np.square(each)))) for each in (wanted, output - wanted))
+            yield Mistake(data.utterances[index], size, error, (error,), errors=None)
 
     def score_files(self, path: Path) -> dict[str, Any] | None:
         """For a task with a form of test data of its own: the scores, if `path` is in that form."""
@@ -204,8 +220,8 @@ class SymbolTask(Task):
         fits = isinstance(target, cls.target_kind) and max(model.decoder.dim_out[0], 2) == len(target.classes)
         return None if fits else f"{cls.target_name} as the first criterion's target, and an output for each class"
 
-    def plotted_probabilities(self, output: Matrix) -> Matrix:
-        return self.probabilities(output)
+    def plotted_curves(self, output: Matrix) -> Mapping[str, Matrix]:
+        return super().plotted_curves(self.probabilities(output))
 
     def probabilities(self, output: Matrix) -> Matrix:
         """Frames x classes. A single column is taken for the second of two classes."""

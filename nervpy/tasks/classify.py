@@ -1,7 +1,9 @@
 """A label for each utterance, or for each frame."""
 
+import itertools
 import math
 from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,11 @@ from nervpy.core import Description
 from nervpy.cumat import Matrix, Value
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs.symbols import LabelInput
+from nervpy.data.utterance import Utterance
 from nervpy.parallel import ranks
 from nervpy.tasks.answers import Answer
 from nervpy.tasks.base import Draft, Effort, Found, Outputs, SymbolTask, TaskModel, register_task
+from nervpy.tasks.reading.mistakes import Mistake, wrong_runs
 from nervpy.tasks.reading.readings import LabelReading, PeakReading
 
 CONFUSIONS_LISTED = 5
@@ -34,6 +38,7 @@ class Classification(SymbolTask):
     target: LabelInput
     target_kind, target_name = LabelInput, "labels"
     target_sources = ("label", "alignment")
+    ranked_by = ("utterance_accuracy", "accuracy")
 
     def __init__(self, model: TaskModel) -> None:
         super().__init__(model)
@@ -88,6 +93,7 @@ class Classification(SymbolTask):
             return {}
         pairs: Counter[tuple[int, int]] = Counter()
         is_averaged = False
+        mistakes: list[Iterable[Mistake]] = []
         numbers = {name: number for number, name in enumerate(self.target.classes)}
         for index, output in outputs:
             frames = self.probabilities(output)
@@ -96,9 +102,13 @@ class Classification(SymbolTask):
                 is_subsampled = len(wanted) > len(frames) and math.isfinite(self.stride)
                 wanted = wanted[:: int(self.stride)] if is_subsampled else wanted
                 found = frames.argmax(1)
+                mistakes.append(self._wrong_frames(data.utterances[index], wanted, found))
             else:
                 wanted = self.target.encode(data.utterances[index])[:, 0].astype(int)
-                found = np.array([numbers[self.interpret(output, None)["label"]]])
+                result = self.interpret(output, None)
+                found = np.array([numbers[result["label"]]])
+                if found[0] != wanted[0]:
+                    mistakes.append([_wrong_label(data.utterances[index], self.target.classes[wanted[0]], result)])
                 is_averaged |= len(frames) > 1
             pairs.update(zip(wanted.tolist(), found.tolist()))
         pairs = sum(ranks.gathered(pairs), Counter())
@@ -112,7 +122,14 @@ class Classification(SymbolTask):
             "errors": sum(-n for n, _, _ in wrong),
             "confusions": confusions,
             "confusion_matrix": self._matrix(pairs),
+            "mistakes": itertools.chain(*mistakes),
         }
+
+    def _wrong_frames(self, utterance: Utterance, wanted: Matrix, found: Matrix) -> Iterator[Mistake]:
+        names, shift_ms = self.target.classes, [each.settings.shift_ms for each in self.model.frontend.audio.values()]
+        step = (self.stride if math.isfinite(self.stride) else 1) * (shift_ms[0] / 1000 if shift_ms else 1)
+        for run in wrong_runs(wanted, found):
+            yield Mistake(utterance, names[run.wanted], names[run.found], (run.frames,), run.first * step, run.frames)
 
     def _matrix(self, pairs: Counter[tuple[int, int]]) -> dict[str, Any]:
         """Counts by label and prediction, for the classes that are commonest in training."""
@@ -123,6 +140,11 @@ class Classification(SymbolTask):
             "counts": [[pairs[a, b] for b in shown] for a in shown],
             "classes": len(classes),
         }
+
+
+def _wrong_label(utterance: Utterance, label: str, result: Mapping[str, Any]) -> Mistake:
+    confidence = float(result["probability"])
+    return Mistake(utterance, label, result["label"], (confidence,), confidence=confidence, label=label)
 
 
 def _for_words(found: Found) -> Draft:

@@ -13,9 +13,11 @@ from nervpy.cumat import Matrix, Value
 from nervpy.data.dataset import Dataset
 from nervpy.data.inputs.audio import MagnitudeInput
 from nervpy.data.stft import STFT
+from nervpy.data.utterance import Placed, Utterance
 from nervpy.parallel import ranks
 from nervpy.tasks.base import Outputs, Task, TaskModel, register_task
 from nervpy.tasks.reading import metrics
+from nervpy.tasks.reading.mistakes import Mistake
 
 NOISY_UNDER_DB = 30  # a long scene with less noise, or with no speech, would swamp the mean
 
@@ -25,6 +27,7 @@ class Denoising(Task):
     """The output is a mask for the noisy spectrum."""
 
     long_template: ClassVar[str | None] = "denoise"
+    ranked_by = ("si_sdr",)
 
     def __init__(self, model: TaskModel) -> None:
         super().__init__(model)
@@ -69,9 +72,10 @@ class Denoising(Task):
         return stft.described_inverse(d, gains * real, gains * imaginary, samples)
 
     def score(self, data: Dataset, outputs: Outputs, in_detail: bool) -> dict[str, Any]:
-        rows = []
+        rows, mistakes = [], []
         for index, mask in outputs:
-            ((noisy, clean, *_),) = data.scenes([index], with_clean=True)
+            (scene,) = data.scenes([index], with_clean=True)
+            noisy, clean = scene.audio, scene.clean
             before = metrics.si_sdr(noisy, clean)
             if data.settings.long_scenes and not (clean.any() and before < NOISY_UNDER_DB):
                 continue
@@ -79,9 +83,21 @@ class Denoising(Task):
             after = metrics.si_sdr(enhanced, clean)
             heard = metrics.as_heard(enhanced, clean, self.target.sample_rate) if in_detail else {}
             rows.append({"si_sdr": after, "si_sdr_gain": after - before} | heard)
+            mistakes.append(_enhanced(scene.spoken, data.utterances, index, before, after))
         rows = list(itertools.chain(*ranks.gathered(rows)))
         names = dict.fromkeys(name for row in rows for name in row)
-        return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
+        means = {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
+        return means | ({"enhanced": len(rows), "mistakes": mistakes} if in_detail else {})
+
+
+def _enhanced(
+    spoken: Sequence[Placed], utterances: Sequence[Utterance], index: int, before: float, after: float
+) -> Mistake:
+    """A long scene goes by the recording that is heard for longest in it."""
+    if not spoken:
+        return Mistake(utterances[index], before, after, (-after,), errors=None)
+    start, end, utterance, own_start = max(spoken, key=lambda each: each.end - each.start)
+    return Mistake(utterance, before, after, (-after,), own_start, None, part=(own_start, own_start + end - start))
 
 
 def lacks_clean_target(model: TaskModel) -> str | None:

@@ -41,6 +41,7 @@ class Transcription(SymbolTask):
     target_kind, target_name = TranscriptInput, "a transcript"
     target_sources: ClassVar[Sequence[str]] = ("transcript",)
     times_words = True
+    ranked_by = ("wer",)
     weight_scale, unit_cost = 1, 0.0
 
     @classmethod
@@ -122,10 +123,13 @@ class Transcription(SymbolTask):
         recognizer = self.recognizer
         tunes = in_detail and data.split == "valid" and not data.is_in_scenes and recognizer.vocabulary.has_lm
         outputs = list(outputs) if tunes else outputs
-        scores = errors.scores(_attempts(recognizer, data, outputs), in_detail)
-        return scores | (
-            {"best_weights": _best_weights(recognizer, data, list(outputs), self.weight_scale)} if tunes else {}
-        )
+        attempts = _attempts(recognizer, data, outputs)
+        scores = errors.scores(attempts, in_detail)
+        if in_detail:
+            scores["mistakes"] = errors.mistakes(attempts, data.utterances)
+        if tunes:
+            scores["best_weights"] = _best_weights(recognizer, data, list(outputs), self.weight_scale)
+        return scores
 
     def tune(self, scores: Mapping[str, Any]) -> dict[str, Any]:
         settings, best = self.model.recipe.model, scores.get("best_weights", {})
@@ -138,7 +142,9 @@ def _attempts(recognizer: Recognizer, data: Dataset, outputs: Outputs) -> list[e
         (reading := TextReading(recognizer)).push(output)
         said = [word for k in data.members(index) for word in recognizer.target.words(data.utterances[k])]
         speaker = data.utterances[index].fields.get("speaker")
-        attempts.append(errors.Attempt(index, speaker, recognizer.joint.join(said), reading.result()["text"]))
+        result = reading.result()
+        starts = tuple(word["start"] for word in result["words"])
+        attempts.append(errors.Attempt(index, speaker, recognizer.joint.join(said), result["text"], starts))
     return attempts
 
 

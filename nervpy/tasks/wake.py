@@ -1,5 +1,6 @@
 """Keyword spotting, scored on long audio: misses against false alarms, at each threshold."""
 
+import itertools
 import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,26 +13,30 @@ import numpy as np
 
 from nervpy import terminal
 from nervpy.core import Description
-from nervpy.cumat import Value
-from nervpy.data.audio.decoding import Decoded
+from nervpy.cumat import Matrix, Value
 from nervpy.data.dataset import Dataset
 from nervpy.data.keywords import SILENCE, UNKNOWN
 from nervpy.data.long_scenes.dataset import LongSceneDataset
 from nervpy.data.noise import NoiseSettings
+from nervpy.data.recordings import AudioFile
+from nervpy.data.utterance import Placed, Utterance
 from nervpy.errors import NervpyWarning, located
 from nervpy.tasks.answers import Answer
 from nervpy.tasks.base import Outputs, Task, TaskModel, register_task
-from nervpy.tasks.reading.detector import Detector, DetectorSettings, described_detector
+from nervpy.tasks.reading.detector import Detector, DetectorSettings, described_detector, smoothed_keywords
 from nervpy.tasks.reading.long_audio import (
     LongAudio,
     annotated_files,
+    as_recorded,
     checked_blocks,
-    count_hits,
     long_scenes_in_a_row,
     read_annotations,
     spread_out,
+    unmatched,
 )
 from nervpy.tasks.reading.mining import Miner
+from nervpy.tasks.reading.missed_words import spotting_mistakes
+from nervpy.tasks.reading.mistakes import Mistake
 from nervpy.tasks.reading.readings import Reading
 
 THRESHOLDS = [k / 20 for k in range(1, 20)]
@@ -42,6 +47,7 @@ UNSEEN_ALARMS = 3  # that could be expected, with 95% confidence, in hours that 
 @register_task("wake")
 class Spotting(Task):
     template, long_template = "kws", "wake"
+    ranked_by = ("errors",)
 
     def __init__(self, model: TaskModel) -> None:
         super().__init__(model)
@@ -49,6 +55,7 @@ class Spotting(Task):
         seconds = model.decoder.stride * next(iter(model.frontend.audio.values())).settings.shift_ms / 1000
         times, keywords = (chosen.smoothing_ms, chosen.refractory_ms), labels[1:] if data.long_scenes else labels[2:]
         self.settings = DetectorSettings(labels, keywords, seconds, *times, chosen.threshold or 0.5)
+        self.threshold = self.settings.threshold
         self._miner: Miner | None = None
 
     @classmethod
@@ -71,6 +78,9 @@ class Spotting(Task):
     def describe_answers(self, d: Description, output: Value) -> list[Answer]:
         return [described_detector(d, output, self.settings)]
 
+    def plotted_curves(self, output: Matrix) -> Mapping[str, Matrix]:
+        return dict(zip(self.settings.keywords, smoothed_keywords(output, self.settings).T))
+
     def reading(self) -> Reading:
         return Detector(self.settings)
 
@@ -87,8 +97,7 @@ class Spotting(Task):
     def _score_scenes(self, data: LongSceneDataset) -> dict[str, Any]:
         """On the scenes, and on the other speech and the noise as they were recorded, which alone are new hours."""
         recorded = [*data.pool.others.sounds, *data.pool.noises.sounds]
-        blocks = (sound.samples[:, None] * np.float32(sound.own_gain) for sound in recorded)
-        without = LongAudio(Decoded(data.pool.rate, 1, blocks), [])
+        without = as_recorded(recorded, data.pool.rate)
         tried = THRESHOLDS if data.settings.keywords else FINE_THRESHOLDS  # its two curves are added up
         scores = self.score_long([long_scenes_in_a_row(data, self.settings.classes), without], tried)
         return scores | {"recorded_hours": sum(len(sound.samples) for sound in recorded) / data.pool.rate / 3600}
@@ -117,37 +126,38 @@ class Spotting(Task):
             with ExitStack() as stack:
                 with located(file):
                     sound = stack.enter_context(self.model.frontend.open(file))
-                yield LongAudio(sound._replace(blocks=checked_blocks(file, sound, words)), list(words.values()))
+                whole = Placed(0, math.inf, Utterance(str(file), audio=AudioFile(file)))
+                yield LongAudio(
+                    sound._replace(blocks=checked_blocks(file, sound, words)), list(words.values()), [whole]
+                )
 
     def score_long(self, recordings: Iterable[LongAudio], tried: Sequence[float] = THRESHOLDS) -> dict[str, Any]:
         thresholds = [self.settings.threshold, *tried]
-        found = np.zeros(len(thresholds))
-        false_alarms = np.zeros(len(thresholds))
+        counts = np.zeros((len(thresholds), 2), int)  # of misses and false alarms
+        mistakes: list[Iterator[Mistake]] = []
         keywords = 0
         seconds = 0.0
-        for sound, words in recordings:
-            stream = self.model.stream()
+        for sound, words, placed in recordings:
+            stream, outputs = self.model.stream(), []
             detectors = [Detector(replace(self.settings, threshold=k)) for k in thresholds]
             for output, _ in stream.follow(sound):
+                outputs.append(output)
                 for detector in detectors:
                     detector.push(output)
             seconds += stream.seconds
-            hits = [count_hits(detector.events, words) for detector in detectors]
-            found = found + hits
-            false_alarms = false_alarms + [len(k.events) - n for k, n in zip(detectors, hits)]
-            keywords += sum(word.label in self.settings.keywords for word in words)
+            spoken = [word for word in words if word.label in self.settings.keywords]
+            wrong = [unmatched(detector.events, spoken) for detector in detectors]
+            counts += np.array([(len(missed), len(false_alarms)) for missed, false_alarms in wrong])
+            keywords += len(spoken)
+            mistakes.append(spotting_mistakes(self.settings, outputs, spoken, placed, *wrong[0]))
         hours = seconds / 3600
         chosen, *curve = (
-            {
-                "threshold": k,
-                "misses": keywords - int(n),
-                "false_alarms": int(wrong),
-                "false_alarms_per_hour": wrong / hours,
-            }
-            for k, n, wrong in zip(thresholds, found.tolist(), false_alarms.tolist())
+            {"threshold": k, "misses": misses, "false_alarms": alarms, "false_alarms_per_hour": alarms / hours}
+            for k, (misses, alarms) in zip(thresholds, counts.tolist())
         )
-        share = {"found": found[0].item() / keywords} if keywords else {}
-        return {"keywords": keywords, **share, "hours": hours, **chosen, "curve": curve}
+        share = {"found": 1 - chosen["misses"] / keywords} if keywords else {}
+        listed = {"errors": int(counts[0].sum()), "mistakes": itertools.chain(*mistakes)}
+        return {"keywords": keywords, **share, "hours": hours, **chosen, "curve": curve, **listed}
 
 
 def best_threshold(*curves: Sequence[dict[str, Any]]) -> float:

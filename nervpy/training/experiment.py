@@ -29,6 +29,7 @@ from nervpy.runtime.model import Model, trained_on
 from nervpy.scoring.corpus import Data, list_corpus, require_utterances
 from nervpy.scoring.scores import drop_unusable
 from nervpy.scoring.targets import Targets
+from nervpy.training.examples import further_examples
 from nervpy.training.warm_start import freeze, start_from
 
 FITTED_FRAMES = 5_000_000  # statistics come from about so many, from all over the training set
@@ -70,6 +71,7 @@ class Experiment:
     def _survey(self, data: Data | None) -> None:
         self.splits = list_corpus(self.recipe, self.inputs, data)
         require_utterances(self.recipe, self.splits, *self.splits, "train", "valid")
+        self.splits["train"] += further_examples(self.recipe, self.inputs, self.splits)
         self._usable = [utterance for utterance in self.splits["train"] if not utterance.problem]
         if not self._usable:
             raise NervpyError(

@@ -14,6 +14,7 @@ from nervpy.data.long_scenes.settings import LongSceneSettings
 from nervpy.data.noise import Noise
 from nervpy.data.scenes.floors import make_floors
 from nervpy.data.scenes.mixer import Scene
+from nervpy.data.utterance import Placed
 
 FADE_SECONDS = 0.004
 VOICE_COLOUR, NOISE_COLOUR = 0.35, 0.45
@@ -68,7 +69,11 @@ class LongMixer:
             np.clip(audio, -limit, limit, out=audio)
         rate = self.pool.rate
         words = (np.reshape(script.words, (-1, 3)) * [rate, rate, 1]).astype(np.intp)
-        return Scene(audio, clean, words[:, :2], script.classes, rate / TICKS_A_SECOND, words[:, 2])
+        spoken = [
+            Placed(line.at, min(line.at + line.seconds, settings.seconds), line.cut.sound.utterance, line.cut.start)
+            for line in script.lines
+        ]
+        return Scene(audio, clean, words[:, :2], script.classes, rate / TICKS_A_SECOND, words[:, 2], spoken)
 
     def _spoken(self, script: Script, rng: np.random.Generator) -> Matrix:
         """At an RMS of about 1 where it is loud."""

@@ -1,5 +1,6 @@
 """A split's recordings end to end in a mapped file, so that any stretch of hours of them can be had at once."""
 
+import math
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -29,6 +30,7 @@ class Sound(NamedTuple):
     word: range  # in ticks
     own_gain: float  # back to the level that it was recorded at
     keyword: int = 1  # the class of its word
+    utterance: Utterance = Utterance("generated")
 
 
 class Shelf:
@@ -79,7 +81,8 @@ class Pool:
             sounds, folders = shelves.setdefault(role, ([], []))
             if level:  # digital silence has nothing to teach
                 keyword = _class_of(utterance.fields.get("keyword"), classes)
-                sounds.append(Sound(samples, peak / FULL_SCALE / level, found, word, peak / FULL_SCALE, keyword))
+                own_gain = peak / FULL_SCALE
+                sounds.append(Sound(samples, own_gain / level, found, word, own_gain, keyword, utterance))
                 folders.append(utterance.fields["folder"])
         self.voices, self.others, self.noises = (
             Shelf(*shelves.get(role, ([], [])), rate, by_length=not (is_word and role == VOICE))
@@ -95,6 +98,7 @@ def _classes(utterance: Utterance, power: Matrix, classes: Sequence[str]) -> Mat
     seconds = len(power) / TICKS_A_SECOND / (last - first)
     ticks, skipped = np.zeros(len(power), np.int16), first * seconds
     for start, end, label in labels:
+        end = seconds if math.isinf(end) else end
         if end > seconds + LATE_SECONDS:
             raise NervpyError(f"{utterance.key}: a label ends at {end:g} s, and the recording at {seconds:.4g} s")
         span = slice(*(max(0, round((time - skipped) * TICKS_A_SECOND)) for time in (start, end)))

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from nervpy.cumat import Matrix
+from nervpy.data.audio import Span
 from nervpy.data.clips import find_files, holds_files
 from nervpy.data.keywords import UNKNOWN, named_for_spotting
 from nervpy.data.recordings import AudioFile
@@ -30,6 +32,12 @@ class ShareOfFile(AudioFile):
     @property
     def name(self) -> str:
         return f"{super().name} from {self.share[0]:.0%} to {self.share[1]:.0%}"
+
+    @cached_property
+    def seconds_in_file(self) -> Span:
+        samples, rate = super()._samples()
+        first, last = self.share
+        return Span(first * len(samples) / rate, last * len(samples) / rate)
 
     def _samples(self) -> tuple[Matrix, int]:
         samples, rate = super()._samples()

@@ -65,6 +65,8 @@ def read(request: Request) -> Splits:
     request.offer(("audio", "label", "transcript"))
     path, settings = request.path, request.settings
     rows, roles = _table(path, settings.columns or ColumnSettings(), is_another=request.all_as_test)
+    if {"reference", "result"} <= rows[0][1].keys():
+        rows, roles = _teachable(rows, roles)
     if "label" not in roles and "text" in roles:
         roles["label"] = roles["text"]
     needed = [
@@ -112,6 +114,13 @@ def read(request: Request) -> Splits:
     if "train" in splits:  # rows are repeated to weigh more in training; a score counts each once
         splits["train"] += [utterance for utterance in splits["train"] for _ in range(repeats[utterance.key])]
     return splits
+
+
+def _teachable(mistakes: list[tuple[str, Row]], roles: dict[str, str]) -> tuple[list[tuple[str, Row]], dict[str, str]]:
+    """Of the rows of `eval --errors`. One key may have many, and a row with no audio or no label is only to be read."""
+    needed = [roles[role] for role in ("audio", "label") if role in roles]
+    rows = [(place, row) for place, row in mistakes if all(row.get(column) for column in needed)]
+    return rows, {role: column for role, column in roles.items() if column != "key"}
 
 
 def _table(

@@ -15,6 +15,7 @@ from nervpy.data.scenes import plan
 from nervpy.data.scenes.floors import make_floors
 from nervpy.data.scenes.settings import SceneSettings
 from nervpy.data.scenes.takes import Take
+from nervpy.data.utterance import Placed
 
 AS_RECORDED = SceneSettings(pauses=0, silence=1, background=0, chain=0)
 
@@ -26,6 +27,7 @@ class Scene(NamedTuple):
     classes: Matrix = np.zeros(0)  # of a long scene, at each tick
     tick: float = 0  # samples
     keywords: Matrix = np.zeros(0)  # of a long scene, each word's class
+    spoken: Sequence[Placed] = ()  # in a long scene
 
 
 class Effects(NamedTuple):

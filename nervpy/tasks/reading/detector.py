@@ -53,7 +53,7 @@ class Detector(Reading):
     def push(self, output: Matrix) -> None:
         joined = np.concatenate([self._recent, output[:, self._columns]])
         if len(output) and joined.max() > self._settings.threshold:
-            self._detect(np.lib.stride_tricks.sliding_window_view(joined, len(self._recent) + 1, 0).mean(2))
+            self._detect(_means(joined, self._settings.smoothing_frames))
         elif len(output):  # most of a stream, in which no mean can be above it either
             self._was_above = np.zeros_like(self._was_above)
         self._recent = joined[len(output) :]
@@ -76,6 +76,16 @@ class Detector(Reading):
     def news(self) -> list[dict[str, Any]]:
         told, self._told = self._told, len(self.events)
         return self.events[told:]
+
+
+def smoothed_keywords(output: Matrix, settings: DetectorSettings) -> Matrix:
+    """Frames x keywords: what a detector holds against its threshold."""
+    own = output[:, [settings.classes.index(word) for word in settings.keywords]]
+    return _means(np.pad(own, ((settings.smoothing_frames - 1, 0), (0, 0))), settings.smoothing_frames)
+
+
+def _means(rows: Matrix, frames: int) -> Matrix:
+    return np.asarray(np.lib.stride_tricks.sliding_window_view(rows, frames, 0).mean(2))
 
 
 def described_detector(d: Description, output: Value, settings: DetectorSettings) -> Answer:

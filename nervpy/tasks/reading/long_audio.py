@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +15,10 @@ from nervpy.data.audio.decoding import Decoded
 from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.join import JoinedRecording
+from nervpy.data.long_scenes.pool import Sound
 from nervpy.data.noise import Noise, NoiseSettings
 from nervpy.data.timed_labels import Timed, read_audacity
+from nervpy.data.utterance import Placed
 from nervpy.errors import NervpyError, abridge, located
 
 LATE_SECONDS = 0.75  # an event this long after a word's end still finds it
@@ -26,6 +29,7 @@ WORD_RMS = 0.03
 class LongAudio(NamedTuple):
     sound: Decoded
     words: list[Timed]  # complete once the sound has been read
+    placed: list[Placed]  # likewise
 
 
 def annotated_files(path: Path) -> list[Path]:
@@ -69,6 +73,7 @@ def spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
     rng = randomness.generator("long", data.split, settings.seed)
     rate = data.sounds.form.sample_rate
     words: list[Timed] = []
+    placed: list[Placed] = []
     noise = Noise(settings, data.sounds.form, rng, data.split)
 
     def pieces() -> Iterator[Matrix]:
@@ -82,37 +87,51 @@ def spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
                 margin = int(rng.uniform(*GAP_SECONDS) * rate / 2)
                 start = position + margin
                 words.append(Timed(start / rate, (start + len(speech)) / rate, str(utterance.fields["label"])))
+                placed.append(Placed(*words[-1][:2], replace(utterance, audio=part)))
                 piece = np.pad(speech * (WORD_RMS / (speech.std() or 1)), margin)
                 position += len(piece)
                 yield noise.added_to(piece, rng, level=WORD_RMS)[:, None]
 
-    return LongAudio(Decoded(rate, 1, pieces()), words)
+    return LongAudio(Decoded(rate, 1, pieces()), words, placed)
 
 
 def long_scenes_in_a_row(data: Dataset, classes: Sequence[str]) -> LongAudio:
     rate = data.sounds.form.sample_rate
     words: list[Timed] = []
+    placed: list[Placed] = []
 
     def pieces() -> Iterator[Matrix]:
         for index in range(len(data)):
             (scene,) = data.scenes([index])
-            seconds = (scene.spans + index * len(scene.audio)) / rate
+            begins = index * len(scene.audio) / rate
+            seconds = begins + scene.spans / rate
             words.extend(Timed(start, end, classes[k]) for (start, end), k in zip(seconds.tolist(), scene.keywords))
+            placed.extend(each._replace(start=begins + each.start, end=begins + each.end) for each in scene.spoken)
             yield scene.audio[:, None]
 
-    return LongAudio(Decoded(rate, 1, pieces()), words)
+    return LongAudio(Decoded(rate, 1, pieces()), words, placed)
 
 
-def count_hits(events: Sequence[dict[str, Any]], words: Sequence[Timed]) -> int:
-    """Each word can be found once."""
+def as_recorded(sounds: Sequence[Sound], rate: int) -> LongAudio:
+    """End to end, with no word in them."""
+    edges = (np.cumsum([0, *(len(sound.samples) for sound in sounds)]) / rate).tolist()
+    placed = [Placed(start, end, sound.utterance) for sound, start, end in zip(sounds, edges, edges[1:])]
+    blocks = (sound.samples[:, None] * np.float32(sound.own_gain) for sound in sounds)
+    return LongAudio(Decoded(rate, 1, blocks), [], placed)
+
+
+def unmatched(events: Sequence[dict[str, Any]], words: Sequence[Timed]) -> tuple[list[Timed], list[dict[str, Any]]]:
+    """The words that no event finds, and the events that find none. Each word can be found once."""
     waiting = sorted(words, reverse=True)
-    hits = 0
+    missed, false_alarms = [], []
     near: list[Timed] = []
     for event in events:
         while waiting and waiting[-1].start <= event["seconds"]:
             near.append(waiting.pop())
+        missed += [word for word in near if event["seconds"] > word.end + LATE_SECONDS]
         near = [word for word in near if event["seconds"] <= word.end + LATE_SECONDS]
         if match := next((word for word in near if word.label == event["keyword"]), None):
             near.remove(match)
-            hits += 1
-    return hits
+        else:
+            false_alarms.append(event)
+    return [*missed, *near, *reversed(waiting)], false_alarms

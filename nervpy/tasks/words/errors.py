@@ -1,14 +1,16 @@
 """Word and character errors."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nervpy.cumat import Matrix
+from nervpy.data.utterance import Utterance
 from nervpy.parallel import ranks
 from nervpy.tasks.reading.metrics import error_rate
+from nervpy.tasks.reading.mistakes import Mistake
 
 KINDS = {"substitutions": "sub", "insertions": "ins", "deletions": "del"}
 RESAMPLINGS = 1000
@@ -20,6 +22,7 @@ class Attempt(NamedTuple):
     speaker: str | None
     reference: str
     result: str
+    starts: tuple[float, ...] = ()  # of the result's words
 
 
 def scores(own: Sequence[Attempt], in_detail: bool) -> dict[str, Any]:
@@ -40,11 +43,29 @@ def scores(own: Sequence[Attempt], in_detail: bool) -> dict[str, Any]:
     # One speaker's errors go together, so speakers are drawn where all utterances have one and there are enough.
     draws_speakers = len(speakers) >= MANY_SPEAKERS and all(each.speaker for each in attempts)
     return found | {
+        "wrong_utterances": int(np.count_nonzero(counts[:, 0])),
         "words": int(counts[:, 1].sum()),
         **{name: sum(k[key] for k in edits) for name, key in KINDS.items()},
         "wer_interval": _interval(np.array(list(speakers.values())) if draws_speakers else counts),
         "wer_by_speaker": {name: float(_rate(row)) for name, row in sorted(speakers.items())},
     }
+
+
+def mistakes(attempts: Sequence[Attempt], utterances: Sequence[Utterance]) -> Iterator[Mistake]:
+    """One for each wrong utterance. Its two texts are aligned, with brackets where they differ."""
+    import kaldialign
+
+    for attempt in attempts:
+        said, heard = attempt.reference.split(), attempt.result.split()
+        if said == heard:
+            continue
+        pairs = kaldialign.align(said, heard, "")
+        wrong = [k for k, (reference, result) in enumerate(pairs) if reference != result]
+        reference, result = (" ".join(k[side] if k[0] == k[1] else f"[{k[side]}]" for k in pairs) for side in (0, 1))
+        time = attempt.starts[min(wrong[0], len(heard) - 1)] if 0 < len(heard) == len(attempt.starts) else None
+        rank, utterance = (len(wrong), -len(said)), utterances[attempt.number]
+        text = str(utterance.fields.get("text", attempt.reference))
+        yield Mistake(utterance, reference, result, rank, time, len(wrong), text=text)
 
 
 def _rate(counts: Matrix) -> Matrix:
