@@ -16,6 +16,7 @@ from nervpy.terminal import printable
 @click.argument("model")
 @click.argument("files", metavar="FILE...", nargs=-1)
 @click.option("--data", metavar="PATH", help="A folder or a corpus; the same as naming it as a FILE.")
+@click.option("--split", type=click.Choice(["train", "valid", "test"]), help="That part of the model's own corpus.")
 @click.option(
     "-o",
     "--out",
@@ -47,23 +48,22 @@ def predict(
     from nervpy.predicting.files import predictions
     from nervpy.predicting.writers import is_stdout
 
-    if not (files := (*files, data) if data else files):
-        raise click.UsageError("name at least one FILE")
+    if not (files := (*files, data) if data else files) and not options["split"]:
+        raise click.UsageError("name at least one FILE, or a --split")
     reading = {"data.resample": options["resample"], "data.channel": options["channel"]}
     changes = options["set"] | {key: value for key, value in reading.items() if value is not None}
     loaded = nervpy.load(model, device=options["device"], set=changes)
     if "-" in files:
-        if len(files) > 1 or out:
+        if len(files) > 1 or out or options["split"]:
             raise click.UsageError("- goes alone, and writes to standard output")
         return _follow(loaded, options["rate"], as_json)
     if options["plot"]:
-        if len(files) > 1 or (Path(files[0]).exists() and not Path(files[0]).is_file()):
+        if len(files) != 1 or options["split"] or (Path(files[0]).exists() and not Path(files[0]).is_file()):
             raise click.UsageError("--plot draws one file, not a folder or a pipe")
         nervpy.plot_prediction(loaded, files[0], options["plot"], overwrite=options["overwrite"])
     failed, out = False, out or ("enhanced" if loaded.task.gives_audio else None)
-    for result in predictions(
-        loaded, files, out, overwrite=options["overwrite"], scores=options["scores"], only_job=True
-    ):
+    chosen = {name: options[name] for name in ("split", "overwrite", "scores")}
+    for result in predictions(loaded, files, out, only_job=True, **chosen):
         if "error" in result:
             Mistake(printable(result["error"])).show()
             failed = True

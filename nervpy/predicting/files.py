@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from nervpy.advice import option
 from nervpy.cumat import Matrix
 from nervpy.data import batching, readers
 from nervpy.data.audio import SUFFIXES
@@ -21,7 +22,8 @@ from nervpy.data.frontend import Item
 from nervpy.data.inputs import make_input
 from nervpy.data.recordings import AudioFile, PipedAudio
 from nervpy.data.speech_files import ark, htk
-from nervpy.errors import NervpyError
+from nervpy.data.utterance import SPLITS, Utterance
+from nervpy.errors import NervpyError, unknown
 from nervpy.files import PathLike
 from nervpy.kernels.choice import without_kernels
 from nervpy.parallel import threads
@@ -30,7 +32,7 @@ from nervpy.predicting.captions import CAPTIONS
 from nervpy.predicting.writers import Named
 from nervpy.runtime.hearing import Clip, Listener, Outcome
 from nervpy.runtime.model import Model, load
-from nervpy.scoring.corpus import list_corpus, settle_problems
+from nervpy.scoring.corpus import list_corpus, require_utterances, settle_problems
 from nervpy.scoring.scores import decoded
 
 BYTES_AT_ONCE, FILES_AT_ONCE = 64 << 20, 1024
@@ -43,19 +45,21 @@ type Taken = Clip | Outcome | NervpyError
 def predict(
     model: PathLike | Model,
     *files: PathLike | Sequence[PathLike],
+    split: str | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     scores: str = "posteriors",
 ) -> list[dict[str, Any]]:
     """A result for each file, as `Model.predict` gives. A folder stands for its files, and a corpus for its utterances.
 
+    In place of files, `split` names a part of the model's own corpus: "train", "valid" or "test".
     `out` takes enhanced audio or output frames: one file, a folder, or an `.ark` or `.npz` for all. A `.txt` takes
     the transcripts or labels, a `.ctm` the timed words, and a `.srt` or `.vtt` captions; for several files, those go
     into a folder of that name. Where frames are classes, `scores` may be "log-posteriors" or "log-likelihoods".
     """
     paths = [path for each in files for path in ([each] if isinstance(each, str | os.PathLike) else each)]
     loaded = model if isinstance(model, Model) else load(model)
-    results = list(predictions(loaded, paths, out, overwrite=overwrite, scores=scores))
+    results = list(predictions(loaded, paths, out, split=split, overwrite=overwrite, scores=scores))
     for result in results:
         if "error" in result:
             raise NervpyError(result["error"])
@@ -67,6 +71,7 @@ def predictions(
     files: Sequence[PathLike],
     out: PathLike | None = None,
     *,
+    split: str | None = None,
     overwrite: bool = False,
     scores: str = "posteriors",
     only_job: bool = False,
@@ -77,18 +82,22 @@ def predictions(
     """
     model.task.scorer(scores)
     if scores != "posteriors" and out is None:
-        raise NervpyError(f"{scores} are written to a file; name one with -o")
+        raise NervpyError(f"{scores} are written to a file; name one with {option('out')}")
     form = None if out is None else writers.collected_form(out)
     suffix = form or (".wav" if model.task.gives_audio else ".npy")
     if out is not None and Path(out).suffix.lower() in CAPTIONS and model.task.times_words:
         suffix = Path(out).suffix.lower()
     listener = Listener(model, None if out is None or suffix not in (".npy", ".npz", ".ark") else scores)
-    if any(readers.detect(Path(file), loose_files=False) for file in files):
-        data = open_corpus(model, files)
+    if split and files:
+        raise NervpyError(
+            f"{option('split')} goes without files; to split another corpus, use {model.recipe.path_advice()}"
+        )
+    if split or any(readers.detect(Path(file), loose_files=False) for file in files):
+        data = _own_split(model, split) if split else open_corpus(model, files)
         names = [utterance.key for utterance in data.utterances]
         inputs = [Named(key, None) for key in names]
         outcomes = _of_corpus(model, listener, data)
-        sources = files_of(Path(files[0]), data)
+        sources = files_of(Path(files[0]) if files else model.recipe.data.path or Path(), data)
     else:
         names = _expand(files, SUFFIXES if model.frontend.audio else model.frontend.array_suffixes)
         inputs = _keyed(names)
@@ -117,10 +126,24 @@ def open_corpus(model: Model, files: Sequence[PathLike], with_text: bool = False
     if len(files) > 1:
         raise NervpyError("a corpus goes alone; predict each with a command of its own")
     inputs = model.frontend.inputs
-    settings = replace(model.recipe.data, mix=None, scenes=None)
     listed = {**inputs, "": make_input("", {"source": "transcript"})} if with_text else inputs
+    return _as_recorded(model, list_corpus(model.recipe, listed, files[0], all_as_test=True)["test"])
+
+
+def _own_split(model: Model, split: str) -> Dataset:
+    if split not in SPLITS:
+        raise unknown("split", split, SPLITS)
+    if model.task.generates_text:
+        model.frontend.takes_audio()  # it says what to use instead
+    splits = list_corpus(model.recipe, model.inputs)
+    require_utterances(model.recipe, splits, split)
+    return _as_recorded(model, splits[split])
+
+
+def _as_recorded(model: Model, utterances: Sequence[Utterance]) -> Dataset:
+    settings = replace(model.recipe.data, mix=None, scenes=None)
     with threads.own_the_cores(None):
-        data = Dataset("test", list_corpus(model.recipe, listed, files[0], all_as_test=True)["test"], inputs, settings)
+        data = Dataset("test", utterances, model.frontend.inputs, settings)
     settle_problems(data)
     return data
 

@@ -111,3 +111,10 @@ def test_a_fault_in_a_plug_in_is_shown_at_its_line(tones):
     ]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 2 and "bad.py, line 16: TypeError" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_predict_takes_a_split_of_the_models_own_corpus(trained):
+    lines = run("predict", trained / "run", "--split", "valid").stdout.splitlines()
+    assert [line.split("\t")[:2] for line in lines[:2]] == [["high/a_1.wav", "high"], ["high/b_1.wav", "high"]]
+    assert len(lines) == 6 and len(nervpy.predict(trained / "run", split="train", out="labels.txt")) == 24
+    assert "without files" in run("predict", trained / "run", "--split", "test", trained / "tones").stderr
