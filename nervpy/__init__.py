@@ -30,6 +30,7 @@ _HOMES = {
     "nervpy.benchmark": ("bench",),
     "nervpy.inspection": ("check", "show"),
     "nervpy.training.trainer": ("train",),
+    "nervpy.sweeping": ("sweep",),
 }
 _SUBMODULES = ("cumat", "layers", "quant", "tasks", "testing")
 
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from nervpy.runtime.model import Model as Model
     from nervpy.runtime.model import load as load
     from nervpy.scoring.evaluation import eval as eval
+    from nervpy.sweeping import sweep as sweep
     from nervpy.tasks import Task as Task
     from nervpy.tasks import register_task as register_task
     from nervpy.training.trainer import train as train

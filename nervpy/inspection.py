@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from nervpy import terminal
+from nervpy.advice import flag, option
+from nervpy.comparing import compare
 from nervpy.core import Layer
 from nervpy.cumat import Device
 from nervpy.data import report
@@ -39,11 +41,18 @@ def check(
     return {"ok": is_usable, **report.describe(datasets), "labels": experiment.model.labels, "problems": problems}
 
 
-def show(what: PathLike | Model, *, set: Mapping[str, Any] | None = None, program: bool = False) -> dict[str, Any]:
+def show(
+    what: PathLike | Model, *others: PathLike, set: Mapping[str, Any] | None = None, program: bool = False
+) -> dict[str, Any]:
     """The layers of a recipe or a model, with its size, cost and look-ahead. None stands for the whole utterance.
 
-    With `program`, it is instead the lines of the frame program.
+    With `program`, it is instead the lines of the frame program. For several runs or checkpoints, it is `runs`: each
+    one's settings where they differ, and its scores, size, cost and time.
     """
+    if others:
+        if set or program or isinstance(what, Model):
+            raise NervpyError(f"several runs are given by their paths, without {option('set')} or {flag('program')}")
+        return compare([what, *others])
     model = what if isinstance(what, Model) else _open(what, set)
     if program:
         return {"program": listing(model.program(audio=model.frontend.needs_only_audio))}

@@ -10,6 +10,25 @@ from typing import Any
 
 from nervpy.errors import NervpyWarning
 
+SCORE_FORMS = {
+    "loss": "loss {:.4f}",
+    "accuracy": "accuracy {:.2%}",
+    "utterance_accuracy": "by utterance {:.2%}",
+    "wer": "word errors {:.2%}",
+    "cer": "character errors {:.2%}",
+    "auc": "AUC {:.4f}",
+    "missed_frames": "missed {:.2%}",
+    "false_alarm_frames": "false alarms {:.2%}",
+    "found": "keywords found {:.1%}",
+    "false_alarms": "false alarms {}",
+    "false_alarms_per_hour": "({:.1f} an hour)",
+    "threshold": "at threshold {:.3g}",
+    "si_sdr": "SI-SDR {:.2f} dB",
+    "si_sdr_gain": "gain {:.2f} dB",
+    "stoi": "STOI {:.3f}",
+    "pesq": "PESQ {:.2f}",
+}
+
 _shown: ContextVar[bool] = ContextVar("progress", default=False)
 
 
@@ -71,22 +90,4 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
 
 def summary(scores: Mapping[str, Any]) -> str:
     """A split's scores on one line."""
-    forms = {
-        "loss": "loss {:.4f}",
-        "accuracy": "accuracy {:.2%}",
-        "utterance_accuracy": "by utterance {:.2%}",
-        "wer": "word errors {:.2%}",
-        "cer": "character errors {:.2%}",
-        "auc": "AUC {:.4f}",
-        "missed_frames": "missed {:.2%}",
-        "false_alarm_frames": "false alarms {:.2%}",
-        "found": "keywords found {:.1%}",
-        "false_alarms": "false alarms {}",
-        "false_alarms_per_hour": "({:.1f} an hour)",
-        "threshold": "at threshold {:.3g}",
-        "si_sdr": "SI-SDR {:.2f} dB",
-        "si_sdr_gain": "gain {:.2f} dB",
-        "stoi": "STOI {:.3f}",
-        "pesq": "PESQ {:.2f}",
-    }
-    return "  ".join(form.format(scores[name]) for name, form in forms.items() if name in scores)
+    return "  ".join(form.format(scores[name]) for name, form in SCORE_FORMS.items() if name in scores)

@@ -6,21 +6,24 @@ from typing import Any
 import click
 
 import nervpy
-from nervpy.cli import reports
+from nervpy.cli import comparisons, reports
 from nervpy.cli.base import command, device_option, emit, overwrite_option, set_option
 
 
 @command
-@click.argument("what", metavar="RECIPE|MODEL")
+@click.argument("what", metavar="RECIPE|MODEL [MODEL]...", nargs=-1, required=True)
 @click.option("--program", is_flag=True, help="Print the frame program, from samples to outputs.")
-@click.option("--plot", metavar="FILE", help="Draw a run's learning curves and confusion matrix: .png, .svg or .pdf.")
+@click.option("--plot", metavar="FILE", help="Draw the learning curves and the errors of runs: .png, .svg or .pdf.")
 @overwrite_option
 @set_option
-def show(what: str, program: bool, plot: str | None, overwrite: bool, set: dict[str, Any], as_json: bool) -> None:
-    """List the layers, with their size, cost and look-ahead."""
+def show(
+    what: tuple[str, ...], program: bool, plot: str | None, overwrite: bool, set: dict[str, Any], as_json: bool
+) -> None:
+    """List the layers, with their size, cost and look-ahead. For several runs, give one table of how they differ."""
+    result = nervpy.show(*what, set=set, program=program)
     if plot:
         nervpy.plot_run(what, plot, overwrite=overwrite)
-    emit(nervpy.show(what, set=set, program=program), as_json, reports.program if program else reports.layers)
+    emit(result, as_json, comparisons.runs if what[1:] else reports.program if program else reports.layers)
 
 
 @command

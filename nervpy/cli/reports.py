@@ -20,7 +20,9 @@ def scores(result: Result) -> str:
     lines += [*_confusions(result), *_word_errors(result)]
     if points := result.get("curve"):
         rows = [(f"{k['threshold']:.3g}", str(k["misses"]), f"{k['false_alarms_per_hour']:.1f}") for k in points]
-        lines += ["", _table(("threshold", f"misses of {result['keywords']}", "false alarms an hour"), rows, 0)]
+        lines += ["", table(("threshold", f"misses of {result['keywords']}", "false alarms an hour"), rows, 0)]
+    if "errors_file" in result:
+        lines.append(f"Wrote {result['errors_file']}, with {result['mistakes']:,} row(s).")
     return "\n".join(lines)
 
 
@@ -97,7 +99,7 @@ def layers(result: Result) -> str:
         lines.append(f"input {name}: {', '.join(details)}")
     lines += [
         "",
-        _table(("layer", "type", "path", "in", "out", "parameters", "multiply-adds", "look-ahead"), rows, 3),
+        table(("layer", "type", "path", "in", "out", "parameters", "multiply-adds", "look-ahead"), rows, 3),
         "",
     ]
     frames = result["look_ahead_frames"]
@@ -116,8 +118,8 @@ def quantizing(result: Result) -> str:
         for k in ("float", "int8")
     ]
     tables = (
-        _table(("layer", "type", "form", "error"), layers, 3),
-        _table(("", f"{result['split']} set", "bytes", "us a frame"), sides, 2),
+        table(("layer", "type", "form", "error"), layers, 3),
+        table(("", f"{result['split']} set", "bytes", "us a frame"), sides, 2),
     )
     return "\n\n".join([*tables, f"Wrote {result['model']}."])
 
@@ -202,6 +204,7 @@ def _word_errors(result: Result) -> list[str]:
     if "wer_interval" not in result:
         return []
     kinds = ", ".join(f"{result[kind]:,} {kind}" for kind in ("substitutions", "insertions", "deletions"))
+    kinds += f", in {result['wrong_utterances']:,} utterance(s)"
     lines = ["  {:,} words: {}; 95% interval {:.2%} to {:.2%}".format(result["words"], kinds, *result["wer_interval"])]
     if worst_first := sorted(result["wer_by_speaker"].items(), key=lambda item: -item[1]):
         lines.append(f"  by speaker: {abridge((f'{name} {rate:.1%}' for name, rate in worst_first), 12)}")
@@ -215,10 +218,12 @@ def _confusions(result: Result) -> list[str]:
     return [f"  commonest confusions: {', '.join(pairs)}"] if pairs else []
 
 
-def _table(heading: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> str:
+def table(heading: Sequence[str], rows: Sequence[Sequence[str]], left: int) -> str:
     """The first `left` columns are aligned to the left, and the rest to the right."""
     sizes = [max(map(len, column)) for column in zip(heading, *rows)]
     return "\n".join(
-        "  ".join(cell.ljust(size) if k < left else cell.rjust(size) for k, (cell, size) in enumerate(zip(row, sizes)))
+        "  ".join(
+            cell.ljust(size) if k < left else cell.rjust(size) for k, (cell, size) in enumerate(zip(row, sizes))
+        ).rstrip()
         for row in (heading, *rows)
     )

@@ -32,7 +32,8 @@ def settings_of(model: Model) -> dict[str, Any]:
         "layer": graph.layers,
         "connection": graph.connections,
     }
-    return dict(_flattened(tables, ""))
+    # A folder of noise may move.
+    return {key: Path(value).name if key.endswith(".path") else value for key, value in flattened(tables)}
 
 
 def content_of(data: Dataset) -> Matrix:
@@ -70,9 +71,9 @@ def changed_content(before: Matrix, now: Matrix, data: Dataset) -> list[str]:
     return [f"the {data.split} set's utterances differ: {', '.join(parts) or 'they are in another order'}"]
 
 
-def _flattened(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, Path(value).name if key == "path" else value  # a folder of noise may move
+            yield prefix + key, value
