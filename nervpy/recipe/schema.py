@@ -58,7 +58,7 @@ class ModelSettings:
     decode: str
     task: str | None = None  # by default, the one that the target implies
     # For transcripts. Without an lm_weight or a word_bonus, training chooses them on the validation set.
-    beam: Annotated[int, Gt(0), Le(10_000)] | None = None  # by default 1, which is greedy, or 16 with a vocabulary
+    beam: Annotated[int, Gt(0), Le(10_000)] | None = None  # by default 1, which is greedy, or more with a vocabulary
     lexicon: Path | None = None  # a list of words, or a pronouncing dictionary
     lm: Path | None = None  # an ARPA file, or a .txt file to estimate one from
     lm_order: Annotated[int, Ge(0), Le(6)] = 0  # of an estimate. Without `lm`, it is made from the training text

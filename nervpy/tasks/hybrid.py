@@ -26,6 +26,7 @@ class HybridRecognition(Transcription):
     target_sources = ()
     weight_scale = 8  # a phone's evidence is counted in each of its frames
     unit_cost = 6.0
+    usual_beam = 64  # its frames are less sure than CTC's
 
     @classmethod
     def needs(cls, model: TaskModel) -> str | None:

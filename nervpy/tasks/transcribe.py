@@ -19,7 +19,6 @@ from nervpy.tasks.words.recognizer import Recognizer
 from nervpy.tasks.words.search import BLANK, Weights
 from nervpy.tasks.words.vocabulary import vocabulary_of
 
-USUAL_BEAM = 16
 USUAL_SHIFT_MS = 10  # of features that come ready
 # What training tries, the more usual first.
 LM_WEIGHTS = 0.5, 0.25, 1.0, 0.0, 1.5, 2.5, 4.0
@@ -42,7 +41,7 @@ class Transcription(SymbolTask):
     target_sources: ClassVar[Sequence[str]] = ("transcript",)
     times_words = True
     ranked_by = ("wer",)
-    weight_scale, unit_cost = 1, 0.0
+    weight_scale, unit_cost, usual_beam = 1, 0.0, 16
 
     @classmethod
     def draft(cls, found: Found) -> Draft:
@@ -92,7 +91,7 @@ class Transcription(SymbolTask):
             target=units,
             log_scores=self.log_scorer(),
             vocabulary=vocabulary,
-            beam=settings.beam or (USUAL_BEAM if vocabulary.words else 1),
+            beam=settings.beam or (self.usual_beam if vocabulary.words else 1),
             weights=weights,
             phrase_margin=settings.phrase_margin,
             frame_seconds=stride * self.shift_seconds,

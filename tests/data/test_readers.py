@@ -180,9 +180,9 @@ def test_a_pipe_runs_only_with_the_command_lines_consent(tones):
         "\n".join([f"{lines[0].split()[0]} touch ran; cat tones/high/a_0.wav |", *lines[1:]])
     )
     nervpy.new("mine", data=folder)
-    assert "--allow-pipes" in causes("mine.toml")["high-a_0"] and not Path("ran").exists()
+    assert "nervpy.allow_pipes()" in causes("mine.toml")["high-a_0"] and not Path("ran").exists()
     assert CliRunner().invoke(main, ["check", "mine.toml", "--allow-pipes"]).exit_code == 0 and Path("ran").exists()
-    assert "--allow-pipes" in causes("mine.toml")["high-a_0"]  # though its features are cached now
+    assert "nervpy.allow_pipes()" in causes("mine.toml")["high-a_0"]  # though its features are cached now
     Path("tones/high/a_0.wav").unlink()
     with nervpy.allow_pipes():
         assert "exited with 1" in causes("mine.toml")["high-a_0"]
