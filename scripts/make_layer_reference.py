@@ -1,4 +1,4 @@
-"""Writes docs/layers.md from the layers' own signatures and docstrings. A test keeps it current.
+"""Writes docs/reference/layers.md from the layers' signatures and docstrings. A test keeps it current.
 
 uv run python scripts/make_layer_reference.py
 """
@@ -12,7 +12,7 @@ from nervpy.core import Criterion, layer_types
 from nervpy.core.options import declared_options
 from nervpy.layers import RecurrentLayer
 
-PAGE = Path(__file__).parent.parent / "docs" / "layers.md"
+PAGE = Path(__file__).parent.parent / "docs/reference/layers.md"
 HEAD = """# Layers
 
 Each entry shows the call as a recipe writes it, with defaults. Options after `*` must be named, and `_` marks one
@@ -29,7 +29,8 @@ In Python the classes are in `nervpy.layers`. `scripts/make_layer_reference.py` 
 GROUPS = {
     "Recurrent layers": (
         RecurrentLayer,
-        'Every cell takes the options below; [cells](cells.md) explains them. An activation is `"sigmoid"`, `"tanh"`,\n'
+        "Every cell takes the options below; [recipes](recipes.md#recurrent-cells) explains them."
+        ' An activation is `"sigmoid"`, `"tanh"`,\n'
         '`"relu"` or `"linear"`.',
     ),
     "Criteria": (Criterion, "A criterion takes a prediction and a target. `weight` is its share in a sum of several."),

@@ -1,4 +1,4 @@
-"""Writes docs/keys.md from the recipe's schema. A test keeps it current.
+"""Writes docs/reference/keys.md from the recipe's schema. A test keeps it current.
 
 uv run python scripts/make_recipe_reference.py
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 from nervpy.data.inputs import FEATURES, SOURCES
 from nervpy.recipe.schema import TABLES
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs/reference"
 PAGE = DOCS / "keys.md"
 HEAD = """# Every key of a recipe
 
@@ -23,10 +23,10 @@ it off again. [Recipes](recipes.md) has the language, and [layers](layers.md) th
 """
 # Where to look for a table's keys, in order.
 PAGES = {
-    "gconf": ["training", "gpu", "listening"],
-    "model": ["recognition", "recipes", "keywords", "listening"],
-    "": ["data", "scenes", "audio", "corpora", "acoustic-models", "keywords", "listening", "recognition"],
-    "data.long_scenes": ["listening"],
+    "gconf": ["training", "hardware", "inputs"],
+    "model": ["../guides/recogniser", "recipes", "../guides/wake-word", "../guides/voice-and-noise"],
+    "data": ["corpora", "inputs", "../guides/improving", "../guides/recogniser", "../guides/wake-word"],
+    "": ["inputs", "corpora", "../guides/recogniser", "../guides/wake-word"],
 }
 WORDS = {int: "integer", float: "number", str: "text", bool: "true or false", Path: "path"}
 BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}

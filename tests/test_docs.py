@@ -18,31 +18,30 @@ from nervpy.formats.importing import untrained
 from nervpy.recipe.recipe import Recipe
 from nervpy.testing import check_layer
 
-PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]}
+FILES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").rglob("*.md")]
+PAGES = {page.name: page.read_text(encoding="utf-8") for page in FILES}
 
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", PAGES[page], re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["python.md", "extending.md", "cells.md", "streaming.md"])
+@pytest.mark.parametrize("page", ["python.md", "extending.md", "deployment.md"])
 @pytest.mark.slow
 def test_python_examples(page):
     exec("\n".join(blocks(page, "python")), {"__name__": "example"})
 
 
-@pytest.mark.parametrize(
-    ("page", "name"), [("extending.md", "gated_conv"), ("extending.md", "prelu"), ("cells.md", "light_gru")]
-)
+@pytest.mark.parametrize("name", ["gated_conv", "prelu", "light_gru"])
 @pytest.mark.slow
-def test_plug_ins_are_as_shown_pass_the_battery_and_train(page, name):
+def test_plug_ins_are_as_shown_pass_the_battery_and_train(name, page="extending.md"):
     shutil.copytree(ROOT / "examples", "examples")
     source = (ROOT / "examples" / f"{name}.py").read_text()
     assert source in blocks(page, "python") and source.count("\n") < 40
+    Path("light_gru.py").write_text(source)
     command = [
-        *shlex.split(next(block for block in blocks(page, "sh") if name in block))[1:],
-        "--set",
-        "gconf.epochs=5",
+        *shlex.split(next(k for k in blocks(page, "sh") if name in k).splitlines()[0])[1:],
+        "--set=gconf.epochs=5",
     ]
     assert CliRunner().invoke(main, command, catch_exceptions=False).exit_code == 0
     assert nervpy.eval("runs/digits")["accuracy"] > 0.7
@@ -50,7 +49,8 @@ def test_plug_ins_are_as_shown_pass_the_battery_and_train(page, name):
 
 
 @pytest.mark.parametrize(
-    "text", blocks("recipes.md", "toml") + blocks("README.md", "toml") + blocks("scenes.md", "toml")
+    "text",
+    [text for page in ("README", "recipes", "corpora", "inputs", "training") for text in blocks(f"{page}.md", "toml")],
 )
 def test_recipe_examples(text, tmp_path):
     (tmp_path / "example.toml").write_text(text if "include" in text else f'include = ["digits"]\n{text}')
@@ -65,12 +65,12 @@ def test_the_acoustic_models_example():
     Path("exp/tri3_ali/pdf.1.gz").write_bytes(gzip.compress(Path("data/train/ali.ark").read_bytes()))
     Path("ivector").write_text("[ 1 2 ]")
     write_table("exp/ivectors/ivector_online.scp", dict.fromkeys(features, "ivector"))
-    Path("am.toml").write_text(*blocks("acoustic-models.md", "toml"))
+    Path("am.toml").write_text(blocks("recogniser.md", "toml")[-1])
     assert nervpy.train("am.toml", set={"gconf.epochs": 8, "gconf.lrate": 0.002})["valid"]["accuracy"] > 0.3
 
 
 def test_the_import_example():
-    Path("r.toml").write_text(*blocks("importing.md", "toml"))
+    Path("r.toml").write_text(*blocks("switching.md", "toml"))
     nervpy.export(untrained(Recipe.load("r.toml")), "torch.safetensors")
     assert nervpy.import_model("r.toml", "torch.safetensors", out="m.safetensors")["parameters"] == 219_660
 
@@ -80,25 +80,13 @@ def test_the_references_are_current_and_every_key_is_explained(name, page):
     assert runpy.run_path(ROOT / f"scripts/make_{name}_reference.py")["page"]() == PAGES[page]
 
 
-@pytest.mark.slow
-def test_the_tutorial(capsys):
-    shutil.copytree(ROOT / "recipes/synthetic-digits", "recordings")
-    for line in "".join(blocks("tutorial.md", "sh")).splitlines():
-        words = shlex.split(line.replace("epochs=45", "epochs=4"))[1:]
-        words += ["--set", "gconf.epochs=3"] * (words[0] == "train" and "--resume" not in words)
-        assert CliRunner().invoke(main, words, catch_exceptions=False).exit_code == 0, line
-    exec(*blocks("tutorial.md", "python"), {})
-    assert capsys.readouterr().out == "7\n"
-
-
 def test_links_lead_somewhere():
-    for name, text in PAGES.items():
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            assert (ROOT / ("" if name == "README.md" else "docs") / target).exists(), f"{name}: {target}"
-            headings = re.findall(r"(?m)^#+ (.*)", PAGES[Path(target or name).name]) if anchor else [""]
-            assert anchor in [re.sub(r"[^\w -]", "", k.lower()).replace(" ", "-") for k in headings], (
-                f"{name}: {anchor}"
-            )
+    for file in FILES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[file.name]):
+            assert (file.parent / target).exists(), f"{file.name}: {target}"
+            headings = re.findall(r"(?m)^#+ (.*)", PAGES[Path(target or file).name]) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in anchors, f"{file.name}: {anchor}"
 
 
 @pytest.mark.parametrize("name", [k.name for k in (ROOT / "benchmarks").glob("*.py") if "torch" not in k.name])

@@ -51,7 +51,7 @@ class Layer:
     look_back: int | None = None  # input frames, if its memory is a bounded window; it can then stream
     stride: float = 1  # input frames for each output frame; infinite if it gives one for the utterance
     # A subclass with passes of its own inherits neither of these.
-    replayable = True  # whether a step that a GPU has recorded stays right; see docs/gpu.md
+    replayable = True  # whether a step that a GPU has recorded stays right; see docs/reference/hardware.md
     traits = Traits()
 
     _derive_passes: ClassVar[Callable[["Layer", Program], "Layer"]]  # they are a graph, so the package sets this

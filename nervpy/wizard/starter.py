@@ -121,7 +121,9 @@ def _drafted(root: Path, target: Path, task: type[Task] | None) -> str:
             raise NervpyError(f"{root}: holds text and no audio; for a language model, leave out {option('task')}")
         return _copied("charlm", root, target)
     if "array" in found.sources:
-        raise NervpyError(f"{root}: holds arrays, whose roles cannot be told; docs/python.md has a recipe for arrays")
+        raise NervpyError(
+            f"{root}: holds arrays, whose roles cannot be told; docs/reference/python.md has a recipe for arrays"
+        )
     task = task or next(each for each in map(task_class, USUAL) if found.sources & set(each.target_sources))
     return draft(task, found, root, inline(_place(root, target)))
 

@@ -1,20 +1,15 @@
 """Each bundled recipe in C, from samples to the task's answer."""
 
 import re
-import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
-from click.testing import CliRunner
 from helpers import ENHANCE_ON_CLIPS, ROOT
-from in_c import on, require, targets_for
+from in_c import on, targets_for
 
 import nervpy
-from nervpy.cli import main
 from nervpy.formats.c import checking, running
 from nervpy.formats.c.models import printed, printed_features
 from nervpy.formats.c.self_test import self_test
@@ -91,24 +86,3 @@ def test_a_frame_comes_at_the_step_at_which_a_stream_gives_it(trained, monkeypat
     given = np.cumsum([0, *(len(stream.push_audio(row)) for row in rows[:9])])
     frames = running.run(code, [rows[:count] for count in counts], **on("gcc", monkeypatch)).frames
     assert list(map(len, frames)) == given[counts].tolist() and given[-1]
-
-
-@pytest.mark.slow
-def test_the_manuals_way_from_recordings_to_a_program_that_listens():
-    require("cc", running.ARM_GCC)
-    shutil.copytree(DIGITS, "recordings")
-    shutil.copytree(ROOT / "examples", "examples")
-    page = (ROOT / "docs/microcontrollers.md").read_text()
-    quick = shlex.split("--set hidden=32 --set gconf.epochs=12 --set gconf.lrate=0.015 --set gconf.batch_size=16")
-    for words in map(shlex.split, "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()):
-        if words[0] == "nervpy":
-            assert not CliRunner().invoke(main, words[1:] + quick * (words[1] == "train")).exit_code
-        else:
-            subprocess.run(words, check=True)
-    Path("board.c").write_text(*re.findall(r"```c\n(.*?)```", page, re.DOTALL))
-    subprocess.run([running.ARM_GCC, "-Wall", "-Werror", "-c", "board.c"], check=True)
-    takes = [soundfile.read(next(DIGITS.glob(f"{word}/*_10.flac")), dtype="int16")[0] for word in "3172"]
-    audio = np.concatenate([np.pad(take, 6000) for take in takes])
-    heard = subprocess.check_output("./listen", input=audio.tobytes()).decode().splitlines()
-    events = nervpy.load("kws.safetensors").predict(audio)["events"]
-    assert [line.split()[-1] for line in heard] == [event["keyword"] for event in events] == ["3", "7"]

@@ -19,7 +19,7 @@ from nervpy.program.values import Value
 
 
 class QLSTM:
-    """`tensors` maps the names in docs/integer-lstm.md to arrays; other names are ignored. Threads may share one."""
+    """`tensors` maps the names in docs/reference/runtimes.md to arrays; others are ignored. Threads may share one."""
 
     def __init__(self, tensors: Mapping[str, Any]) -> None:
         validate(tensors)
