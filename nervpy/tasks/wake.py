@@ -40,7 +40,8 @@ from nervpy.tasks.reading.mistakes import Mistake
 from nervpy.tasks.reading.readings import Reading
 
 THRESHOLDS = [k / 20 for k in range(1, 20)]
-FINE_THRESHOLDS = [*THRESHOLDS[1:-3:2], 0.85, 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995]
+FINE_THRESHOLDS = [*THRESHOLDS[1:-2], 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995]
+FITTED_ALARMS = 20
 UNSEEN_ALARMS = 3  # that could be expected, with 95% confidence, in hours that showed none
 
 
@@ -167,10 +168,24 @@ def best_threshold(*curves: Sequence[dict[str, Any]]) -> float:
     return float(best[len(best) // 2])
 
 
+def _expected_rates(curve: Sequence[Mapping[str, Any]]) -> Matrix:
+    """Of false alarms. The last few would decide by chance, so an exponential tail is fitted to the last twenty."""
+    thresholds, counts, rates = (
+        np.array([point[key] for point in curve], float)
+        for key in ("threshold", "false_alarms", "false_alarms_per_hour")
+    )
+    enough = np.flatnonzero(counts >= FITTED_ALARMS)
+    if not len(enough) or counts[-1]:
+        return rates
+    first, logits = enough[-1], np.log(thresholds / (1 - thresholds))
+    mean_excess = np.trapezoid(counts[first:], logits[first:]) / counts[first]
+    return np.append(rates[:first], rates[first] * np.exp((logits[first] - logits[first:]) / mean_excess))
+
+
 def threshold_for(rate: float, scores: Mapping[str, Any]) -> float:
-    """The lowest from which on there are no more false alarms an hour. It says what cannot be relied on."""
+    """The lowest from which on no more false alarms an hour are expected. It says what cannot be relied on."""
     curve, hours = scores["curve"], scores.get("recorded_hours", scores["hours"])
-    too_many = [k for k, point in enumerate(curve) if point["false_alarms_per_hour"] > rate]
+    too_many = np.flatnonzero(_expected_rates(curve) > rate).tolist()
     lowest = max(too_many, default=-1) + 1
     # Of those that miss no more, the middle one leaves a margin on both sides.
     best = [point for point in curve[lowest:] if point["misses"] <= curve[lowest]["misses"]] or curve[-1:]

@@ -76,11 +76,16 @@ def test_a_run_resumes_exactly_within_an_epoch_with_its_mined_places_and_its_sta
 
 
 def test_the_threshold_is_for_the_stated_rate_and_a_model_that_has_learnt_nothing_is_told():
-    def scores(*points):
+    def scores(*points, hours=2):
         keys = ("threshold", "misses", "false_alarms_per_hour")
-        return {"curve": [dict(zip(keys, point)) for point in points], "hours": 10, "keywords": 100}
+        curve = [dict(zip(keys, point), false_alarms=round(hours * point[2])) for point in points]
+        return {"curve": curve, "hours": hours, "keywords": 100}
 
     assert threshold_for(0.5, scores((0.1, 0, 9), (0.3, 1, 0), (0.5, 2, 0.6), (0.7, 3, 0.4), (0.9, 9, 0))) == 0.7
+    # They fall fast, so one stray alarm at 0.8 decides nothing, and nor does the luck of having none from 0.5 on.
+    for counts in ((60, 20, 5, 2, 1, 1, 1, 1, 0), (60, 20, 9, 3, 0, 0, 0, 0, 0)):
+        points = [(k / 10, k, count) for k, count in enumerate(counts, 1)]
+        assert threshold_for(0.5, scores(*points, hours=1)) == pytest.approx(0.7, abs=0.11)
     with pytest.warns(nervpy.NervpyWarning, match="has not learnt the word"):
         threshold_for(0.5, scores((0.1, 20, 90), (0.5, 98, 0)))
 
