@@ -1,6 +1,5 @@
 """`data.examples`: further recordings for training alone, such as those that `eval --errors` has listed."""
 
-import glob
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,9 +11,10 @@ from nervpy.data.inputs import Input
 from nervpy.data.inputs.activity import NONE, ActivityInput
 from nervpy.data.long_scenes.sources import NOISE, OTHER, VOICE
 from nervpy.data.recordings import AudioFile
+from nervpy.data.speech_files.tables import matching
 from nervpy.data.timed_labels import Timed
 from nervpy.data.utterance import Utterance
-from nervpy.errors import NervpyError, abridge
+from nervpy.errors import NervpyError, abridge, located
 from nervpy.recipe.recipe import Recipe
 
 FOLDER = "examples"
@@ -23,9 +23,8 @@ FOLDER = "examples"
 def further_examples(recipe: Recipe, inputs: Mapping[str, Input], splits: readers.Splits) -> list[Utterance]:
     if not (pattern := recipe.data.examples):
         return []
-    matches = [pattern] if pattern.exists() else sorted(map(Path, glob.glob(str(pattern))))  # noqa: PTH207
-    if not matches:
-        raise NervpyError(f"{recipe.document.place(('data', 'examples'))}: {pattern}: no such file or folder")
+    with located(recipe.document.place(("data", "examples"))):
+        matches = [pattern] if pattern.is_dir() else matching(pattern)
     examples = []
     for path in matches:
         listed = _listed(recipe, inputs, path)
