@@ -46,6 +46,8 @@ def prepare():
             label, samples = sounds[rng.integers(len(sounds))]
             noisy = samples + 0.003 * rng.standard_normal(len(samples))
             soundfile.write(f"corpus{scale}/{label}_s{k // 50}_{k % 50}.wav", noisy, 8000)
+        rows = "".join(f"{file},{file.name[0]}\n" for file in Path(f"corpus{scale}").iterdir())
+        Path(f"said{scale}.csv").write_text(f"audio,text\n{rows}")
         long = np.resize(np.concatenate([samples for _, samples in sounds]), SECONDS * scale * 8000)
         soundfile.write(f"long{scale}.wav", long, 8000)
         body = f"lstm({round(WIDTH * (scale / 10) ** 0.5)}) >> mean_pool() >> affine(label.classes)"
@@ -54,7 +56,7 @@ def prepare():
         nervpy.quantize(f"wide{scale}", f"int8-{scale}.safetensors")
         nervpy.export(f"wide{scale}", f"torch{scale}.safetensors")
     nervpy.train("fsdd", out="fsdd", set=ONE_EPOCH | {"root": "corpus1"}, progress=False)
-    for recipe in ("digit-strings", "charlm", "enhance", "kws"):
+    for recipe in ("digit-strings", "charlm", "enhance", "kws", "vad"):
         nervpy.train(recipe, out=recipe, set=ONE_EPOCH, progress=False)
 
 
@@ -62,12 +64,31 @@ def cases(n):
     """Each name, with the words of its command and the same call from Python."""
     corpus, long, wide, int8 = f"corpus{n}", f"long{n}.wav", f"wide{n}", f"int8-{n}.safetensors"
     root, beam, theirs = {"root": corpus}, {"model.beam": 8}, (f"{wide}.toml", f"torch{n}.safetensors")
+    said, runs = f"said{n}.csv", ["fsdd", "kws"] * n
     yield "new", f"new @ --data {corpus}", lambda: nervpy.new(fresh(), data=corpus)
     yield "check", f"check fsdd --set root={corpus}", lambda: nervpy.check("fsdd", set=root)
     yield "train", f"train fsdd --set root={corpus}", lambda: nervpy.train("fsdd", set=root, progress=False)
     yield "eval", f"eval fsdd/ --data {corpus}", lambda: nervpy.eval("fsdd", data=corpus)
     yield "predict, files", f"predict fsdd {corpus}", lambda: nervpy.predict("fsdd", corpus)
-    for recipe in ("digit-strings", "kws"):
+    yield (
+        "eval, with errors",
+        f"eval fsdd/ --data {corpus} --errors @.csv",
+        lambda: nervpy.eval("fsdd", data=corpus, errors=fresh(".csv")),
+    )
+    yield (
+        "predict, a split",
+        f"predict fsdd --split train --set root={corpus}",
+        lambda: nervpy.predict(nervpy.load("fsdd", set=root), split="train"),
+    )
+    yield "align", f"align digit-strings {said} -o @.ctm", lambda: nervpy.align("digit-strings", said, fresh(".ctm"))
+    yield "show, runs", f"show {' '.join(runs)}", lambda: nervpy.show(*runs)
+    yield (
+        "sweep",
+        f"sweep fsdd --seeds {n} --out @ --set root=corpus1 --set gconf.epochs=1",
+        lambda: nervpy.sweep("fsdd", seeds=n, out=fresh(), set=ONE_EPOCH | {"root": "corpus1"}, progress=False),
+    )
+    yield "plot", f"predict vad {long} --plot @.png", lambda: nervpy.plot_prediction("vad", long, fresh(".png"))
+    for recipe in ("digit-strings", "kws", "vad"):
         yield f"predict, long, {recipe}", f"predict {recipe} {long}", lambda r=recipe: nervpy.predict(r, long)
     yield (
         "predict, long, beam of 8",
