@@ -32,7 +32,6 @@ class Dataset:
     """
 
     mined: Matrix = np.zeros((0, 2), np.float32)  # places that the next long scenes should dwell on; see Script
-    is_shuffled = False  # whether the items come in a random order already, and are cheapest to make in it
 
     def __init__(
         self,

@@ -10,11 +10,8 @@ from helpers import RATE, close, tone
 import nervpy
 from nervpy import NervpyError
 from nervpy.cumat import Device
-from nervpy.data.batching import BatchSettings, plan_epoch
 from nervpy.data.long_scenes import acoustics, marks
-from nervpy.data.long_scenes.mixer import LongMixer
 from nervpy.kernels.cpu.playback import play
-from nervpy.parallel import threads
 from nervpy.recipe.recipe import Recipe
 from nervpy.training.experiment import Experiment
 
@@ -215,20 +212,3 @@ def test_a_muted_scene_begins_with_no_sound_and_no_label():
         assert not scene.clean[:end].any() and not scene.classes[: int(end / scene.tick)].any()
     with pytest.raises(NervpyError, match="cannot be used with is_word"):
         Recipe.load("wake", {"data.long_scenes.muted": 0.5})
-
-
-def test_a_repeated_scene_is_made_once_and_heard_in_several_batches_and_ways(monkeypatch):
-    made, scene = [], LongMixer.scene
-    monkeypatch.setattr(LongMixer, "scene", lambda mixer, number: made.append(number) or scene(mixer, number))
-    data = opened("vad", repeats=3, seconds=2)
-    data.inputs["feats"].fit([data.as_scored().unfinished([0], ["feats"])["feats"]])
-    made.clear()
-    with threads.limited_to(1):
-        batches = list(plan_epoch(data, BatchSettings(batch_size=6), 0).batches())
-    assert len(batches) == 20 and sorted(made) == list(range(40))
-    labels = [batch.inputs["activity"].values[:, :, 0].T.tolist() for batch in batches]
-    # Scene 20 is the first of batch 10, and comes again five and ten new scenes later.
-    assert labels[10][0] == labels[12][4] == labels[15][2] != labels[10][1]
-    assert not np.allclose(batches[10].inputs["feats"].values[:, 0], batches[12].inputs["feats"].values[:, 4])
-    (resumed, *_) = plan_epoch(data, BatchSettings(batch_size=6), 0).batches(12)
-    assert np.array_equal(resumed.inputs["feats"].values, batches[12].inputs["feats"].values)

@@ -22,12 +22,12 @@ class Whole:
         """If it `hands_on` the state, most streams go on from the previous batch, and all batches are equally large."""
         rng = randomness.generator("order", *keys)
         order = np.argsort(data.frames * rng.uniform(1 - LENGTH_JITTER, 1 + LENGTH_JITTER, len(data)))
-        groups = grouped(np.arange(len(data)) if data.is_shuffled else order, data.frames, streams, rows)
+        groups = grouped(order, data.frames, streams, rows)
         groups = [group for group in groups if len(group) == len(groups[0]) or not hands_on]
         self._hands_on = hands_on
         self._data = data
         self._keys = keys
-        self._groups = groups if data.is_shuffled else [groups[k] for k in rng.permutation(len(groups))]
+        self._groups = [groups[k] for k in rng.permutation(len(groups))]
 
     def __len__(self) -> int:
         return len(self._groups)

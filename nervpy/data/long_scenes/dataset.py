@@ -1,9 +1,7 @@
 """A corpus whose items, for training and scoring, are long scenes."""
 
 import copy
-import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache, partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,11 +15,8 @@ from nervpy.data.long_scenes.mixer import LongMixer
 from nervpy.data.long_scenes.pool import Pool
 from nervpy.data.scenes.mixer import Scene
 from nervpy.data.settings import DataSettings
-from nervpy.data.sounds import Sounds
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError
-
-REPEAT_AFTER_SECONDS = 500  # of new scenes between two hearings of one: several batches, and yet few enough to keep
 
 
 def open_dataset(
@@ -38,8 +33,6 @@ class LongSceneDataset(Dataset):
     """Its own items are the recordings, for checks and reports."""
 
     _long_mixer: LongMixer
-    _numbers: Matrix  # of each item's scene
-    _frames_of: Callable[[tuple[str, ...], int], dict[str, Matrix]]
 
     def drop(self, causes: Mapping[int, str]) -> None:
         super().drop(causes)
@@ -77,10 +70,6 @@ class LongSceneDataset(Dataset):
         view.is_in_scenes, view._long_mixer = True, mixer
         count = max(1, round(60 * (settings.minutes if keys else settings.held_out_minutes) / settings.seconds))
         view.frames = np.full(count, next(iter(self.sounds.inputs.values())).analyzer.count(mixer.samples))
-        repeats = settings.repeats if keys else 1
-        lag = math.ceil(REPEAT_AFTER_SECONDS / settings.seconds)
-        view.is_shuffled, view._numbers = True, scene_numbers(count, repeats, min(lag, 1 + count // repeats**3))
-        view._frames_of = lru_cache(4 * (repeats - 1) * lag)(partial(_frames_of, self.sounds, mixer))
         return view
 
     def __len__(self) -> int:
@@ -89,22 +78,12 @@ class LongSceneDataset(Dataset):
     def scenes(
         self, indices: Sequence[int], keys: Sequence[Keys] | None = None, with_clean: bool = False
     ) -> list[Scene]:
-        return [self._long_mixer.scene(int(self._numbers[k])) for k in indices]
+        return list(map(self._long_mixer.scene, indices))
 
     def _mixed(self, indices: Sequence[int], names: Sequence[str], keys: Any) -> dict[str, list[Matrix]]:
-        items = [self._frames_of(tuple(names), int(self._numbers[k])) for k in indices]
-        return {name: [item[name] for item in items] for name in names}
-
-
-def scene_numbers(items: int, repeats: int, lag: int) -> Matrix:
-    """Every batch has the same share of new scenes, so that making them is a steady load."""
-    newest, hearing = np.divmod(np.arange(items), repeats)
-    return np.asarray(np.abs(newest - hearing * lag))
-
-
-def _frames_of(sounds: Sounds, mixer: LongMixer, names: tuple[str, ...], number: int) -> dict[str, Matrix]:
-    """One scene at a time, while its audio is in the processor's cache."""
-    scene = mixer.scene(number)
-    features = {name: frames for name, (frames,) in sounds.features([scene], names).items()}
-    labelled = [name for name in names if name not in features]
-    return features | {name: sounds.timing(scene).at_frames(scene.classes, scene.tick) for name in labelled}
+        items: dict[str, list[Matrix]] = {name: [] for name in names}
+        for scene in map(self._long_mixer.scene, indices):  # one at a time, while its audio is in the cache
+            features = self.sounds.features([scene], names)
+            for name, own in items.items():
+                own += features.get(name) or [self.sounds.timing(scene).at_frames(scene.classes, scene.tick)]
+        return items

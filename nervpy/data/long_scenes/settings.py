@@ -17,7 +17,6 @@ Minutes = Annotated[float, Gt(0), Le(100_000)]
 class LongSceneSettings:
     seconds: Annotated[float, Ge(2), Le(600)] = 10.0
     minutes: Minutes = 120.0  # of scenes in an epoch
-    repeats: Annotated[int, Ge(1), Le(16)] = 1  # times that training hears each scene, with other [augment] changes
     held_out_minutes: Minutes = 30.0  # for validation, and for the test
     is_word: bool = False  # whether each recording of data.path holds one word, to be spotted
     words: Probability = 0.25  # of what is said; as many again are near misses

@@ -14,7 +14,7 @@ from nervpy.tasks.base import TaskModel
 
 PIECE_SECONDS, BATCH_SECONDS = 8, 256
 TAIL_SECONDS = 0.25  # of silence after a piece, since a word is spotted just after its end
-SEARCHED = 0.5  # of the length of an epoch's new scenes, at most
+SEARCHED = 0.5  # of an epoch's length, at most
 KEPT = 400  # places
 APART_SECONDS = 1
 LEVEL = 0.05
@@ -31,7 +31,7 @@ class Miner:
     def __init__(self, model: TaskModel, data: LongSceneDataset, frame_seconds: float) -> None:
         assert data.settings.long_scenes
         self._model, self._data, self._frame_seconds = model, data, frame_seconds
-        self._searched_seconds = SEARCHED * 60 * data.settings.long_scenes.minutes / data.settings.long_scenes.repeats
+        self._searched_seconds = SEARCHED * 60 * data.settings.long_scenes.minutes
         longest = PIECE_SECONDS * data.pool.rate
         self._pieces = [
             Piece(k, first, min(longest, len(sound.samples) - first))
