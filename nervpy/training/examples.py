@@ -12,6 +12,7 @@ from nervpy.data.inputs.activity import NONE, ActivityInput
 from nervpy.data.long_scenes.sources import NOISE, OTHER, VOICE
 from nervpy.data.recordings import AudioFile
 from nervpy.data.speech_files.tables import matching
+from nervpy.data.splits import field_of
 from nervpy.data.timed_labels import Timed
 from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, abridge, located
@@ -53,7 +54,7 @@ def _listed(recipe: Recipe, inputs: Mapping[str, Input], path: Path) -> list[Utt
 
 
 def _for_scenes(example: Utterance, activity: ActivityInput | None, is_word: bool) -> Utterance:
-    label, fields = str(example.fields.get("label", NONE)), dict[str, object](role=VOICE, folder=FOLDER)
+    label, fields = field_of(example, "label" if activity else ""), dict[str, object](role=VOICE, folder=FOLDER)
     if activity and is_word:
         fields |= {"keyword": label} if label in (activity.settings.classes or ()) else {"role": OTHER}
     elif activity:

@@ -77,6 +77,8 @@ def test_wrong_labels_stay_text_and_train_the_next_model(tones):
     assert {(row["reference"], row["result"]) for row in rows} == {("'=1+1", "'007"), ("'007", "high")}
     assert sorted(each.fields["label"] for each in examples(tones)) == ["007", "=1+1"]
     assert nervpy.check(tones, set={"data.examples": "err*.csv"})["class_counts"] == {"007": 9, "=1+1": 9, "high": 8}
+    Path("errors.csv").write_text(f"key,reference,result,audio,label\na,high,low,{rows[0]['audio']},\n")
+    assert not examples(tones)
     refused = CliRunner().invoke(main, ["eval", "run", "--errors", "errors.csv"])
     assert refused.exit_code == 2 and "--overwrite" in refused.stderr
     assert "with 0 row(s)" in CliRunner().invoke(main, ["eval", "run", "--errors", "none.csv"]).stdout

@@ -14,6 +14,7 @@ from nervpy.data.utterance import Utterance
 from nervpy.errors import NervpyError, located, unknown
 from nervpy.files import first_line, open_binary
 
+type Rows = list[tuple[str, Row]]  # each with its place
 SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv"}
 SECONDS = ("time", "s", "sec", "secs", "seconds", "time_s")
 OTHER_UNITS = re.compile(r"(offset|start|begin|end)_(time_)?(ms|msec|milliseconds|samples?|frames?)")
@@ -66,7 +67,7 @@ def read(request: Request) -> Splits:
     path, settings = request.path, request.settings
     rows, roles = _table(path, settings.columns or ColumnSettings(), is_another=request.all_as_test)
     if {"reference", "result"} <= rows[0][1].keys():
-        rows, roles = _teachable(rows, roles)
+        rows, roles = _teachable(rows, roles, request.wants("label") and "text" not in roles)
     if "label" not in roles and "text" in roles:
         roles["label"] = roles["text"]
     needed = [
@@ -79,7 +80,7 @@ def read(request: Request) -> Splits:
             raise NervpyError(
                 f'{path}: has no {role} column; name it, as in columns = {{ {role} = "NAME" }} under [data]'
             )
-    names = {name: None for _, row in rows for name in row}
+    names = {name: None for _, row in rows for name in row if name != "label" or "label" in roles}  # or it is empty
     for name in (name for name in names if OTHER_UNITS.fullmatch(name) and "start" not in roles):
         advice = "give start and end in seconds, or start and stop in samples"
         raise NervpyError(f"{path}: its column {name} seems to cut the audio, in units that are not read; {advice}")
@@ -116,16 +117,14 @@ def read(request: Request) -> Splits:
     return splits
 
 
-def _teachable(mistakes: list[tuple[str, Row]], roles: dict[str, str]) -> tuple[list[tuple[str, Row]], dict[str, str]]:
+def _teachable(mistakes: Rows, roles: dict[str, str], needs_label: bool) -> tuple[Rows, dict[str, str]]:
     """Of the rows of `eval --errors`. One key may have many, and a row with no audio or no label is only to be read."""
-    needed = [roles[role] for role in ("audio", "label") if role in roles]
+    needed = [roles.get(role, role) for role in ("audio", *["label"] * needs_label)]
     rows = [(place, row) for place, row in mistakes if all(row.get(column) for column in needed)]
     return rows, {role: column for role, column in roles.items() if column != "key"}
 
 
-def _table(
-    path: Path, columns: ColumnSettings, is_another: bool = False
-) -> tuple[list[tuple[str, Row]], dict[str, str]]:
+def _table(path: Path, columns: ColumnSettings, is_another: bool = False) -> tuple[Rows, dict[str, str]]:
     """The rows, and the column for each role that has one. Another corpus than the recipe's may lack its columns."""
     chosen = {role: folded(name) for role, name in vars(columns).items() if name}
     usual_audio = USUAL["audio"].split()
