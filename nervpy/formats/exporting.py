@@ -13,7 +13,7 @@ from nervpy.formats import notes
 from nervpy.formats.base import FORMATS, Format
 from nervpy.formats.handover import handover
 from nervpy.outputs import Outputs
-from nervpy.runtime.model import Model, load
+from nervpy.runtime.model import Model, as_model
 
 
 def export(
@@ -31,7 +31,7 @@ def export(
         raise NervpyError(f"{path}: this format cannot take audio; {flag('audio')} is for .onnx")
     if measure and not form.can_measure:
         raise NervpyError(f"{path}: this format cannot be measured; {flag('measure')} is for .c")
-    model = model if isinstance(model, Model) else load(model, device="cpu")
+    model = as_model(model, device="cpu")
     companion = path.with_suffix(form.companion) if form.companion else None
     paths = [path, *([notes_path] if form.has_notes else []), *([companion] if companion else [])]
     is_own = form.is_own or partial(notes.is_earlier_export, model_file=path, notes_file=notes_path)

@@ -9,7 +9,7 @@ import numpy as np
 from nervpy.cumat import Matrix
 from nervpy.files import PathLike
 from nervpy.plots.picture import Picture, shortened
-from nervpy.runtime.model import Model, load
+from nervpy.runtime.model import Model, as_model
 from nervpy.terminal import printable
 
 CURVES_DRAWN, MARKS_NAMED = 8, 60
@@ -19,7 +19,7 @@ WINDOW_SECONDS, RANGE_DB = 0.032, 80
 
 def plot_prediction(model: PathLike | Model, file: PathLike, out: PathLike, *, overwrite: bool = False) -> None:
     """A file's features and the model's outputs, with its words, events or segments. For an enhancer, two spectra."""
-    model = model if isinstance(model, Model) else load(model)
+    model = as_model(model)
     picture, item = Picture(out, [file, *model.files], overwrite), model.frontend.read(file)
     inputs = [each.unpad()[0] for each in model.frontend.batch([item]).inputs.values()]
     output = model.run(*inputs)

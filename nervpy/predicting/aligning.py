@@ -18,7 +18,7 @@ from nervpy.files import PathLike
 from nervpy.outputs import Outputs
 from nervpy.predicting import captions
 from nervpy.predicting.files import corpus_outputs, files_of, open_corpus
-from nervpy.runtime.model import Model, load
+from nervpy.runtime.model import Model, as_model
 from nervpy.scoring.corpus import settle_problems
 from nervpy.tasks.hybrid import SILENCE
 from nervpy.tasks.transcribe import Transcription
@@ -42,9 +42,7 @@ def align(
 
     `out` may be a `.ctm` for the words, or a `.mlf` for the units, as frame labels that a recipe can train on.
     """
-    if isinstance(model, Model) and set:
-        raise NervpyError("pass `set` to nervpy.load, or give align the model's path")
-    model = model if isinstance(model, Model) else load(model, set=set)
+    model = as_model(model, set=set)
     if not isinstance(task := model.task, Transcription):
         raise NervpyError("align needs a recogniser, and this model's task is " + task.name)
     if out is not None and Path(out).suffix.lower() not in (".ctm", ".mlf"):

@@ -31,7 +31,7 @@ from nervpy.predicting import writers
 from nervpy.predicting.captions import CAPTIONS
 from nervpy.predicting.writers import Named
 from nervpy.runtime.hearing import Clip, Listener, Outcome
-from nervpy.runtime.model import Model, load
+from nervpy.runtime.model import Model, as_model
 from nervpy.scoring.corpus import list_corpus, require_utterances, settle_problems
 from nervpy.scoring.scores import decoded
 
@@ -58,7 +58,7 @@ def predict(
     into a folder of that name. Where frames are classes, `scores` may be "log-posteriors" or "log-likelihoods".
     """
     paths = [path for each in files for path in ([each] if isinstance(each, str | os.PathLike) else each)]
-    loaded = model if isinstance(model, Model) else load(model)
+    loaded = as_model(model)
     results = list(predictions(loaded, paths, out, split=split, overwrite=overwrite, scores=scores))
     for result in results:
         if "error" in result:

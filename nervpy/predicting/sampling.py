@@ -10,14 +10,14 @@ from nervpy.advice import command
 from nervpy.data.inputs.symbols import UNKNOWN
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
-from nervpy.runtime.model import Model, load
+from nervpy.runtime.model import Model, as_model
 
 
 def sample(
     model: PathLike | Model, prompt: str = "", *, length: int = 300, temperature: float = 1.0, seed: int = 0
 ) -> str:
     """The prompt, as the start of a line, and `length` more characters. A temperature of 0 takes the likeliest."""
-    model = model if isinstance(model, Model) else load(model)
+    model = as_model(model)
     task: Any = model.task
     if not task.generates_text:
         raise NervpyError(f"{model.recipe.name} is not a language model; use {command('predict')} with it")

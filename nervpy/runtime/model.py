@@ -177,6 +177,15 @@ def load(path: PathLike, *, device: str = "auto", set: Mapping[str, Any] | None 
     return model
 
 
+def as_model(model: PathLike | Model, device: str = "auto", set: Mapping[str, Any] | None = None) -> Model:
+    """For the functions that take either."""
+    if not isinstance(model, Model):
+        return load(model, device=device, set=set)
+    if set:
+        raise NervpyError("a Model cannot be changed; pass set= to nervpy.load, or give the model's path here")
+    return model
+
+
 def trained_on(metadata: Mapping[str, Any]) -> Fingerprints | None:
     """From a checkpoint's metadata."""
     packed = metadata.get("model", {}).get("trained_on")

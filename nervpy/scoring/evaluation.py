@@ -15,7 +15,7 @@ from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.outputs import Outputs
 from nervpy.parallel import threads
-from nervpy.runtime.model import Model, load
+from nervpy.runtime.model import Model, as_model
 from nervpy.scoring.corpus import Data, list_corpus
 from nervpy.scoring.mistake_list import as_csv
 from nervpy.scoring.scores import open_split, report, report_with_mistakes
@@ -39,9 +39,7 @@ def eval(
     rest. For another corpus, `trained_on` is None if the checkpoint does not say what it was trained on.
     `errors` names a CSV file that gets a row for each mistake, the worst first.
     """
-    if isinstance(model, Model) and set:
-        raise NervpyError("pass set= to nervpy.load, or give eval the model's path")
-    model = model if isinstance(model, Model) else load(model, device=device, set=set)
+    model = as_model(model, device=device, set=set)
     if data is not None and split != "test":
         advice = f"to score one split of it, use {model.recipe.path_advice()}"
         raise NervpyError(f"{option('data')} scores all of a corpus; {advice}")
