@@ -37,21 +37,25 @@ def _play(
     place, step, end = int(start * one) % (size * one), int(speed * one) % (size * one), size * one
     step -= end * (speed < 0)
     block, filtered = np.zeros(BLOCK + 2, np.float32), np.empty(BLOCK, np.float32)
-    lows, highs, fractions = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32), np.empty(BLOCK, np.int32)
+    found = np.empty(BLOCK, np.int64)
     before = earlier = np.float32(0)
     slope = np.float32(1 / max(fade, 1))
     # Only finding the samples and the filter's feedback go one at a time. The rest is apart, so that it is vectorised.
     for first in range(0, len(out), BLOCK):
         count = min(BLOCK, len(out) - first)
-        for n in range(count):
-            k = (place >> FRACTION_BITS) - 1
-            four = fours[np.uint64(k)] if np.uint64(k) < np.uint64(len(fours)) else _round_the_ends(source, k)
-            lows[n], highs[n], fractions[n] = four, four >> 32, place & (one - 1)
-            place += step
-            if np.uint64(place) >= np.uint64(end):
-                place %= end
+        lowest, highest = min(place, place + count * step), max(place, place + count * step)
+        if lowest >= one and highest >> FRACTION_BITS <= len(fours):
+            for n in range(count):
+                found[n] = fours[np.uint64(((place + n * step) >> FRACTION_BITS) - 1)]
+        else:
+            for n in range(count):
+                k = ((place + n * step) >> FRACTION_BITS) - 1
+                found[n] = fours[np.uint64(k)] if 0 <= k < len(fours) else _round_the_ends(source, k)
+        fraction, fraction_step = np.int32(place & (one - 1)), np.int32(step & (one - 1))
+        place = (place + count * step) % end
         for n in range(count):  # along a cubic through the four
-            low, high, t = lows[n], highs[n], np.float32(fractions[n]) * np.float32(1 / one)
+            low, high = np.int32(found[n]), np.int32(found[n] >> 32)
+            t = np.float32(np.int32((fraction + np.int32(n) * fraction_step) & (one - 1))) * np.float32(1 / one)
             p, q = np.float32(np.int16(low)), np.float32(np.int16(low >> 16))
             r, s = np.float32(np.int16(high)), np.float32(np.int16(high >> 16))
             bend = p + p - np.float32(5) * q + np.float32(4) * r - s + t * (np.float32(3) * (q - r) + s - p)
