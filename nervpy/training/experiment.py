@@ -18,6 +18,7 @@ from nervpy.data.fingerprints import digests_of, fingerprints_of
 from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
 from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.long_scenes.dataset import open_dataset
+from nervpy.data.long_scenes.sources import is_further
 from nervpy.data.sounds import corpus_sample_rate
 from nervpy.errors import NervpyError, abridge, located, unknown
 from nervpy.files import PathLike
@@ -71,6 +72,8 @@ class Experiment:
     def _survey(self, data: Data | None) -> None:
         self.splits = list_corpus(self.recipe, self.inputs, data)
         require_utterances(self.recipe, self.splits, *self.splits, "train", "valid")
+        # Those of data.path, whose rate the model takes: noises and examples may be many, at any rate.
+        self._own = [each for each in self.splits["train"] if not (each.problem or is_further(each))]
         self.splits["train"] += further_examples(self.recipe, self.inputs, self.splits)
         self._usable = [utterance for utterance in self.splits["train"] if not utterance.problem]
         if not self._usable:
@@ -135,7 +138,7 @@ class Experiment:
         audio = {name: each for name, each in self.inputs.items() if isinstance(each, AudioInput)}
         known = next((each.sample_rate for each in audio.values() if each.sample_rate), self.recipe.data.sample_rate)
         for name, each in audio.items():
-            known = known or corpus_sample_rate(self._usable)
+            known = known or corpus_sample_rate(self._own or self._usable)
             with located(self.recipe.document.place(("inputs", name))):
                 each.set_sample_rate(known)
 

@@ -71,6 +71,11 @@ def gather(
     return splits
 
 
+def is_further(utterance: Utterance) -> bool:
+    """Whether it is from another folder than data.path."""
+    return "role" in utterance.fields and bool(utterance.fields.get("folder"))
+
+
 def _with_keyword(word: Utterance) -> Utterance:
     label = word.fields.get("label")
     return replace(word, fields={**word.fields, **({"role": OTHER} if label == UNKNOWN else {"keyword": str(label)})})
