@@ -14,17 +14,20 @@ import numpy as np
 from nervpy import terminal
 from nervpy.core import Description
 from nervpy.cumat import Matrix, Value
+from nervpy.data.audio.reading import blocks_until
+from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.keywords import SILENCE, UNKNOWN
 from nervpy.data.long_scenes.dataset import LongSceneDataset
 from nervpy.data.noise import NoiseSettings
 from nervpy.data.recordings import AudioFile
 from nervpy.data.utterance import Placed, Utterance
-from nervpy.errors import NervpyWarning, located
+from nervpy.errors import NervpyError, NervpyWarning, located
 from nervpy.tasks.answers import Answer
 from nervpy.tasks.base import Outputs, Task, TaskModel, register_task
 from nervpy.tasks.reading.detector import Detector, DetectorSettings, described_detector, smoothed_keywords
 from nervpy.tasks.reading.long_audio import (
+    LABEL_ADVICE,
     LongAudio,
     annotated_files,
     as_recorded,
@@ -41,6 +44,7 @@ from nervpy.tasks.reading.readings import Reading
 
 THRESHOLDS = [k / 20 for k in range(1, 20)]
 FINE_THRESHOLDS = [*THRESHOLDS[1:-2], 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995]
+LONGEST_CLIP_SECONDS = 12
 FITTED_ALARMS = 20
 UNSEEN_ALARMS = 3  # that could be expected, with 95% confidence, in hours that showed none
 
@@ -110,6 +114,8 @@ class Spotting(Task):
 
     def score_files(self, path: Path) -> dict[str, Any] | None:
         if not (files := annotated_files(path)):
+            if self.model.recipe.data.long_scenes and not self.model.recipe.data.keywords:
+                self._refuse_long_clips(path)
             return None
         return self.score_long(self._annotated(files)) | {"utterances": len(files)}
 
@@ -120,6 +126,14 @@ class Spotting(Task):
         if not (rate := chosen.false_alarms_per_hour):
             return {"model.threshold": best_threshold(scores["curve"], *filter(None, [in_scenes.get("curve")]))}
         return {"model.threshold": threshold_for(rate, in_scenes if "curve" in in_scenes else scores)}
+
+    def _refuse_long_clips(self, folder: Path) -> None:
+        """With no labels, each recording is taken to be the word."""
+        for file in (folder / name for name in find_files(folder)):
+            with located(file), self.model.frontend.open(file) as sound:
+                most = LONGEST_CLIP_SECONDS * sound.rate
+                if sum(map(len, blocks_until(sound.blocks, most))) > most:
+                    raise NervpyError(f"is too long for a recording of just the word; {LABEL_ADVICE}")
 
     def _annotated(self, files: Sequence[Path]) -> Iterator[LongAudio]:
         for file in files:

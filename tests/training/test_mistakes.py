@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
-from helpers import ENHANCE_ON_CLIPS, KWS_ON_CLIPS, RATE, ROOT
+from helpers import ENHANCE_ON_CLIPS, KWS_ON_CLIPS, RATE, ROOT, tone
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -84,6 +84,14 @@ def test_wrong_labels_stay_text_and_train_the_next_model(tones):
     assert "with 0 row(s)" in CliRunner().invoke(main, ["eval", "run", "--errors", "none.csv"]).stdout
 
 
+def test_examples_and_noises_do_not_choose_the_sample_rate(tones):
+    Path("more/low").mkdir(parents=True)
+    for take in range(60):
+        soundfile.write(f"more/low/c_{take}.wav", tone(300, rate=16_000, seed=take), 16_000)
+    assert nervpy.show(tones, set={"data.examples": "more"})["sample_rate"] == RATE
+    assert nervpy.show("denoise", set={"root": "tones", "data.noise": {"more": "more"}})["sample_rate"] == RATE
+
+
 def test_the_errors_of_a_held_out_set_are_refused_as_examples(tones):
     nervpy.train(tones, out="run", set={"gconf.epochs": 1, "gconf.lrate": 1e-9})
     listed("run")
@@ -115,6 +123,12 @@ def test_misses_and_false_alarms_have_their_times(recipe):
     _, rows = listed(model, data="long.wav", set={"model.threshold": 1})
     assert sorted(column(rows, "time")) == [3, 7] and set(column(rows, "start")) == {2.7, 6.7}
     assert [each.fields.get("keyword") or each.fields["label"] for each in examples(recipe, **changes)[:2]] == ["7"] * 2
+    if recipe == "wake":
+        Path("bare").mkdir()
+        soundfile.write("bare/talk.wav", tone(300, 13), RATE)
+        for data in ("bare", "bare/talk.wav"):
+            with pytest.raises(NervpyError, match=r"talk\..*long audio needs NAME.txt"):
+                nervpy.eval(model, data=data)
     scores, rows = listed(model, data="long.wav", set={"model.threshold": 1e-9})
     assert scores["false_alarms"] >= 1 and next(row["label"] for row in rows if row["result"]) == "unknown"
     examples(recipe, **changes)

@@ -16,6 +16,7 @@ from nervpy.data.clips import find_files
 from nervpy.data.dataset import Dataset
 from nervpy.data.join import JoinedRecording
 from nervpy.data.long_scenes.pool import Sound
+from nervpy.data.long_scenes.sources import is_further
 from nervpy.data.noise import Noise, NoiseSettings
 from nervpy.data.timed_labels import Timed, read_audacity
 from nervpy.data.utterance import Placed
@@ -24,6 +25,7 @@ from nervpy.errors import NervpyError, abridge, located
 LATE_SECONDS = 0.75  # an event this long after a word's end still finds it
 GAP_SECONDS = (0.8, 2.5)
 WORD_RMS = 0.03
+LABEL_ADVICE = "long audio needs NAME.txt beside it, with each word's start, end and label, or empty if it has none"
 
 
 class LongAudio(NamedTuple):
@@ -40,6 +42,8 @@ def annotated_files(path: Path) -> list[Path]:
 
 def read_annotations(labels: Path, keywords: Sequence[str]) -> dict[int, Timed]:
     """By line, as Audacity exports labels: a start, an end and a word on each."""
+    if not labels.exists():
+        raise NervpyError(f"{labels}: no such file; {LABEL_ADVICE}")
     spellings = {_folded(keyword): keyword for keyword in keywords}
     words = {
         k: word._replace(label=spellings.get(_folded(word.label), word.label))
@@ -80,7 +84,7 @@ def spread_out(data: Dataset, settings: NoiseSettings) -> LongAudio:
         position = 0
         for utterance in (data.utterances[k] for k in rng.permutation(len(data.utterances))):
             audio = utterance.audio
-            if not audio or utterance.fields.get("folder"):  # long scenes may have further folders, of anything
+            if not audio or is_further(utterance):  # long scenes may have further folders, of anything
                 continue
             for part in audio.parts if isinstance(audio, JoinedRecording) else (audio,):
                 speech = part.read(data.sounds.form)
