@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib.util import find_spec
 
 _is_on_command_line = ContextVar("is_on_command_line", default=False)
 
@@ -50,4 +51,5 @@ def installing(extra: str) -> str:
 
     needs = [line for found in distributions(name="nervpy") for line in found.requires or ()]
     packages = dict.fromkeys(line.partition(";")[0].strip() for line in needs if f'extra == "{extra}"' in line)
-    return f"for nervpy[{extra}], run pip install {shlex.join(packages or [f'.[{extra}]'])} (or uv pip install)"
+    installer = "pip" if find_spec("pip") else "uv pip"  # uv's environments have no pip
+    return f"for nervpy[{extra}], run {installer} install {shlex.join(packages or [f'.[{extra}]'])}"

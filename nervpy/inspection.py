@@ -1,7 +1,8 @@
 """`nervpy check` and `nervpy show`."""
 
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from nervpy import terminal
 from nervpy.advice import flag, option
 from nervpy.comparing import compare
 from nervpy.core import Layer
+from nervpy.core.param_repo import BEST_CHECKPOINT
 from nervpy.cumat import Device
 from nervpy.data import report
 from nervpy.data.inputs import Input
@@ -42,17 +44,23 @@ def check(
 
 
 def show(
-    what: PathLike | Model, *others: PathLike, set: Mapping[str, Any] | None = None, program: bool = False
+    what: PathLike | Model | Sequence[PathLike],
+    *others: PathLike,
+    set: Mapping[str, Any] | None = None,
+    program: bool = False,
 ) -> dict[str, Any]:
     """The layers of a recipe or a model, with its size, cost and look-ahead. None stands for the whole utterance.
 
     With `program`, it is instead the lines of the frame program. For several runs or checkpoints, it is `runs`: each
-    one's settings where they differ, and its scores, size, cost and time.
+    one's settings where they differ, and its scores, size, cost and time. A folder of runs stands for them.
     """
-    if others:
+    if not isinstance(what, str | os.PathLike | Model):
+        return show(*what, *others, set=set, program=program)
+    runs = [what] if isinstance(what, Model) else [run for each in (what, *others) for run in _runs_in(each)]
+    if others or runs != [what]:
         if set or program or isinstance(what, Model):
             raise NervpyError(f"several runs are given by their paths, without {option('set')} or {flag('program')}")
-        return compare([what, *others])
+        return compare(runs)  # type: ignore[arg-type]
     model = what if isinstance(what, Model) else _open(what, set)
     if program:
         return {"program": listing(model.program(audio=model.frontend.needs_only_audio))}
@@ -75,6 +83,12 @@ def show(
         "labels": model.labels,
         "in_c": _costs_in_c(model),
     }
+
+
+def _runs_in(path: PathLike) -> Sequence[PathLike]:
+    """Itself, unless it is a folder of runs, as a sweep's is. A recipe of the same name comes first."""
+    is_other = Path(path, METRICS).exists() or Path(f"{path}.toml").exists()
+    return [path] if is_other else sorted(file.parent for file in Path(path).glob(f"*/{BEST_CHECKPOINT}")) or [path]
 
 
 def _costs_in_c(model: Model) -> dict[str, Any] | None:

@@ -16,6 +16,7 @@ from nervpy.core.randomness import digest
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.outputs import OutputError
+from nervpy.recipe.document import as_changes
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.model import load
 from nervpy.scoring.corpus import Data
@@ -45,8 +46,8 @@ def sweep(
     The `settings` of the result are ranked by their mean validation score, and only the best has its test score.
     The same call again goes on where it stopped.
     """
-    combinations = _combinations(tries or {}, seeds)
-    loaded = [Recipe.load(recipe, {**(set or {}), **each}) for each in combinations]  # a slip shows before any training
+    combinations, set = _combinations(as_changes(tries), seeds), as_changes(set)
+    loaded = [Recipe.load(recipe, {**set, **each}) for each in combinations]  # a slip shows before any training
     _refuse_other_validation_sets(loaded)
     folder = Path("runs", f"{loaded[0].name}-sweep") if out is None else Path(out)
     runs: list[list[dict[str, Any]]] = [[] for _ in combinations]
@@ -59,7 +60,7 @@ def sweep(
                 train(
                     recipe,
                     out=path,
-                    set={**(set or {}), **changes},
+                    set={**set, **changes},
                     data=data,
                     device=device,
                     resume=True,

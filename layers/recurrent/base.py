@@ -10,6 +10,7 @@ from nervpy.core.randomness import Initializer
 from nervpy.core.time_loop import TimeLoop
 from nervpy.core.traits import Traits
 from nervpy.cumat import Matrix, Value
+from nervpy.errors import NervpyError
 from nervpy.kernels.cell import CellStep, TracedCell
 from nervpy.layers.recurrent.params import CellParams, DescribedParams
 from nervpy.program.values import as_value
@@ -22,7 +23,9 @@ class StepGradients(NamedTuple):
     params: dict[str, Matrix]  # by id, summed over the streams
 
 
-def _as_state(result: Value | tuple[Value, ...]) -> tuple[Value, ...]:
+def _as_state(result: Value | tuple[Value, ...] | None) -> tuple[Value, ...]:
+    if result is None:
+        raise NervpyError("its step returns nothing; end that with `return` and the new state")
     return tuple(map(as_value, result if isinstance(result, tuple) else (result,)))
 
 

@@ -22,8 +22,8 @@ def show(
     """List the layers, with their size, cost and look-ahead. For several runs, give one table of how they differ."""
     result = nervpy.show(*what, set=set, program=program)
     if plot:
-        nervpy.plot_run(what, plot, overwrite=overwrite)
-    emit(result, as_json, comparisons.runs if what[1:] else reports.program if program else reports.layers)
+        nervpy.plot_run([each["run"] for each in result.get("runs", ())] or what, plot, overwrite=overwrite)
+    emit(result, as_json, comparisons.runs if "runs" in result else reports.program if program else reports.layers)
 
 
 @command
@@ -68,6 +68,7 @@ def quantize(model: str, as_json: bool, **options: Any) -> None:
 @click.option("--audio", is_flag=True, help="An ONNX graph that takes samples, and makes the features itself.")
 @click.option("--measure", is_flag=True, help="Count the instructions of C on an emulated Cortex-M4 and M55.")
 @overwrite_option
+@set_option
 def export(model: str, out: str, as_json: bool, **options: Any) -> None:
     """Write MODEL for another runtime, after checking it there."""
     emit(nervpy.export(model, out, **options), as_json, reports.exporting)

@@ -59,7 +59,7 @@ def predict(
         return _follow(loaded, options["rate"], as_json)
     if options["plot"]:
         if len(files) != 1 or options["split"] or (Path(files[0]).exists() and not Path(files[0]).is_file()):
-            raise click.UsageError("--plot draws one file, not a folder or a pipe")
+            raise click.UsageError("--plot draws one file, not a split, a folder or a pipe")
         nervpy.plot_prediction(loaded, files[0], options["plot"], overwrite=options["overwrite"])
     failed, out = False, out or ("enhanced" if loaded.task.gives_audio else None)
     chosen = {name: options[name] for name in ("split", "overwrite", "scores")}

@@ -20,6 +20,8 @@ def checkpoint_file(path: PathLike) -> Path:
     file = Path(path) / BEST_CHECKPOINT if Path(path).is_dir() else Path(path)
     if not file.exists():
         raise NervpyError(f"{file}: no such checkpoint")
+    if file.suffix.lower() == ".toml":
+        raise NervpyError(f"{file}: is a recipe; train it, and name its run folder here")
     return file
 
 

@@ -1,6 +1,7 @@
 """`nervpy export`."""
 
 import importlib
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,13 @@ from nervpy.runtime.model import Model, as_model
 
 
 def export(
-    model: PathLike | Model, out: PathLike, *, audio: bool = False, measure: bool = False, overwrite: bool = False
+    model: PathLike | Model,
+    out: PathLike,
+    *,
+    audio: bool = False,
+    measure: bool = False,
+    overwrite: bool = False,
+    set: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Write the format that the suffix names: `.c`, `.onnx`, `.tflite`, `.nerv`, `.gob`, or PyTorch's `.safetensors`.
 
@@ -31,7 +38,7 @@ def export(
         raise NervpyError(f"{path}: this format cannot take audio; {flag('audio')} is for .onnx")
     if measure and not form.can_measure:
         raise NervpyError(f"{path}: this format cannot be measured; {flag('measure')} is for .c")
-    model = as_model(model, device="cpu")
+    model = as_model(model, device="cpu", set=set)
     companion = path.with_suffix(form.companion) if form.companion else None
     paths = [path, *([notes_path] if form.has_notes else []), *([companion] if companion else [])]
     is_own = form.is_own or partial(notes.is_earlier_export, model_file=path, notes_file=notes_path)

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -49,6 +49,7 @@ def predict(
     out: PathLike | None = None,
     overwrite: bool = False,
     scores: str = "posteriors",
+    set: Mapping[str, Any] | None = None,
 ) -> list[dict[str, Any]]:
     """A result for each file, as `Model.predict` gives. A folder stands for its files, and a corpus for its utterances.
 
@@ -58,7 +59,9 @@ def predict(
     into a folder of that name. Where frames are classes, `scores` may be "log-posteriors" or "log-likelihoods".
     """
     paths = [path for each in files for path in ([each] if isinstance(each, str | os.PathLike) else each)]
-    loaded = as_model(model)
+    if not (files or split):
+        raise NervpyError("name at least one file, or a split=")
+    loaded = as_model(model, set=set)
     results = list(predictions(loaded, paths, out, split=split, overwrite=overwrite, scores=scores))
     for result in results:
         if "error" in result:

@@ -174,6 +174,12 @@ class Document:
             yield from self.texts((*key, name))
 
 
+def as_changes(given: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    if not isinstance(given or {}, Mapping):
+        raise NervpyError(f'changes to a recipe are a dict, such as {{"hidden": 64}}, not {given!r}')
+    return given or {}
+
+
 def put(table: dict[str, Any], key: Key, value: Any) -> None:
     for part in key[:-1]:
         table = table.setdefault(part, {})

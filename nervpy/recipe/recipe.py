@@ -19,7 +19,7 @@ from nervpy.data.settings import DataSettings
 from nervpy.errors import NervpyError, located
 from nervpy.files import PathLike
 from nervpy.recipe.definitions import read_definitions
-from nervpy.recipe.document import Document, Key, Origin, find_recipe, put, strings
+from nervpy.recipe.document import Document, Key, Origin, as_changes, find_recipe, put, strings
 from nervpy.recipe.schema import ModelSettings, RunSettings
 from nervpy.recipe.variables import Variables, escaped
 from nervpy.recipe.wiring import Wiring
@@ -30,7 +30,7 @@ GRAPHS = ("train", "decode")
 
 class Recipe:
     def __init__(self, name: str, document: Document, overrides: Mapping[str, Any] | None = None) -> None:
-        document.override(overrides or {})
+        document.override(as_changes(overrides))
         self.name = name
         self.document = document
         self.variables = Variables(document)

@@ -15,6 +15,7 @@ from nervpy.errors import NervpyError, abridge
 from nervpy.files import PathLike
 from nervpy.kernels.choice import choose_device
 from nervpy.parallel import ranks, threads
+from nervpy.recipe.document import as_changes
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.model import Model, load
 from nervpy.scoring.corpus import Data, settle_problems
@@ -51,7 +52,7 @@ def train(
     started = time.perf_counter()
     in_memory = {"data.format": "arrays", "data.path": False} if isinstance(data, Mapping) else {}
     with ranks.joined(), terminal.showing_progress(progress and not ranks.rank()):
-        overrides = {**(set or {}), **in_memory}
+        overrides = {**as_changes(set), **in_memory}
         loaded = Recipe.load(recipe, overrides)
         folder = RunFolder(loaded, out, resume)
         goes_on = resume and folder.latest.exists()

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import tomli_w
 
-from nervpy.advice import either, option
+from nervpy.advice import either, option, plugin
 from nervpy.core.param_repo import checkpoint_file, read_checkpoint
 from nervpy.data import readers
 from nervpy.data.clips import find_files
-from nervpy.errors import NervpyError
+from nervpy.errors import NervpyError, unknown
 from nervpy.files import PathLike, read_text
 from nervpy.outputs import Outputs
 from nervpy.recipe import stored
@@ -19,6 +19,7 @@ from nervpy.recipe.document import bundled_folder, find_recipe
 from nervpy.recipe.recipe import Recipe
 from nervpy.recipe.variables import escaped
 from nervpy.tasks import USUAL, Task, task_class
+from nervpy.tasks.base import REGISTERED
 from nervpy.wizard.adapting import changes_for, fits_as_it_is, is_corpus_of
 from nervpy.wizard.audio_folders import class_folders, name_pattern
 from nervpy.wizard.draft import draft
@@ -56,9 +57,10 @@ def new(
     target = Path(name if str(name).lower().endswith(".toml") else f"{name}.toml")
     corpora, others, noise = map(_existing, (data, others, noise))
     root, task = corpora[0] if corpora else None, task or ("wake" if others and not template else None)
+    offered = [name for name, each in REGISTERED.items() if each.template or each.long_template or each.target_sources]
+    if task is not None and task not in offered:
+        raise NervpyError(f"{unknown('task', task, offered)} (a task of your own needs {plugin()})")
     chosen = None if task is None else task_class(task)
-    if chosen and not (chosen.template or chosen.long_template or chosen.target_sources):
-        raise NervpyError(f"the task {task} has no recipe for `new` to write")
     if task and (template or not root):
         copied = either("--from", "template=")
         raise NervpyError(

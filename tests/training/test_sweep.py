@@ -25,6 +25,7 @@ def test_a_sweep_ranks_by_validation_shows_the_spread_and_keeps_one_test_score(t
     scores = [nervpy.eval(each, split="valid")["accuracy"] for each in worst["runs"]]
     assert [worst["valid"][key] for key in ("least", "most", "mean")] == [min(scores), max(scores), sum(scores) / 2]
     assert [nervpy.load(each).recipe.run.seed for each in worst["runs"]] == [0, 1]
+    assert len(nervpy.show("runs/tones-sweep")["runs"]) == 4 and len(nervpy.show(worst["runs"])["runs"]) == 2
     heading, first, _ = run(*words).stdout.splitlines()[1:4]
     assert "valid accuracy" in heading and first.split()[:5] == ["0.02", "[]", "2", "100.00%", "0.00%"]
 

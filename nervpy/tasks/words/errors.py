@@ -64,7 +64,7 @@ def mistakes(attempts: Sequence[Attempt], utterances: Sequence[Utterance]) -> It
         reference, result = (" ".join(k[side] if k[0] == k[1] else f"[{k[side]}]" for k in pairs) for side in (0, 1))
         time = attempt.starts[min(wrong[0], len(heard) - 1)] if 0 < len(heard) == len(attempt.starts) else None
         rank, utterance = (len(wrong), -len(said)), utterances[attempt.number]
-        text = str(utterance.fields.get("text", attempt.reference))
+        text = " ".join(str(utterance.fields.get("text", attempt.reference)).split())
         yield Mistake(utterance, reference, result, rank, time, len(wrong), text=text)
 
 

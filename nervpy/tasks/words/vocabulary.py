@@ -144,7 +144,9 @@ class _Sources:
     def required(self, word: str, phones: Sequence[str] = ()) -> tuple[str, list[list[int]]]:
         if not (found := self.spelt(word, phones)):
             given = f" as {' '.join(phones)}" * bool(phones and self._target.settings.units == "phones")
-            raise NervpyError(f"the model's {self._target.settings.units} cannot spell {word!r}{given}")
+            units = self._target.settings.units
+            advice = '; train on recordings of it, or with units = "characters"' if units == "words" else ""
+            raise NervpyError(f"the model's {units} cannot spell {word!r}{given}{advice}")
         return found
 
 
