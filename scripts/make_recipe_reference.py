@@ -25,7 +25,13 @@ it off again. [Recipes](recipes.md) has the language, and [layers](layers.md) th
 PAGES = {
     "gconf": ["training", "hardware", "inputs"],
     "model": ["../guides/recogniser", "recipes", "../guides/wake-word", "../guides/voice-and-noise"],
-    "data": ["corpora", "inputs", "../guides/improving", "../guides/recogniser", "../guides/wake-word"],
+    "model.pad_ms": ["../guides/voice-and-noise"],
+    "data.examples": ["../guides/improving"],
+    "data.scenes": ["inputs"],
+    "data.long_scenes": ["inputs"],
+    "data.mix": ["inputs"],
+    "data.keywords": ["../guides/wake-word"],
+    "data": ["corpora", "inputs", "../guides/recogniser", "../guides/wake-word"],
     "": ["inputs", "corpora", "../guides/recogniser", "../guides/wake-word"],
 }
 WORDS = {int: "integer", float: "number", str: "text", bool: "true or false", Path: "path"}
@@ -49,7 +55,7 @@ def in_words(kind):
 
 
 def link(section, key):
-    for page in PAGES.get(section, PAGES[""]):
+    for page in [*PAGES.get(f"{section}.{key}", ()), *PAGES.get(section, ()), *PAGES[""]]:
         if re.search(rf"[`.{{ ]{key}(`| =)", (DOCS / f"{page}.md").read_text(encoding="utf-8")):
             return f"[`{key}`]({page}.md)"
     raise SystemExit(f"no page explains the key {key} of {section}")
@@ -71,8 +77,10 @@ def tables():
         inner = {}
         for field in dataclasses.fields(kind):
             for each in (k for k in typing.get_args(field.type) if isinstance(k, type) and dataclasses.is_dataclass(k)):
-                inner.setdefault(each, []).append(f"`[{section}.{field.name}]`")
-        yield from (table(", ".join(names), section, dataclasses.fields(each)) for each, names in inner.items())
+                inner.setdefault(each, []).append(f"{section}.{field.name}")
+        for each, names in inner.items():
+            home = names[0] if names[0] in PAGES else section
+            yield table(", ".join(f"`[{name}]`" for name in names), home, dataclasses.fields(each))
     inputs = {}
     for key, kinds in (("source", SOURCES), ("features", FEATURES)):
         for name, kind in kinds.items():

@@ -4,7 +4,6 @@ import gzip
 import re
 import runpy
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -35,10 +34,9 @@ def test_python_examples(page):
 @pytest.mark.parametrize("name", ["gated_conv", "prelu", "light_gru"])
 @pytest.mark.slow
 def test_plug_ins_are_as_shown_pass_the_battery_and_train(name, page="extending.md"):
-    shutil.copytree(ROOT / "examples", "examples")
     source = (ROOT / "examples" / f"{name}.py").read_text()
     assert source in blocks(page, "python") and source.count("\n") < 40
-    Path("light_gru.py").write_text(source)
+    Path(f"{name}.py").write_text(source)
     command = [
         *shlex.split(next(k for k in blocks(page, "sh") if name in k).splitlines()[0])[1:],
         "--set=gconf.epochs=5",
