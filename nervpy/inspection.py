@@ -54,14 +54,13 @@ def show(
     With `program`, it is instead the lines of the frame program. For several runs or checkpoints, it is `runs`: each
     one's settings where they differ, and its scores, size, cost and time. A folder of runs stands for them.
     """
-    if not isinstance(what, str | os.PathLike | Model):
-        return show(*what, *others, set=set, program=program)
-    runs = [what] if isinstance(what, Model) else [run for each in (what, *others) for run in _runs_in(each)]
-    if others or runs != [what]:
-        if set or program or isinstance(what, Model):
+    paths = [] if isinstance(what, Model) else [what] if isinstance(what, str | os.PathLike) else list(what)
+    runs = [run for path in (*paths, *others) for run in _runs_in(path)]
+    if others or runs[1:] or runs != paths:
+        if set or program or not paths:
             raise NervpyError(f"several runs are given by their paths, without {option('set')} or {flag('program')}")
-        return compare(runs)  # type: ignore[arg-type]
-    model = what if isinstance(what, Model) else _open(what, set)
+        return compare(runs)
+    model = what if isinstance(what, Model) else _open(*paths, set=set)
     if program:
         return {"program": listing(model.program(audio=model.frontend.needs_only_audio))}
     graph = model.graphs["decode"]
@@ -98,7 +97,7 @@ def _costs_in_c(model: Model) -> dict[str, Any] | None:
         return None
 
 
-def _open(what: PathLike, set: Mapping[str, Any] | None) -> Model:
+def _open(what: PathLike, *, set: Mapping[str, Any] | None) -> Model:
     path = Path(what)
     is_run = path.is_dir() and (path / METRICS).exists()
     if is_run or (path.suffix.lower() != ".toml" and (path.is_file() or path.suffix or len(path.parts) > 1)):

@@ -104,6 +104,9 @@ class Recipe:
         table["vars"] = {name: value for name, value in table["vars"].items() if name in used}
         return {section: content for section, content in table.items() if content}
 
+    def paths(self) -> list[Path]:
+        return list(self._paths.values())
+
     def stated_paths(self) -> dict[Key, Path]:
         """Each path, under the key or the variable that states it. Those in the installation follow it instead."""
         stated = {}

@@ -44,7 +44,9 @@ def eval(
         advice = f"to score one split of it, use {model.recipe.path_advice()}"
         raise NervpyError(f"{option('data')} scores all of a corpus; {advice}")
     path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
-    sources = [*model.files, *filter(None, [path, model.recipe.data.path, model.recipe.data.examples])]
+    if errors and Path(errors).suffix.lower() != ".csv":
+        raise NervpyError(f"{errors}: give the list of errors a name that ends in .csv")
+    sources = [*model.files, *model.recipe.paths(), *([path] if path else [])]
     outputs = Outputs([errors] if errors else [], inputs=sources, overwrite=overwrite)
     with outputs, terminal.showing_progress(progress), threads.own_the_cores(model.recipe.run.threads):
 

@@ -79,6 +79,8 @@ def test_wrong_labels_stay_text_and_train_the_next_model(tones):
     assert nervpy.check(tones, set={"data.examples": "err*.csv"})["class_counts"] == {"007": 9, "=1+1": 9, "high": 8}
     Path("errors.csv").write_text(f"key,reference,result,audio,label\na,high,low,{rows[0]['audio']},\n")
     assert not examples(tones)
+    with pytest.raises(NervpyError, match="is one of the input files"):
+        nervpy.eval("run", errors="errors.csv", overwrite=True, set={"data.valid": {"path": "errors.csv"}})
     refused = CliRunner().invoke(main, ["eval", "run", "--errors", "errors.csv"])
     assert refused.exit_code == 2 and "--overwrite" in refused.stderr
     assert "with 0 row(s)" in CliRunner().invoke(main, ["eval", "run", "--errors", "none.csv"]).stdout
