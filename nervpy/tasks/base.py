@@ -101,6 +101,7 @@ class Draft(NamedTuple):
     effort: Effort = Effort()
     # Further lines, each with its line end.
     variables: str = ""
+    training: str = ""  # of [gconf]
     augment: str = ""  # for audio
     decoding: str = ""  # of [model]
 

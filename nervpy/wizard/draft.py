@@ -24,7 +24,7 @@ epochs = $epochs
 batch_size = $batch_size                     # utterances
 lrate = $lrate
 wcost = $wcost
-
+$training
 [data]
 $data
 # A split that is not named above takes a tenth of the utterances, in the voices of training. Held-out speakers show
