@@ -46,6 +46,7 @@ THRESHOLDS = [k / 20 for k in range(1, 20)]
 FINE_THRESHOLDS = [*THRESHOLDS[1:-2], 0.88, 0.9, 0.92, 0.94, 0.95, 0.96, 0.97, 0.98, 0.99, 0.995]
 LONGEST_CLIP_SECONDS = 12
 FITTED_ALARMS = 20
+FEWEST_ALARMS = 0.5  # expected in all the audio; further out, the fitted tail is a guess that costs misses
 UNSEEN_ALARMS = 3  # that could be expected, with 95% confidence, in hours that showed none
 
 
@@ -199,7 +200,7 @@ def _expected_rates(curve: Sequence[Mapping[str, Any]]) -> Matrix:
 def threshold_for(rate: float, scores: Mapping[str, Any]) -> float:
     """The lowest from which on no more false alarms an hour are expected. It says what cannot be relied on."""
     curve, hours = scores["curve"], scores.get("recorded_hours", scores["hours"])
-    too_many = np.flatnonzero(_expected_rates(curve) > rate).tolist()
+    too_many = np.flatnonzero(_expected_rates(curve) > max(rate, FEWEST_ALARMS / scores["hours"])).tolist()
     lowest = max(too_many, default=-1) + 1
     # Of those that miss no more, the middle one leaves a margin on both sides.
     best = [point for point in curve[lowest:] if point["misses"] <= curve[lowest]["misses"]] or curve[-1:]

@@ -86,6 +86,8 @@ def test_the_threshold_is_for_the_stated_rate_and_a_model_that_has_learnt_nothin
     for counts in ((60, 20, 5, 2, 1, 1, 1, 1, 0), (60, 20, 9, 3, 0, 0, 0, 0, 0)):
         points = [(k / 10, k, count) for k, count in enumerate(counts, 1)]
         assert threshold_for(0.5, scores(*points, hours=1)) == pytest.approx(0.7, abs=0.11)
+    few_minutes = [(threshold, misses, 10 * count) for threshold, misses, count in points]
+    assert threshold_for(0.5, scores(*few_minutes, hours=0.1)) == threshold_for(0.5, scores(*points, hours=1))
     with pytest.warns(nervpy.NervpyWarning, match="has not learnt the word"):
         threshold_for(0.5, scores((0.1, 20, 90), (0.5, 98, 0)))
 
