@@ -96,7 +96,7 @@ def test_a_run_resumes_on_other_numbers_of_ranks(tones):
     changes = STEADY | CASES["carried"]
     for count, at in ((2, 5), (3, 25)):
         done = run_program(count, STOPPING.format(at=at, action="signal.raise_signal(signal.SIGTERM)", changes=changes))
-        assert done.returncode == 143 and "add --resume" in done.stderr
+        assert done.returncode == 143 and "run the same again" in done.stderr
     nervpy.train(tones, out="run", set=changes, resume=True)
     close(weights("run"), weights(nervpy.train(tones, set=changes)["model"]))
 
