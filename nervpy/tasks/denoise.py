@@ -83,7 +83,8 @@ class Denoising(Task):
             after = metrics.si_sdr(enhanced, clean)
             heard = metrics.as_heard(enhanced, clean, self.target.sample_rate) if in_detail else {}
             rows.append({"si_sdr": after, "si_sdr_gain": after - before} | heard)
-            mistakes.append(_enhanced(scene.spoken, data.utterances, index, before, after))
+            if in_detail:
+                mistakes.append(_enhanced(scene.spoken, data.utterances, index, before, after))
         rows = list(itertools.chain(*ranks.gathered(rows)))
         names = dict.fromkeys(name for row in rows for name in row)
         means = {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
