@@ -1,4 +1,4 @@
-"""All the CPU's speed figures, in half an hour. PYTHON has torch, and RECORDINGS is the folder of FSDD.
+"""All the CPU's speed figures, in 35 minutes. PYTHON has torch, and RECORDINGS is the folder of FSDD.
 
 uv run python benchmarks/everything.py PYTHON RECORDINGS
 """
