@@ -150,6 +150,7 @@ def starts(part):
 def main(part=""):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["NERVPY_CACHE"] = str(Path(folder, "cache"))
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed nervpy does not compile its source at each start
         prepare()
         for line in itertools.chain(commands(part), starts(part)):
             print(json.dumps(line), flush=True)
