@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from nervpy.data.cells import as_cell
+from nervpy.data.readers.manifest import MISTAKE_COLUMNS
 from nervpy.data.recordings import AudioFile
 from nervpy.tasks.reading.mistakes import Mistake
 
-ALWAYS = ("key", "time", "reference", "result")
 TO_THE_END = -1  # as manifests have it
 
 
@@ -19,7 +19,7 @@ def as_csv(mistakes: Iterable[Mistake]) -> tuple[bytes, int]:
     used = {name for row in rows for name, value in row.items() if value is not None}
     if all(row["start"] in (0, None) and row["end"] in (TO_THE_END, None) for row in rows):
         used -= {"start", "end"}
-    columns = [name for name in (rows[0] if rows else ALWAYS) if name in used or name in ALWAYS]
+    columns = [name for name in (rows[0] if rows else MISTAKE_COLUMNS) if name in used or name in MISTAKE_COLUMNS]
     writer = csv.writer(text := io.StringIO())
     writer.writerow(columns)
     writer.writerows([_cell(row[name]) for name in columns] for row in rows)
@@ -28,7 +28,7 @@ def as_csv(mistakes: Iterable[Mistake]) -> tuple[bytes, int]:
 
 def _row(mistake: Mistake) -> dict[str, Any]:
     utterance = mistake.utterance
-    own = dict(zip(ALWAYS, (utterance.key, mistake.time, mistake.reference, mistake.result)))
+    own = dict(zip(MISTAKE_COLUMNS, (utterance.key, mistake.time, mistake.reference, mistake.result)))
     own |= {"errors": mistake.errors, "confidence": mistake.confidence, "speaker": utterance.fields.get("speaker")}
     return own | _excerpt(mistake) | {"label": mistake.label, "text": mistake.text}
 

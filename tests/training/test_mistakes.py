@@ -77,8 +77,10 @@ def test_wrong_labels_stay_text_and_train_the_next_model(tones):
     assert {(row["reference"], row["result"]) for row in rows} == {("'=1+1", "'007"), ("'007", "high")}
     assert sorted(each.fields["label"] for each in examples(tones)) == ["007", "=1+1"]
     assert nervpy.check(tones, set={"data.examples": "err*.csv"})["class_counts"] == {"007": 9, "=1+1": 9, "high": 8}
-    Path("errors.csv").write_text(f"key,reference,result,audio,label\na,high,low,{rows[0]['audio']},\n")
+    Path("errors.csv").write_text(f"key,time,reference,result,audio,label\na,,high,low,{rows[0]['audio']},\n")
     assert not examples(tones)
+    Path("own.csv").write_text(f"key,reference,result,audio,label\nmine,1,2,{rows[0]['audio']},high\n")
+    assert [each["file"] for each in nervpy.predict("run", "own.csv")] == ["mine"]
     with pytest.raises(NervpyError, match="is one of the input files"):
         nervpy.eval("run", errors="errors.csv", overwrite=True, set={"data.valid": {"path": "errors.csv"}})
     refused = CliRunner().invoke(main, ["eval", "run", "--errors", "errors.csv"])

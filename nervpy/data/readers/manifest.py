@@ -18,6 +18,7 @@ type Rows = list[tuple[str, Row]]  # each with its place
 SUFFIXES = {".jsonl", ".ndjson", ".json", ".csv", ".tsv"}
 SECONDS = ("time", "s", "sec", "secs", "seconds", "time_s")
 OTHER_UNITS = re.compile(r"(offset|start|begin|end)_(time_)?(ms|msec|milliseconds|samples?|frames?)")
+MISTAKE_COLUMNS = ("key", "time", "reference", "result")  # together, they mark a file of `eval --errors`
 # For each role, the names that its column usually has. The first that a manifest has is taken.
 USUAL = {
     "audio": "audio_filepath wav audio audio_path audio_file wav_path wav_filename "
@@ -66,7 +67,7 @@ def read(request: Request) -> Splits:
     request.offer(("audio", "label", "transcript"))
     path, settings = request.path, request.settings
     rows, roles = _table(path, settings.columns or ColumnSettings(), is_another=request.all_as_test)
-    if {"reference", "result"} <= rows[0][1].keys():
+    if set(MISTAKE_COLUMNS) <= rows[0][1].keys():
         rows, roles = _teachable(rows, roles, request.wants("label") and "text" not in roles)
     if "label" not in roles and "text" in roles:
         roles["label"] = roles["text"]
