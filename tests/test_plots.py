@@ -27,6 +27,8 @@ def test_plots_show_the_run_and_keep_users_text_as_text(tones):
 def test_what_cannot_be_plotted(trained, monkeypatch):
     with pytest.raises(NervpyError, match="needs a run folder"):
         nervpy.plot_run("digits", "a.png")
+    with pytest.raises(NervpyError, match="takes the path of a run's folder"):
+        nervpy.plot_run(nervpy.load(trained / "run"), "a.png")
     with pytest.raises(NervpyError, match="unknown suffix"):
         nervpy.plot_run(trained / "run", trained / "run/best.safetensors")
     monkeypatch.setitem(sys.modules, "matplotlib", None)

@@ -1,7 +1,7 @@
 """Learning curves, and the errors that runs ended with."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +27,10 @@ class Run(NamedTuple):
 
 def plot_run(run: PathLike | Sequence[PathLike], out: PathLike, *, overwrite: bool = False) -> None:
     """The learning curves of one run or of several and, once they have ended, what suits their task's errors."""
-    paths = [Path(each) for each in ([run] if isinstance(run, str | os.PathLike) else run)]
+    named = [run] if isinstance(run, str) or not isinstance(run, Iterable) else list(run)
+    if not named or not all(isinstance(each, str | os.PathLike) for each in named):
+        raise NervpyError(f"plot_run takes the path of a run's folder, or a list of such paths, not {run!r}")
+    paths = list(map(Path, named))
     folders = [path if path.is_dir() else path.parent for path in paths]
     runs = list(map(_opened, paths, folders, _names(folders)))
     picture = Picture(out, [*paths, *(each / name for each in folders for name in (METRICS, SCORES))], overwrite)
