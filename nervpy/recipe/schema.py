@@ -32,7 +32,7 @@ class RunSettings(StepSettings, BatchSettings):
     min_halving: Whole = 5
     min_iter: Whole = 1
     patience: Count | None = None  # stop after this many epochs without a new best
-    keep_best: Literal["loss", "score"] = "loss"
+    keep_best: Literal["loss", "score", "last"] = "loss"
     start_from: Path | None = None
     freeze: tuple[str, ...] = ()  # patterns of parameter ids
     threads: Annotated[int, Gt(0), Le(64)] | None = None

@@ -68,8 +68,7 @@ class Schedule:
         """Take an epoch's validation scores."""
         run, progress = self.settings, self.progress
         progress.epoch += 1
-        by_score = run.keep_best == "score" or run.schedule == "halving"
-        merit = (points(scores), -scores["loss"]) if by_score else (-scores["loss"],)
+        merit = self._merit(scores)
         gain = merit[0] - progress.best[0]
         has_improved = merit > progress.best
         if has_improved:
@@ -87,6 +86,11 @@ class Schedule:
             stop = f"no new best in {run.patience} epoch(s)"
         progress.stopped = stop
         return Verdict(is_best, run.schedule == "halving" and not is_best, stop)
+
+    def _merit(self, scores: Mapping[str, float]) -> tuple[float, ...]:
+        if self.settings.keep_best == "score" or self.settings.schedule == "halving":
+            return points(scores), -scores["loss"]
+        return (self.progress.epoch,) if self.settings.keep_best == "last" else (-scores["loss"],)
 
     def _is_level_with_the_best(self, scores: Mapping[str, float]) -> bool:
         """A few errors cannot rank two epochs. While the rate falls, the later one is then the better guess."""

@@ -53,5 +53,9 @@ def test_an_earlier_epoch_is_kept_if_it_is_clearly_better_or_the_rate_does_not_f
     assert kept_epoch(errors, schedule=schedule) == (2, None)
 
 
+def test_the_last_epoch_can_be_kept_whatever_its_scores():
+    assert kept_epoch([900, 500, 800], keep_best="last", patience=1) == (3, None)
+
+
 def test_patience_counts_from_the_last_true_gain():
     assert kept_epoch([9, 0, 0, 0], schedule="cosine", patience=2) == (4, "no new best in 2 epoch(s)")
