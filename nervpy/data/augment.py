@@ -1,5 +1,6 @@
 """Random changes to training data: first to the waveform, then to the features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +20,8 @@ Factor = Annotated[float, Ge(0.25), Le(4)]
 
 Masks = Annotated[int, Ge(0), Le(1000)]
 LOG_POWER_PER_DB = np.log(10) / 10
-EQUALIZER_RIPPLES = 4
+RIPPLES = 4  # across the spectrum
+PACE_STRETCHES = {6: 1.0, 50: 0.6}  # the frames of a sound and of a word, each with its share of `pace`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +40,9 @@ class AugmentSettings:
     # On cached features, at almost no cost.
     gain: tuple[float, float] | None = None  # dB
     tempo: tuple[Factor, Factor] | None = None
+    pace: Annotated[float, Ge(0), Le(1)] = 0.0  # the most that the logarithm of the tempo wanders, in short stretches
     warp: NotNegative = 0.0  # mel bins
+    bend: NotNegative = 0.0  # mel bins
     equalize: NotNegative = 0.0  # dB
     frequency_masks: Masks = 0
     frequency_mask_bins: Whole = 6
@@ -52,6 +56,11 @@ class AugmentSettings:
     @property
     def changes_waveform(self) -> bool:
         return bool(self.speed or self.shift_ms or self.reverb or self.noise)
+
+    @property
+    def needs_log_mel(self) -> bool:
+        changes = self.tempo, self.pace, self.warp, self.bend, self.equalize, self.frequency_masks, self.time_masks
+        return any(changes)
 
 
 class WaveformAugmenter:
@@ -101,6 +110,7 @@ class FeatureAugmenter:
         self._share = share
         self.gains = self._draw(1, *settings.gain or (0, 0)).astype(np.float32)
         self.tempo = rng.uniform(*settings.tempo or (1, 1))  # one for the batch, so that it adds no padding
+        self._pace_seeds = rng.integers(2**63, size=streams)[share].tolist() if settings.pace else []
 
     def _draw(self, columns: int, lowest: float, highest: float) -> Matrix:
         return self.rng.uniform(lowest, highest, (self._streams, columns))[self._share]
@@ -117,14 +127,30 @@ class FeatureAugmenter:
             lengths = np.ceil(lengths / self.tempo).astype(np.intp)
             steps = (np.arange(lengths.max()) * self.tempo).astype(np.intp)
             values = values[np.minimum(steps, len(values) - 1)]
-        if self.settings.warp:
+        if self.settings.warp or self.settings.bend:
             values = (values.transpose(1, 0, 2) @ self._warps(streams, bins)).transpose(1, 0, 2)
         offsets = np.broadcast_to(self.gains, (streams, columns)).copy()
         if self.settings.equalize:
-            ripples = np.cos(np.pi * np.arange(1, EQUALIZER_RIPPLES + 1)[:, None] * np.linspace(0, 1, bins))
-            depths = self._draw(EQUALIZER_RIPPLES, -1, 1) / np.arange(1, EQUALIZER_RIPPLES + 1)
-            offsets[:, :bins] += self.settings.equalize * depths @ ripples
+            depths = self._draw(RIPPLES, -1, 1) / np.arange(1, RIPPLES + 1)
+            offsets[:, :bins] += self.settings.equalize * depths @ _ripples(bins)
         return Sequences(np.add(values, offsets * np.float32(LOG_POWER_PER_DB), order="C"), lengths)
+
+    def at_changing_pace(self, batches: Sequence[Sequences]) -> list[Sequences]:
+        """Frames are dropped here and repeated there, alike in all these of the same lengths, which are kept."""
+        lengths = batches[0].lengths
+        steps = np.zeros(batches[0].values.shape[:2], np.intp)
+        for stream, (length, seed) in enumerate(zip(lengths.tolist(), self._pace_seeds)):
+            if length > 1:
+                places = self._paces(length - 1, np.random.default_rng(seed)).cumsum()
+                steps[1:length, stream] = np.rint(places * ((length - 1) / places[-1]))
+        return [Sequences(each.values[steps, np.arange(len(lengths))], lengths) for each in batches]
+
+    def _paces(self, frames: int, rng: np.random.Generator) -> Matrix:
+        drifts = (
+            rng.uniform(-share, share, frames // size + 1).repeat(size)[:frames]
+            for size, share in PACE_STRETCHES.items()
+        )
+        return np.asarray(np.exp(self.settings.pace * sum(drifts)))
 
     def mask(self, batch: Sequences, bins: int) -> None:
         """SpecAugment, on normalised features. A time mask covers at most a fifth of its utterance."""
@@ -148,7 +174,10 @@ class FeatureAugmenter:
         """For each stream, a matrix that moves the spectrum along the mel axis, as another vocal tract would."""
         place = np.arange(bins)
         reach = np.minimum(1, 3 * place / bins)  # low frequencies move least
-        source = np.clip(place + self._draw(1, -1, 1) * self.settings.warp * reach, 0, bins - 1)
+        moves = self._draw(1, -1, 1) * self.settings.warp
+        if self.settings.bend:  # each formant goes its own way
+            moves = moves + self.settings.bend * self._draw(RIPPLES, -1, 1) @ _ripples(bins)
+        source = np.clip(place + moves * reach, 0, bins - 1)
         below = np.minimum(source.astype(np.intp), bins - 2)
         stream = np.arange(streams)[:, None]
         matrices = np.zeros((streams, bins + 1, bins + 1), np.float32)
@@ -156,3 +185,8 @@ class FeatureAugmenter:
         matrices[stream, below + 1, place] = source - below
         matrices[:, bins, bins] = 1
         return matrices
+
+
+def _ripples(bins: int) -> Matrix:
+    """Rows of ever more half cycles of a cosine."""
+    return np.asarray(np.cos(np.pi * np.arange(1, RIPPLES + 1)[:, None] * np.linspace(0, 1, bins)))

@@ -142,6 +142,11 @@ class Dataset:
         finished = {name: each.finish(encoded[name], augmenter) for name, each in self.inputs.items()}
         for name in (name for name, each in self.inputs.items() if each.follows_frames):
             finished[name] = finished[name].stretched(finished[self._leader].lengths)
+        if augmenter and augmenter.settings.pace:
+            framewise = [
+                name for name, each in self.inputs.items() if isinstance(each, FrameInput) or each.follows_frames
+            ]
+            finished |= zip(framewise, augmenter.at_changing_pace([finished[name] for name in framewise]))
         return Batch(finished, first_stream=streams[0])
 
     def unfinished(

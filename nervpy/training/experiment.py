@@ -16,6 +16,7 @@ from nervpy.data import batching
 from nervpy.data.dataset import Dataset
 from nervpy.data.fingerprints import digests_of, fingerprints_of
 from nervpy.data.inputs.audio import AudioInput, MagnitudeInput
+from nervpy.data.inputs.base import FrameInput
 from nervpy.data.inputs.symbols import SymbolInput
 from nervpy.data.long_scenes.dataset import open_dataset
 from nervpy.data.long_scenes.sources import is_further
@@ -146,7 +147,6 @@ class Experiment:
         augment = self.recipe.augment
         inputs = self.inputs.values()
         audio = [each for each in inputs if isinstance(each, AudioInput)]
-        on_mel = augment.tempo or augment.warp or augment.equalize or augment.frequency_masks or augment.time_masks
         with located(self.recipe.document.place(("augment",))):
             if augment != type(augment)() and not audio:
                 raise NervpyError("applies to audio, and the model has no audio input")
@@ -154,10 +154,14 @@ class Experiment:
                 raise NervpyError(
                     "long scenes have speeds, rooms and noise of their own; set those in data.long_scenes"
                 )
+            if augment.pace and sum(isinstance(each, FrameInput) and not each.follows_frames for each in inputs) > 1:
+                raise NervpyError("pace needs a model with one input of features")
             if augment.shift_ms and any(each.follows_frames for each in inputs):
                 raise NervpyError("shift_ms would move the audio away from its frame labels")
-            if on_mel and any(isinstance(each, MagnitudeInput) or each.source == "clean" for each in audio):
-                raise NervpyError("tempo, warp, equalize and masks need fbank or mfcc features, and no clean input")
+            if augment.needs_log_mel and any(
+                isinstance(each, MagnitudeInput) or each.source == "clean" for each in audio
+            ):
+                raise NervpyError("tempo, pace, warp, bend, equalize and masks need fbank or mfcc, and no clean input")
 
     def _check_graphs(self) -> None:
         model = self.model

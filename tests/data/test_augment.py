@@ -93,6 +93,32 @@ def test_tempo_warp_and_equalizer():
     assert np.ptp(change, 0).max() < 1e-4 < np.ptp(change[0])
 
 
+def test_bend_moves_two_formants_by_different_amounts():
+    values = np.zeros((1, 200, 41), np.float32)
+    values[..., [15, 30]] = 1
+
+    def gaps(**settings):
+        moved = FeatureAugmenter(AugmentSettings(**settings), 200, rng).on_log_mel(Sequences(values, np.ones(200, int)))
+        return np.subtract(*(first + moved.values[0, :, first:][:, :15].argmax(1) for first in (23, 8)))
+
+    assert set(gaps(warp=3)) <= {14, 15} and {13, 15, 17} <= set(gaps(bend=1))
+
+
+def test_pace_keeps_each_length_its_ends_and_its_labels_whatever_the_share_of_the_batch():
+    items = [np.arange(length, dtype=np.float32)[:, None] for length in (300, 1, 80, 2)]
+
+    def paced(share):
+        augmenter = FeatureAugmenter(AugmentSettings(pace=0.35), 4, np.random.default_rng(0), share)
+        frames = Sequences.pad(items[share])
+        return augmenter.at_changing_pace([frames, frames._replace(values=-frames.values)])
+
+    frames, labels = paced(slice(None))
+    assert np.array_equal(frames.values, -labels.values)
+    assert [(len(k), k[0, 0], k[-1, 0]) for k in frames.unpad()] == [(len(k), 0, len(k) - 1) for k in items]
+    assert {0, 1, 2} <= set(np.diff(frames.values[:, 0, 0])) <= {0, 1, 2, 3}
+    assert np.array_equal(paced(slice(2, 4))[0].unpad()[0], frames.unpad()[2])
+
+
 def test_masks_are_bands_inside_each_utterance():
     batch = Sequences(np.ones((100, 50, 20), np.float32), np.full(50, 20))
     settings = AugmentSettings(frequency_masks=1, frequency_mask_bins=3, time_masks=1, time_mask_frames=50)
