@@ -1,5 +1,6 @@
 """Long scenes: what is found in recordings, where it is put, and how folders are split."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import nervpy
 from nervpy import NervpyError
 from nervpy.cumat import Device
 from nervpy.data.long_scenes import acoustics, marks
+from nervpy.data.long_scenes.script import Script
 from nervpy.kernels.cpu.playback import play
 from nervpy.recipe.recipe import Recipe
 from nervpy.training.experiment import Experiment
@@ -187,6 +189,16 @@ def test_each_keyword_has_its_class_just_after_it_and_the_other_words_have_none(
             seen.add(keyword)
         assert set(scene.classes[scene.classes > 0]) == set(scene.keywords)
     assert seen == {1, 2}
+    settings, spliced = data.settings.long_scenes, 0
+    for script in (Script(data.pool, settings, True, data.mined, np.random.default_rng(k)) for k in range(30)):
+        for (first, *_), (second, *_) in itertools.pairwise(script.lines):
+            shares = [
+                (100 * time - k.sound.word.start) / 40 for k, time in ((first, first.end), (second, second.start))
+            ]
+            if first.sound.word and second.sound.word and 0.2 < shares[0] == pytest.approx(shares[1]):
+                assert first.sound.keyword == second.sound.keyword
+                spliced += 1
+    assert spliced > 5
     with pytest.raises(NervpyError, match="no sound of other words than the keywords"):
         nervpy.train("kws", set=changes | {"keywords": list(pitches)})
 

@@ -16,6 +16,7 @@ SILENT_SCENES = 0.05
 SPOTTED, ALLOWED = (0.0, 0.2), (-0.25, 0.7)
 MARGIN = (0.05, 0.5)  # seconds of its own recording on each side of a word
 WORD_PART = (0.3, 0.62)  # of the word, in a near miss
+TWO_VOICES, JOIN = 0.4, (0.25, 0.7)  # the chance that a word is spliced, and how far into it
 FRAGMENT_SECONDS = (0.15, 0.6)
 MINED_SHARE, MINED_SECONDS = 0.3, (1.2, 2.2)
 
@@ -59,7 +60,7 @@ class Script:
                 line = Line(cut, time, speed, gain * cut.sound.gain)
                 if is_word and time + line.seconds + SPOTTED[1] > settings.seconds:
                     return
-                self._add(line, is_word)
+                self._add(line, is_word and cut is cuts[-1])
                 time += line.seconds
             time += self._pause()
 
@@ -70,10 +71,8 @@ class Script:
             return [self._stretch(pool.voices.draw(rng), self._log_uniform(settings.cut_ms) / 1000)], False
         kind = rng.random()
         if pool.voices and (kind < settings.words or not pool.others):
-            sound = pool.voices.draw(rng)
-            start, end = _seconds(sound.word)
-            length = len(sound.samples) / pool.rate
-            return [Cut(sound, max(0, start - rng.uniform(*MARGIN)), min(length, end + rng.uniform(*MARGIN)))], True
+            word = self._word(pool.voices.draw(rng))
+            return self._begun_by_another(word) if is_varied and rng.random() < TWO_VOICES else [word], True
         if kind < 2 * settings.words and is_varied:
             return self._near_miss(), False
         if len(self._mined) and rng.random() < MINED_SHARE:
@@ -83,6 +82,18 @@ class Script:
         if is_varied and rng.random() < 0.2:  # new runs of sounds, which no recording has
             return [self._fragment() for _ in range(rng.integers(2, 8))], False
         return [self._stretch(pool.others.draw(rng), self._log_uniform(settings.cut_ms) / 1000)], False
+
+    def _word(self, sound: Sound) -> Cut:
+        start, end = _seconds(sound.word)
+        length = len(sound.samples) / self._pool.rate
+        return Cut(sound, max(0, start - self._rng.uniform(*MARGIN)), min(length, end + self._rng.uniform(*MARGIN)))
+
+    def _begun_by_another(self, word: Cut) -> list[Cut]:
+        """It makes new ways to say the word. Also, a model could otherwise tell a near miss by its join alone."""
+        other, join = self._pool.voices.draw(self._rng), self._rng.uniform(*JOIN)
+        while other.keyword != word.sound.keyword:
+            other = self._pool.voices.draw(self._rng)
+        return [self._word(other)._replace(end=_within(other, join)), word._replace(start=_within(word.sound, join))]
 
     def _near_miss(self) -> list[Cut]:
         rng, sound = self._rng, self._pool.voices.draw(self._rng)
@@ -143,6 +154,12 @@ class Script:
 
 def _seconds(ticks: range) -> tuple[float, float]:
     return ticks.start / TICKS_A_SECOND, ticks.stop / TICKS_A_SECOND
+
+
+def _within(sound: Sound, share: float) -> float:
+    """The time by which so much of its word is said."""
+    start, end = _seconds(sound.word)
+    return start + share * (end - start)
 
 
 def _tick(seconds: float) -> int:
