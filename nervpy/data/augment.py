@@ -40,9 +40,9 @@ class AugmentSettings:
     # On cached features, at almost no cost.
     gain: tuple[float, float] | None = None  # dB
     tempo: tuple[Factor, Factor] | None = None
-    pace: Annotated[float, Ge(0), Le(1)] = 0.0  # the most that the logarithm of the tempo wanders, in short stretches
+    pace: Annotated[float, Ge(0), Le(1)] | None = None  # the most that the logarithm of a sound's tempo wanders
     warp: NotNegative = 0.0  # mel bins
-    bend: NotNegative = 0.0  # mel bins
+    bend: NotNegative | None = None  # mel bins
     equalize: NotNegative = 0.0  # dB
     frequency_masks: Masks = 0
     frequency_mask_bins: Whole = 6
@@ -150,7 +150,7 @@ class FeatureAugmenter:
             rng.uniform(-share, share, frames // size + 1).repeat(size)[:frames]
             for size, share in PACE_STRETCHES.items()
         )
-        return np.asarray(np.exp(self.settings.pace * sum(drifts)))
+        return np.asarray(np.exp(sum(drifts) * (self.settings.pace or 0)))
 
     def mask(self, batch: Sequences, bins: int) -> None:
         """SpecAugment, on normalised features. A time mask covers at most a fifth of its utterance."""
