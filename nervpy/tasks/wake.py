@@ -214,6 +214,6 @@ def threshold_for(rate: float, scores: Mapping[str, Any]) -> float:
             f"no threshold gives only {rate:g} false alarms an hour; add other speech", NervpyWarning, stacklevel=1
         )
     if hours < UNSEEN_ALARMS / rate:
-        known = f"{hours:.2g} h of it can only show a rate under {UNSEEN_ALARMS / hours:.2g} an hour"
+        known = f"{hours:.2g} h of it can only show a rate under {UNSEEN_ALARMS / hours:,.1f} an hour"
         terminal.say(f"there is too little held-out audio to be sure of {rate:g} false alarms an hour: {known}")
     return float(chosen["threshold"])

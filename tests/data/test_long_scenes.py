@@ -188,6 +188,7 @@ def test_each_keyword_has_its_class_just_after_it_and_the_other_words_have_none(
             assert scene.classes[int(end / scene.tick) + 2] == keyword
             seen.add(keyword)
         assert set(scene.classes[scene.classes > 0]) == set(scene.keywords)
+        assert (scene.spans[1:, 0] - scene.spans[:-1, 1] >= RATE).all()
     assert seen == {1, 2}
     settings, spliced = data.settings.long_scenes, 0
     for script in (Script(data.pool, settings, True, data.mined, np.random.default_rng(k)) for k in range(30)):

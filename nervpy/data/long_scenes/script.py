@@ -14,6 +14,7 @@ LEVEL_SPREAD = 4  # dB, among the things that are said in one scene
 SILENT_SCENES = 0.05
 # Seconds from a word's end: when it should be spotted, and when that would do no harm.
 SPOTTED, ALLOWED = (0.0, 0.2), (-0.25, 0.7)
+REST = 1.0  # seconds between two words that are scored, since a detector is deaf for a while after it fires
 MARGIN = (0.05, 0.5)  # seconds of its own recording on each side of a word
 WORD_PART = (0.3, 0.62)  # of the word, in a near miss
 TWO_VOICES, JOIN = 0.4, (0.25, 0.7)  # the chance that a word is spliced, and how far into it
@@ -56,6 +57,8 @@ class Script:
         while time < settings.seconds:
             speed = self._log_uniform(settings.speed) if is_varied else 1
             gain, (cuts, is_word) = 10 ** (rng.uniform(-LEVEL_SPREAD, LEVEL_SPREAD) / 20), self._next(is_varied)
+            if is_word and self.words and not is_varied:
+                time = max(time, self.words[-1][1] + REST)
             for cut in cuts:
                 line = Line(cut, time, speed, gain * cut.sound.gain)
                 if is_word and time + line.seconds + SPOTTED[1] > settings.seconds:
