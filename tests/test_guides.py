@@ -69,12 +69,8 @@ def test_a_wake_word_becomes_a_c_program(noises):
     assert listen == (ROOT / "examples/listen.c").read_text()
     Path("listen.c").write_text(listen)
     Path("board.c").write_text(board)
-    assert (
-        follow(blocks("wake-word", "sh"), "minutes=60", "gconf.epochs=16", "data.long_scenes.held_out_minutes=15")[
-            2
-        ].count("computer at")
-        == 2
-    )
+    printed = follow(blocks("wake-word", "sh"), "minutes=60", "data.long_scenes.held_out_minutes=15")
+    assert printed[2].count("computer at") == 2
     subprocess.run([running.ARM_GCC, "-Wall", "-Werror", "-c", "board.c"], check=True)
     heard = subprocess.check_output("./listen", input=soundfile.read("meeting.wav", dtype="int16")[0].tobytes())
     events = nervpy.load("computer.safetensors").predict("meeting.wav")["events"]

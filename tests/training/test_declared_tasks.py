@@ -40,6 +40,6 @@ def test_a_spotter_exports_with_its_detector_and_runs_in_tflite_micro(tones):
     assert nervpy.export(model, "a.tflite")["runs_in_micro"]
     notes = notes_of("a.tflite")
     assert (notes["task"], notes["frames_a_call"], notes["count"]) == ("wake", 2, None)
-    assert notes["detector"].items() >= {"threshold": 0.7, "smoothing_ms": 120, "frame_seconds": 0.04}.items()
+    assert notes["detector"].items() >= {"threshold": 0.7, "smoothing_ms": 200, "frame_seconds": 0.04}.items()
     x = model.features(np.concatenate([tone(300, 0.6), tone(2400, 0.6)]))
     close(in_tflite("a.tflite", x, micro_call, output=1), model.run(x), 0.02)
