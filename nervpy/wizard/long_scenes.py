@@ -17,7 +17,7 @@ from nervpy.wizard.survey import SPEECH_RATE
 from nervpy.wizard.toml_text import Changes
 
 # Of scenes in an epoch; a bundled recipe has only enough for a demonstration.
-FULL_MINUTES = {"wake": 600, "vad": 400, "denoise": 180}
+FULL_MINUTES = {"wake": 600, "vad": 400, "denoise": 270}
 FEWEST_WORDS = 10
 
 
