@@ -157,6 +157,7 @@ def _for_words(found: Found) -> Draft:
         main="body >> max_pool() >> affine(label.classes)",
         criterion="softmax_ce(smoothing=0.02)",
         definitions=WORD_LAYERS,
+        augment="pace = 0.3\nbend = 0.35                 # mel bins\n",
         hidden=96,
         bins=16 if (found.sample_rate or 0) <= 8000 else 20,
         effort=Effort("muon", lrate=0.01, wcost=0.2, batch_size=batch_size, utterances=200_000),
