@@ -192,9 +192,9 @@ def _expected_rates(curve: Sequence[Mapping[str, Any]]) -> Matrix:
     enough = np.flatnonzero(counts >= FITTED_ALARMS)
     if not len(enough) or counts[-1]:
         return rates
-    first, logits = enough[-1], np.log(thresholds / (1 - thresholds))
-    mean_excess = np.trapezoid(counts[first:], logits[first:]) / counts[first]
-    return np.append(rates[:first], rates[first] * np.exp((logits[first] - logits[first:]) / mean_excess))
+    first, scale = enough[-1], -np.log1p(-thresholds)  # over logits, the fit expects twice too many
+    mean_excess = np.trapezoid(counts[first:], scale[first:]) / counts[first]
+    return np.append(rates[:first], rates[first] * np.exp((scale[first] - scale[first:]) / mean_excess))
 
 
 def threshold_for(rate: float, scores: Mapping[str, Any]) -> float:
