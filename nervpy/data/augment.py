@@ -136,7 +136,7 @@ class FeatureAugmenter:
         return Sequences(np.add(values, offsets * np.float32(LOG_POWER_PER_DB), order="C"), lengths)
 
     def at_changing_pace(self, batches: Sequence[Sequences]) -> list[Sequences]:
-        """Frames are dropped here and repeated there, alike in all these of the same lengths, which are kept."""
+        """Drops frames here and repeats them there. The batches share their lengths, keep them, and change alike."""
         lengths = batches[0].lengths
         steps = np.zeros(batches[0].values.shape[:2], np.intp)
         for stream, (length, seed) in enumerate(zip(lengths.tolist(), self._pace_seeds)):

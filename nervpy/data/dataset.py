@@ -140,12 +140,11 @@ class Dataset:
         augmenter = FeatureAugmenter(self.augment, len(indices), rng, share) if rng and self.augment else None
         encoded = self.unfinished(indices[share], self.inputs, [(*keys, k) for k in streams] if keys else None)
         finished = {name: each.finish(encoded[name], augmenter) for name, each in self.inputs.items()}
-        for name in (name for name, each in self.inputs.items() if each.follows_frames):
+        followers = [name for name, each in self.inputs.items() if each.follows_frames]
+        for name in followers:
             finished[name] = finished[name].stretched(finished[self._leader].lengths)
         if augmenter and augmenter.settings.pace:
-            framewise = [
-                name for name, each in self.inputs.items() if isinstance(each, FrameInput) or each.follows_frames
-            ]
+            framewise = [self._leader, *followers]
             finished |= zip(framewise, augmenter.at_changing_pace([finished[name] for name in framewise]))
         return Batch(finished, first_stream=streams[0])
 
