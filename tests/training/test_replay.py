@@ -1,7 +1,9 @@
 """Steps that the CPU replays from a tape, against the same steps run layer by layer."""
 
+import gc
 import os
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -97,6 +99,16 @@ def test_a_replay_gives_the_bits_of_a_new_recording(monkeypatch):
     recorded = train(learner_of(text, optimizer="adamw"), batches, 3)
     assert replayed.recorder.replays and not recorded.recorder.replays
     assert np.array_equal(weights(replayed), weights(recorded))
+
+
+def test_tapes_let_go_of_their_batches():
+    (text, kind), rng = GRAPHS[4], np.random.default_rng(0)
+    batches = [batch_of(rng, kind, steps) for steps in (300, 300, 140, 70, 140, 33)]
+    values = [weakref.ref(batch.inputs["x"].values) for batch in batches[:-1]]
+    learner = train(learner_of(text), batches, 2)
+    del batches
+    gc.collect()
+    assert learner.recorder.replays and all(each() is None for each in values)
 
 
 def test_a_step_of_muon_can_be_replayed():

@@ -36,9 +36,11 @@ class Loan:
     def __init__(self, feed: Feed) -> None:
         self._feed, self.place = feed, np.zeros(2, np.intp)
 
-    def renew(self) -> None:
-        self._values = values = np.ascontiguousarray(self._feed())
+    def renew(self) -> Matrix:
+        """`place` is good for as long as the caller keeps the result."""
+        values = np.ascontiguousarray(self._feed())
         self.place[0], self.place[1] = values.ctypes.data, values.nbytes
+        return values
 
 
 class Tape:
@@ -116,9 +118,9 @@ class Tape:
     def play(self) -> None:
         for feed, matrix in self._feeds.values():
             matrix[...] = feed()
-        for loan in self._loans.values():
-            loan.renew()
+        lent = [loan.renew() for loan in self._loans.values()]
         _play(*self._arguments)
+        del lent  # or each of hundreds of tapes would keep its last batch
 
     def _address_of(self, words: "array[int]") -> int:
         self._owned[id(words)] = words
