@@ -71,7 +71,7 @@ class Value:
     __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", swapped=True)
     __and__ = _operator("bit_and")
 
-    __array_ufunc__ = None  # so that NumPy's scalars defer to these operators, and its functions refuse
+    __array_priority__ = 1000  # so that NumPy's scalars defer to these operators
 
     def __ge__(self, other: Operand) -> Value:
         return elementwise("where", self < other, 0, 1)
@@ -105,6 +105,12 @@ class Value:
 
     def __iter__(self) -> Iterator[Value]:
         raise TypeError("a traced value cannot be unpacked; cut it with cumat.split")
+
+    def __float__(self) -> float:
+        raise TypeError("a traced value has no numbers yet; use the functions of nervpy.cumat, not of NumPy or math")
+
+    def __array__(self, *_: Any, **__: Any) -> Any:
+        return float(self)
 
     def __bool__(self) -> bool:
         raise TypeError("a traced value has no truth value; choose with cumat.where(condition, a, b)")

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from helpers import close
@@ -104,3 +106,19 @@ def test_random_numbers_are_uniform_and_uncorrelated():
 def test_python_if_on_a_traced_value_is_refused():
     with pytest.raises(TypeError, match="where"):
         cumat.rowwise(lambda x: x if x > 0 else -x)(matrix(1, 3), out=matrix(1, 3))
+
+
+@pytest.mark.parametrize("function", [np.tanh, math.tanh, lambda x: np.maximum(x, 0), lambda x: np.clip(x, 0, 1)])
+def test_numpys_functions_on_a_traced_value_point_to_cumats(function):
+    with pytest.raises(TypeError, match=r"functions of nervpy\.cumat"):
+        cumat.rowwise(lambda x: function(x))(matrix(1, 3), out=matrix(1, 3))
+
+
+@pytest.mark.parametrize("number", [np.float32(2), np.float64(2), np.int64(2)])
+def test_numpys_numbers_take_part_in_traced_arithmetic(number):
+    def formula(x):
+        return number * x + (number - x) / (number + x * x) + (number < x)
+
+    x, out = 3 * matrix(4, 5), matrix(4, 5)
+    cumat.rowwise(formula)(x, out=out)
+    close(out, formula(x))
