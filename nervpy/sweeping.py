@@ -16,7 +16,7 @@ from nervpy.core.randomness import digest
 from nervpy.errors import NervpyError
 from nervpy.files import PathLike
 from nervpy.outputs import OutputError
-from nervpy.recipe.document import as_changes
+from nervpy.recipe.document import Tried, as_changes
 from nervpy.recipe.recipe import Recipe
 from nervpy.runtime.model import load
 from nervpy.scoring.corpus import Data
@@ -47,7 +47,8 @@ def sweep(
     The same call again goes on where it stopped.
     """
     combinations, set = _combinations(as_changes(tries), seeds), as_changes(set)
-    loaded = [Recipe.load(recipe, {**set, **each}) for each in combinations]  # a slip shows before any training
+    # A slip shows before any training.
+    loaded = [Recipe.load(recipe, {**set, **{Tried(key): each[key] for key in each}}) for each in combinations]
     _refuse_other_validation_sets(loaded)
     folder = Path("runs", f"{loaded[0].name}-sweep") if out is None else Path(out)
     runs: list[list[dict[str, Any]]] = [[] for _ in combinations]

@@ -35,6 +35,10 @@ class Typed(str):
     """A value from the command line. It is read as TOML, unless it replaces text or is no TOML."""
 
 
+class Tried(str):
+    """The name of a setting that a sweep varies, so that messages blame the right option."""
+
+
 def bundled_folder(package: str = "recipes") -> Path:
     return Path(str(importlib.resources.files(f"nervpy.{package}"))).resolve()
 
@@ -92,7 +96,8 @@ class Document:
         """`--set`: a bare name is a variable, and a dotted one any key."""
         for name, value in settings.items():
             key = tuple(re.split(r"\.(?![^(]*\))", name)) if "." in name else ("vars", name)
-            with located(either(f"--set {name}", f"set={{{name!r}: ...}}")):
+            flag, keyword = ("--try", "tries") if isinstance(name, Tried) else ("--set", "set")
+            with located(either(f"{flag} {name}", f"{keyword}={{{name!r}: ...}}")):
                 self._check_override(key)
             current = self.get(key)
             replaces_text = key[-1] == "path" or (
@@ -103,7 +108,7 @@ class Document:
             value = json.loads(json.dumps(False if value is None else value, default=as_json))
             for part in reversed(key):
                 value = {part: value}
-            self._merge(self.table, value, (), Origin(either("--set", "set"), Path.cwd(), is_override=True))
+            self._merge(self.table, value, (), Origin(either(flag, keyword), Path.cwd(), is_override=True))
 
     def _check_override(self, key: Key) -> None:
         if key[0] not in SECTIONS:

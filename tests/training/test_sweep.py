@@ -60,8 +60,8 @@ def test_a_setting_that_fails_comes_last_and_stops_no_other(tones):
 @pytest.mark.parametrize(
     ("tries", "message"),
     [
-        ({"hiden": [1, 2]}, "did you mean 'hidden'"),
-        ({"gconf.epochs": [1, 0]}, "epochs"),
+        ({"hiden": [1, 2]}, "tries={'hiden': ...}: .* did you mean 'hidden'"),
+        ({"gconf.epochs": [1, 0]}, "^tries: .* epochs"),
         ({"hidden": "12"}, "needs a list"),
         ({"hidden": [4, 4]}, "twice"),
         ({"gconf.seed": [1, 2]}, "seeds="),
