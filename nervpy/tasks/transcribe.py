@@ -56,7 +56,7 @@ class Transcription(SymbolTask):
             definitions=LAYERS,
             bins=40 if (found.sample_rate or 0) > 8000 else 28,
             effort=Effort("muon", lrate=0.006, wcost=0.1, batch_size=16, utterances=130_000, most_epochs=120),
-            variables='direction = "forward"               # "both" does better, but cannot stream\n',
+            variables='direction = "forward"               # "both" aligns better, but cannot stream\n',
             training='keep_best = "score"                 # word errors still fall when the loss rises\n',
             augment="frequency_masks = 2\ntime_masks = 2\n",
             decoding=decoding + (FROM_TRAINING_TEXT if found.units != "words" else ""),
