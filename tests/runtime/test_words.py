@@ -5,6 +5,7 @@ import itertools
 import json
 import math
 import re
+import tracemalloc
 from collections import Counter
 from pathlib import Path
 
@@ -265,3 +266,14 @@ def test_errors_are_told_by_kind_and_by_speaker_with_an_interval():
     assert [scores[k] for k in ("substitutions", "insertions", "deletions", "words")] == [20, 20, 20, 160]
     assert scores["wer"] == 3 / 8 and scores["wer_by_speaker"] == {"ann": 0.5, "bo": 0.25}
     assert 0.27 < scores["wer_interval"][0] < 3 / 8 < scores["wer_interval"][1] < 0.48
+
+
+def test_a_search_leaves_no_memory_behind():
+    searcher = recognizer("characters", "ab ", lm=("m.lm", ARPA))
+    scores = np.log(np.random.default_rng(0).dirichlet(np.ones(4), 5000))
+    searcher.search().push(scores)
+    tracemalloc.start()
+    searcher.search().push(scores)
+    left = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert left < 10_000

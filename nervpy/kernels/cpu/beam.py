@@ -83,7 +83,7 @@ def _advance(frames: Any, time: int, beam: Any, sizes: Any, lexicon: Any, gramma
         for k in range(count):
             state, last = old[k, SPELLING], int(nodes[old[k, NODE], UNIT])
             either = _log_sum(before[k, IN_BLANK], before[k, IN_UNIT])
-            for unit in map(int, tried):
+            for unit in tried:  # Numba never frees an array that `map` has been given
                 heard = frame[unit] + (before[k, IN_BLANK] if unit == last and needs_blanks else either) - unit_cost
                 arc = _first_arc(starts, arcs, state, unit) - 1
                 while heard > NEVER and (arc := arc + 1) < starts[state + 1] and arcs[arc, LABEL] == unit:
