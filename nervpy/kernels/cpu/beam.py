@@ -71,11 +71,11 @@ def _advance(frames: Any, time: int, beam: Any, sizes: Any, lexicon: Any, gramma
         renewed = old[:, NODE].copy()  # a prefix that is retimed takes a new node, as longer ones lead to the old
         now, places = before.copy(), {old[k, KEY]: k for k in range(count)}
         for k in range(count):
-            node, unit = old[k, NODE], int(nodes[old[k, NODE], UNIT])
+            node, last = old[k, NODE], int(nodes[old[k, NODE], UNIT])
             now[k, IN_BLANK] = _log_sum(before[k, IN_BLANK], before[k, IN_UNIT]) + frame[BLANK]
-            now[k, IN_UNIT] = before[k, IN_UNIT] + frame[unit]
+            now[k, IN_UNIT] = before[k, IN_UNIT] + frame[last]
             if now[k, IN_UNIT] > now[k, IN_BLANK] and nodes[node, LAST] == time - 1:
-                nodes[node, LAST], nodes[node, PEAK] = time, max(nodes[node, PEAK], frame[unit])
+                nodes[node, LAST], nodes[node, PEAK] = time, max(nodes[node, PEAK], frame[last])
 
         tried = np.flatnonzero(frame >= frame.max() + PRUNING)
         tried = tried[np.argsort(-frame[tried])[: max(len(prefixes) + 1, LEAST_TRIED)]]
