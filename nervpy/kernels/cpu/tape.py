@@ -120,7 +120,7 @@ class Tape:
             matrix[...] = feed()
         lent = [loan.renew() for loan in self._loans.values()]
         _play(*self._arguments)
-        del lent  # or each of hundreds of tapes would keep its last batch
+        del lent  # held for just the play, or each of hundreds of tapes would keep its last batch
 
     def _address_of(self, words: "array[int]") -> int:
         self._owned[id(words)] = words
